@@ -1,0 +1,1 @@
+"""Back ends: each lowers one kind of kernel to the core model."""

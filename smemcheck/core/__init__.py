@@ -1,0 +1,1 @@
+"""The model that every back end lowers to. Imports no GPU library."""

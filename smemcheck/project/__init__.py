@@ -1,0 +1,1 @@
+"""Finding a project's kernels and checking them in worker processes."""
