@@ -1,0 +1,19 @@
+"""A broadcast view is reshaped as if it were dense."""
+
+import warp as wp
+
+BLOCK_DIM = 64
+N = 64
+
+
+@wp.kernel(enable_backward=False)
+def kernel(src: wp.array(dtype=float), dst: wp.array(dtype=float)):
+    row = wp.tile_load(src, shape=N)
+    wp.tile_store(dst, wp.tile_reshape(wp.tile_broadcast(row, shape=(N, N)), shape=(4096,)))
+
+
+def launch(device):
+    src = wp.ones(N, dtype=float, device=device)
+    dst = wp.zeros(N * N, dtype=float, device=device)
+    wp.launch_tiled(kernel, dim=[1], inputs=[src], outputs=[dst], block_dim=BLOCK_DIM, device=device)
+    return dst

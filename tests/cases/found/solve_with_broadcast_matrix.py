@@ -1,0 +1,19 @@
+"""A broadcast row is a solver's matrix. MathDx reads it as a dense N by N block."""
+
+import warp as wp
+
+BLOCK_DIM = 64
+N = 64
+
+
+@wp.kernel(enable_backward=False)
+def kernel(src: wp.array(dtype=float), dst: wp.array(dtype=float)):
+    row = wp.tile_load(src, shape=N)
+    wp.tile_store(dst, wp.tile_lower_solve(wp.tile_broadcast(row, shape=(N, N)), row))
+
+
+def launch(device):
+    src = wp.ones(N, dtype=float, device=device)
+    dst = wp.zeros(N, dtype=float, device=device)
+    wp.launch_tiled(kernel, dim=[1], inputs=[src], outputs=[dst], block_dim=BLOCK_DIM, device=device)
+    return dst

@@ -1,0 +1,79 @@
+"""Measures case files, with an instrumented Warp first on the path.  usage: cpu_worker RESULTS CASE.py...
+
+Each case runs in a fork, so it can crash or change Warp's state, while all share one precompiled header.
+"""
+
+import contextlib
+import dataclasses
+import json
+import os
+import signal
+import sys
+import tempfile
+from pathlib import Path
+
+import warp as wp
+from warp._src import context
+
+from tests.oracle.launches import import_case, wrap_launches, wrap_requests
+from tests.oracle.measurement import Measurement
+from tests.oracle.probe import Probe
+
+SECONDS_PER_CASE = 120
+
+
+def run_case(path, probe):
+    requests, passes = {}, {}
+    wrap_requests(lambda meta: requests.update(meta) or meta)
+    case = import_case(path)
+
+    @contextlib.contextmanager
+    def measured(name):
+        probe.clear()
+        yield
+        requested = requests[f"{case.kernel.get_mangled_name()}_cuda_kernel_{name}_smem_bytes"]
+        passes[name] = probe.read(requested, case.BLOCK_DIM)
+
+    wrap_launches(case.kernel, measured)
+    case.launch("cpu")
+    return Measurement(passes)
+
+
+def run_in_fork(path, probe):
+    with tempfile.TemporaryFile("w+") as answer, tempfile.TemporaryFile("w+", errors="replace") as output:
+        child = os.fork()
+        if child == 0:
+            try:
+                signal.alarm(SECONDS_PER_CASE)
+                os.dup2(output.fileno(), 1)
+                os.dup2(output.fileno(), 2)
+                json.dump(dataclasses.asdict(run_case(path, probe)), answer)
+                answer.flush()
+            except Exception as error:
+                os.write(2, f"\nerror: {type(error).__name__}: {error}".encode())
+            finally:
+                os._exit(0)
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        answer.seek(0)
+        output.seek(0)
+        if text := answer.read():
+            return json.loads(text)
+        said = output.read()
+        cause = said[said.find("error:") :][:800] if status == 0 else f"crashed: {signal.Signals(-status).name}"
+        return {"passes": {}, "failure": cause}
+
+
+def main(results, *paths):
+    wp.config.enable_cpu_blocks = True  # before 1.18 this does nothing, and a block is one thread
+    wp.config.optimization_level = 0  # compiling takes far longer than running
+    wp.init()
+    if hasattr(context.runtime, "get_clang_pch_dir"):
+        context.runtime.get_clang_pch_dir()
+    probe = Probe()
+    with Path(results).open("w") as rows:
+        for path in paths:
+            print(json.dumps(run_in_fork(path, probe)), file=rows, flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

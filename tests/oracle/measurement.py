@@ -1,0 +1,41 @@
+"""What the oracle saw when it ran a kernel."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Pass:
+    """One launch. Byte counts leave out the scratch that only the CPU takes from the allocator."""
+
+    requested: int
+    peak: int
+    furthest: int = 0  # the end of the last byte addressed, had the tiles been laid out as on CUDA
+    overrun: int = 0  # how far outside its own allocation, on either side, any tile went
+    mathdx_overrun: int = 0  # the same for the operands of a MathDx solver, which ignores their strides
+    dangling: bool = False
+    null_access: bool = False
+    cpu_scratch: int = 0
+
+    @property
+    def faults(self):
+        """The rules that this launch broke."""
+        broken = {
+            "under-allocation": self.peak > self.requested,
+            "tile-overrun": self.overrun or self.mathdx_overrun,
+            "dangling-view": self.dangling,
+        }
+        return {rule for rule, seen in broken.items() if seen}
+
+
+@dataclass(frozen=True)
+class Measurement:
+    passes: dict[str, Pass]
+    failure: str | None = None  # why the kernel did not run to its end
+
+    @property
+    def faults(self):
+        return {rule for launch in self.passes.values() for rule in launch.faults}
+
+    @classmethod
+    def from_json(cls, row):
+        return cls({name: Pass(**fields) for name, fields in row["passes"].items()}, row["failure"])
