@@ -1,12 +1,15 @@
 """The oracle: run case files on the CPU and say what they did with shared memory. It shares no code with smemcheck."""
 
+import contextlib
 import json
 import os
+import queue
 import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from subprocess import PIPE
 
 from tests.oracle.instrument import instrument_for_cpu
 from tests.oracle.measurement import Measurement
@@ -20,22 +23,39 @@ def environment(scratch, *sites):
     return {**os.environ, "PYTHONPATH": os.pathsep.join(path), "WARP_CACHE_PATH": scratch, "TMPDIR": scratch}
 
 
-def measure(paths, jobs=1):
-    """Return a Measurement for each path, in a dict."""
-    paths = list(paths)
-    with tempfile.TemporaryDirectory() as site, ThreadPoolExecutor(jobs) as pool:
-        instrument_for_cpu(Path(site))
-        shares = pool.map(lambda share: _run_worker(site, share), (paths[i::jobs] for i in range(jobs)))
-        measured = {path: result for share in shares for path, result in share}
-    return {path: measured[path] for path in paths}
+class Oracle:
+    """Use as a context manager. Raises CannotInstrument on a Warp whose headers it does not know."""
 
+    def __init__(self, jobs=1):
+        self._jobs = jobs
+        self._idle = queue.SimpleQueue()
 
-def _run_worker(site, paths):
-    with tempfile.TemporaryDirectory() as scratch:
-        results = Path(scratch, "results.jsonl")
-        command = [sys.executable, "-m", "tests.oracle.cpu_worker", results, *paths]
-        done = subprocess.run(command, env=environment(scratch, site), capture_output=True, text=True)
-        if done.returncode:
-            raise RuntimeError(f"the oracle's worker failed:\n{done.stderr}")
-        rows = [Measurement.from_json(json.loads(line)) for line in results.read_text().splitlines()]
-    return list(zip(paths, rows, strict=True))
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            site = instrument_for_cpu(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+            for _ in range(self._jobs):
+                scratch = stack.enter_context(tempfile.TemporaryDirectory())
+                command = [sys.executable, "-m", "tests.oracle.cpu_worker"]
+                worker = subprocess.Popen(command, env=environment(scratch, site), stdin=PIPE, stdout=PIPE, text=True)
+                self._idle.put(stack.enter_context(worker))
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *error):
+        self._cleanup.close()
+
+    def measure(self, path):
+        worker = self._idle.get()
+        try:
+            print(Path(path).resolve(), file=worker.stdin, flush=True)
+            answer = worker.stdout.readline()
+        finally:
+            self._idle.put(worker)
+        if not answer:
+            raise RuntimeError(f"the oracle's worker stopped with status {worker.wait()}")
+        return Measurement.from_json(json.loads(answer))
+
+    def measure_all(self, paths):
+        paths = list(paths)
+        with ThreadPoolExecutor(self._jobs) as pool:
+            return dict(zip(paths, pool.map(self.measure, paths), strict=True))

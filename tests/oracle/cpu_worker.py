@@ -1,4 +1,4 @@
-"""Measures case files, with an instrumented Warp first on the path.  usage: cpu_worker RESULTS CASE.py...
+"""Measures case files, with an instrumented Warp first on the path.  A path a line in, a JSON answer a line out.
 
 Each case runs in a fork, so it can crash or change Warp's state, while all share one precompiled header.
 """
@@ -10,10 +10,9 @@ import os
 import signal
 import sys
 import tempfile
-from pathlib import Path
 
 import warp as wp
-from warp._src import context
+from warp._src import codegen, context
 
 from tests.oracle.launches import import_case, wrap_launches, wrap_requests
 from tests.oracle.measurement import Measurement
@@ -22,9 +21,22 @@ from tests.oracle.probe import Probe
 SECONDS_PER_CASE = 120
 
 
+def record_builtins():
+    called, add_call = set(), codegen.Adjoint.add_call
+
+    def recording(adjoint, function, *args, **options):
+        if function.is_builtin():
+            called.add(function.key)
+        return add_call(adjoint, function, *args, **options)
+
+    codegen.Adjoint.add_call = recording
+    return called
+
+
 def run_case(path, probe):
     requests, passes = {}, {}
     wrap_requests(lambda meta: requests.update(meta) or meta)
+    builtins = record_builtins()
     case = import_case(path)
 
     @contextlib.contextmanager
@@ -32,11 +44,12 @@ def run_case(path, probe):
         probe.clear()
         yield
         requested = requests[f"{case.kernel.get_mangled_name()}_cuda_kernel_{name}_smem_bytes"]
-        passes[name] = probe.read(requested, case.BLOCK_DIM)
+        launch = probe.read(requested, case.BLOCK_DIM)
+        passes[name] = launch.worst(passes.get(name, launch))
 
     wrap_launches(case.kernel, measured)
     case.launch("cpu")
-    return Measurement(passes)
+    return Measurement(passes, builtins=tuple(sorted(builtins)))
 
 
 def run_in_fork(path, probe):
@@ -63,17 +76,18 @@ def run_in_fork(path, probe):
         return {"passes": {}, "failure": cause}
 
 
-def main(results, *paths):
+def main():
+    answers = os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Warp prints a banner
     wp.config.enable_cpu_blocks = True  # before 1.18 this does nothing, and a block is one thread
     wp.config.optimization_level = 0  # compiling takes far longer than running
     wp.init()
     if hasattr(context.runtime, "get_clang_pch_dir"):
         context.runtime.get_clang_pch_dir()
     probe = Probe()
-    with Path(results).open("w") as rows:
-        for path in paths:
-            print(json.dumps(run_in_fork(path, probe)), file=rows, flush=True)
+    for line in sys.stdin:
+        print(json.dumps(run_in_fork(line.rstrip("\n"), probe)), file=answers, flush=True)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

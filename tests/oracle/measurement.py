@@ -1,6 +1,6 @@
 """What the oracle saw when it ran a kernel."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 
 @dataclass(frozen=True)
@@ -26,11 +26,16 @@ class Pass:
         }
         return {rule for rule, seen in broken.items() if seen}
 
+    def worst(self, other):
+        """The worst of two launches of one kernel."""
+        return Pass(*map(max, astuple(self), astuple(other)))
+
 
 @dataclass(frozen=True)
 class Measurement:
     passes: dict[str, Pass]
     failure: str | None = None  # why the kernel did not run to its end
+    builtins: tuple[str, ...] = ()  # those that Warp's front end resolved
 
     @property
     def faults(self):
@@ -38,4 +43,5 @@ class Measurement:
 
     @classmethod
     def from_json(cls, row):
-        return cls({name: Pass(**fields) for name, fields in row["passes"].items()}, row["failure"])
+        passes = {name: Pass(**fields) for name, fields in row["passes"].items()}
+        return cls(passes, row["failure"], tuple(row.get("builtins", ())))

@@ -23,6 +23,6 @@ def kernel(src: wp.array2d(dtype=float), dst: wp.array(dtype=float)):
 
 def launch(device):
     src = wp.ones((N, N), dtype=float, device=device)
-    dst = wp.zeros(N, dtype=float, device=device)
+    dst = wp.zeros(1024, dtype=float, device=device)
     wp.launch_tiled(kernel, dim=[1], inputs=[src], outputs=[dst], block_dim=BLOCK_DIM, device=device)
     return dst

@@ -1,0 +1,116 @@
+"""Generate kernels, measure them, and compare smemcheck with what was measured, on the installed Warp.
+
+Measurements stay in the folder, so `compare` can be repeated after a fix without running anything again.
+"""
+
+import argparse
+import dataclasses
+import json
+import sys
+import tempfile
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from tests.oracle import gpu
+from tests.oracle.cpu import Oracle
+from tests.oracle.instrument import instrument_for_gpu
+from tests.oracle.measurement import Measurement
+
+OWN_FFT = "'enable_mathdx_fft': False"
+# Only some threads call a reduction's callback, so the barriers of its tiles could hang a GPU.
+DIVERGENT_BARRIER = "wp.tile_reduce(scalar"
+
+
+def read_rows(path):
+    rows = map(json.loads, path.read_text().splitlines()) if path.exists() else ()
+    return {row["case"]: row for row in rows}
+
+
+def append_rows(path, cases, measure_one, jobs):
+    with path.open("a") as rows, ThreadPoolExecutor(jobs) as pool:
+        for case, row in zip(cases, pool.map(measure_one, cases), strict=True):
+            print(json.dumps({"case": case.name, **row}), file=rows, flush=True)
+
+
+def measure(folder, count, seed, jobs):
+    """Generate kernels and run them on the CPU."""
+    from tests.oracle.generator.cases import cases, sample, tile_builtins
+
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [case.save(folder) for case in sample(cases(tile_builtins()), seed, count)]
+    with Oracle(jobs) as oracle:
+        append_rows(folder / "cpu.jsonl", paths, lambda path: dataclasses.asdict(oracle.measure(path)), jobs)
+
+
+def confirm(folder, count, jobs):
+    """Run the first kernels that ran on the CPU on a GPU, and those with an FFT a second time with MathDx's."""
+    paths = [folder / name for name, row in read_rows(folder / "cpu.jsonl").items() if not row["failure"]]
+    paths = [path for path in paths if DIVERGENT_BARRIER not in path.read_text()][:count]
+    for path in [path for path in paths if OWN_FFT in path.read_text()]:
+        paths.append(path.with_stem(f"{path.stem}_mathdx"))
+        paths[-1].write_text(path.read_text().replace(OWN_FFT, ""))
+    with tempfile.TemporaryDirectory() as site:
+        instrument_for_gpu(Path(site))
+
+        def confirm_one(path):
+            return {**dataclasses.asdict(gpu.measure(path, site)), "outcome": gpu.outcome(path)}
+
+        append_rows(folder / "gpu.jsonl", paths, confirm_one, jobs)
+
+
+def gpu_disagreements(report, row, on_cpu):
+    from tests.oracle.properties import size_disagreements
+
+    on_gpu = Measurement.from_json(row)
+    wrong = [] if on_gpu.failure else size_disagreements(report, on_gpu)
+    if on_cpu and not on_gpu.failure:
+        sizes = [{name: (p.requested, p.peak) for name, p in side.passes.items()} for side in (on_cpu, on_gpu)]
+        wrong += [f"the oracle differs from the GPU: {sizes}"] * (sizes[0] != sizes[1])
+    if report.ok and row["outcome"] != "ran" and not row["outcome"].startswith("did not run"):
+        wrong.append(f"passed, but failed on the GPU: {row['outcome']}")
+    return wrong
+
+
+def compare(folder):
+    """Analyze every measured kernel. Exit 1 on any disagreement."""
+    from tests.oracle.properties import analyze, disagreements
+
+    on_cpu = {name: Measurement.from_json(row) for name, row in read_rows(folder / "cpu.jsonl").items()}
+    on_gpu = read_rows(folder / "gpu.jsonl")
+    ran = {name: measurement for name, measurement in on_cpu.items() if not measurement.failure}
+    tally = Counter({"generated": len(on_cpu), "ran": len(ran), "disagreed": 0})
+    for name in {**ran, **on_gpu}:
+        report, wrong = analyze(folder / name), []
+        if name in ran:
+            wrong += disagreements(report, ran[name])
+            tally.update(ran[name].faults or ["sound"])
+            tally["with a backward pass"] += "backward" in ran[name].passes
+        if name in on_gpu:
+            wrong += gpu_disagreements(report, on_gpu[name], ran.get(name))
+            tally["GPU: measured"] += not on_gpu[name]["failure"]
+            tally[f"GPU: {'passed' if report.ok else 'failed'} the check, {on_gpu[name]['outcome'].split(':')[0]}"] += 1
+        tally["disagreed"] += bool(wrong)
+        for problem in wrong:
+            print(f"{folder / name}: {problem}", flush=True)
+    for label, count in sorted(tally.items()):
+        print(f"{count:6} {label}")
+    return 1 if tally["disagreed"] or not ran else 0
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m tests.oracle.campaign", description=__doc__)
+    commands = parser.add_subparsers(required=True)
+    steps = {measure: {"count": 600, "seed": 0, "jobs": 1}, confirm: {"count": 50, "jobs": 1}, compare: {}}
+    for step, options in steps.items():
+        command = commands.add_parser(step.__name__, help=step.__doc__)
+        command.add_argument("folder", type=Path)
+        for option, default in options.items():
+            command.add_argument(f"--{option}", type=int, default=default)
+        command.set_defaults(step=step)
+    arguments = vars(parser.parse_args())
+    return arguments.pop("step")(**arguments)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

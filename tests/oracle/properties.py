@@ -1,0 +1,38 @@
+"""What must hold between smemcheck's report and a measurement. The only file here that imports smemcheck."""
+
+import smemcheck
+from tests.oracle.launches import import_case
+
+
+def analyze(path):
+    case = import_case(path)
+    return smemcheck.analyze(case.kernel, block_dim=case.BLOCK_DIM, gpus=["sm_90"])
+
+
+def size_disagreements(report, measurement):
+    """Generated cases launch every branch, so their worst case is reached and `needed` must equal the peak."""
+    wrong = []
+    for name, launch in measurement.passes.items():
+        row = getattr(report.kernels[0], name) if report.kernels else None
+        if row is None or row.needed is None:
+            wrong.append(f"no size: {name} pass")
+            continue
+        if row.needed != launch.peak:
+            side = "below" if row.needed < launch.peak else "above"
+            wrong.append(f"needed is {side} the peak: {name} pass, {row.needed} against {launch.peak}")
+        if row.requested != launch.requested:
+            wrong.append(f"wrong request: {name} pass, {row.requested} against {launch.requested}")
+    return wrong
+
+
+def verdict_disagreements(report, faults):
+    errors = {finding.rule: finding.message for finding in report.findings if finding.severity == "error"}
+    return [
+        *(f"missed: {rule}" for rule in sorted(faults - errors.keys())),
+        *(f"false error: {rule}, {message}" for rule, message in errors.items() if rule not in faults),
+        *(f"unchecked: {finding.message}" for finding in report.findings if finding.severity == "unchecked"),
+    ]
+
+
+def disagreements(report, measurement):
+    return size_disagreements(report, measurement) + verdict_disagreements(report, measurement.faults)
