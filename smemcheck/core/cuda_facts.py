@@ -1,7 +1,58 @@
 """What the CUDA back end knows about a kernel, beyond the common model."""
 
+from typing import Literal
+
 from msgspec import Struct
+
+from smemcheck.core.source import Label
+
+# "bits" is a scalar that the PTX gives no type; "bytes" is a struct passed by value.
+ValueKind = Literal["pointer", "integer", "float", "bits", "bytes"]
+
+
+class Parameter(Struct, frozen=True):
+    """One parameter of a kernel, at its place in the launch's argument buffer."""
+
+    offset: int
+    size: int
+    align: int
+    kind: ValueKind
+    ptx_type: str
+    source_type: str = ""  # from the mangled name
+    maybe_pointer: bool = False  # a 64-bit integer in PTX that does not mark its pointers
+    implicit: bool = False  # appended by Triton, and absent from the kernel's source
+
+    @property
+    def packed_as(self) -> str:
+        """Its type as `--arguments` spells it."""
+        if self.kind == "bytes":
+            return f"bytes{self.size}"
+        return "ptr" if self.kind == "pointer" else f"{self.kind[0]}{8 * self.size}"
+
+
+class PackedArgument(Struct, frozen=True):
+    """One entry of `--arguments`."""
+
+    name: str
+    size: int
+    kind: ValueKind
+
+
+class MisplacedTensorMap(Struct, frozen=True):
+    """A TMA descriptor in a space that the TMA unit cannot read."""
+
+    space: Literal["local", "shared"]
+    cause: Literal["copy", "kernel-parameter", "function-parameter", "unknown"]
+    copies: tuple[Label, ...]
+    uses: tuple[Label, ...]
+    always: bool  # else only on some paths
 
 
 class CudaFacts(Struct, frozen=True):
-    pass
+    symbol: str
+    target: str  # the PTX's `.target`
+    parameters: tuple[Parameter, ...] = ()
+    packed: tuple[PackedArgument, ...] | None = None
+    misplaced_maps: tuple[MisplacedTensorMap, ...] = ()
+    furthest_access: tuple[Label, ...] = ()  # the access to dynamic shared memory that sets `needed`
+    lifts_static_limit: bool = False  # the user builds it for a target such as sm_90a

@@ -1,0 +1,1 @@
+"""Reading PTX text. Nothing here knows about the rules."""

@@ -1,0 +1,79 @@
+"""Declarations of variables and parameters."""
+
+import math
+import re
+from typing import NamedTuple
+
+from smemcheck.core.errors import CannotCheck
+
+_DECLARATION = re.compile(r"((?:\s*\.(?:align\s+\w+|attribute\s*\([^;]*?\)+|[\w:]+))+)\s*([^=]*)")
+_DECLARATOR = re.compile(r"\s*([A-Za-z_$%][\w$]*)\s*(?:<\d+>)?((?:\s*\[\s*\w*\s*\])*)\s*")
+_SCALAR = re.compile(r"(?:[bsuf]|bf|tf)(8|16|32|64|128)(x2)?")
+_INTEGER = re.compile(r"([+-]?)(?:0[xX]([0-9a-fA-F]{1,32})|0[bB]([01]{1,128})|(0[0-7]{0,43})|([1-9]\d{0,39}))U?")
+_SPACES = ("reg", "param", "local", "shared", "const", "global", "tex")
+_HANDLES = ("texref", "samplerref", "surfref")
+
+
+class Variable(NamedTuple):
+    name: str
+    space: str
+    type: str
+    size: int
+    align: int
+    is_array: bool
+    is_pointer: bool  # marked `.ptr`
+    linkage: str  # "extern", "visible", "weak" or ""
+
+    @property
+    def is_dynamic(self) -> bool:
+        """`extern __shared__`, whose size the launch gives."""
+        return self.space == "shared" and self.linkage == "extern" and self.size == 0
+
+
+def integer(text: str) -> int | None:
+    """The value of an integer literal, or None if `text` is something else."""
+    match = _INTEGER.fullmatch(text)
+    if match is None:
+        return None
+    sign, *digits = match.groups()
+    value = next(int(group, base) for group, base in zip(digits, (16, 2, 8, 10), strict=True) if group)
+    return -value if sign == "-" else value
+
+
+def scalar_bytes(word: str) -> int | None:
+    match = _SCALAR.fullmatch(word)
+    return int(match[1]) // 8 * (2 if match[2] else 1) if match else None
+
+
+def aligned(offset: int, align: int) -> int:
+    return -(-offset // align) * align
+
+
+def declared(text: str) -> list[Variable]:
+    """The variables of one declaration, given without its semicolon."""
+    unreadable = CannotCheck(f"cannot read the declaration `{' '.join(text.split())[:80]}`")
+    match = _DECLARATION.match(text)
+    if match is None:
+        raise unreadable
+    words = re.findall(r"\.(\w+)", match[1])
+    space = next((word for word in words if word in _SPACES), None)
+    type_ = next((word for word in words if scalar_bytes(word) or word in ("pred", *_HANDLES)), None)
+    if space is None or type_ is None:
+        raise unreadable
+    lanes = next((int(word[1]) for word in words if word in ("v2", "v4", "v8")), 1)
+    element = (scalar_bytes(type_) or 8) * lanes
+    # An alignment after `.ptr` is that of the memory pointed to.
+    stated = re.search(r"\.align\s+(\w+)", match[1].partition(".ptr")[0])
+    align = integer(stated[1]) if stated else element
+    if align is None or align <= 0:
+        raise unreadable
+    linkage = next((word for word in words if word in ("extern", "visible", "weak")), "")
+    variables = []
+    for part in match[2].split(","):
+        declarator = _DECLARATOR.fullmatch(part)
+        if declarator is None:
+            raise unreadable
+        extents = [integer(extent) or 0 for extent in re.findall(r"\[\s*(\w*)\s*\]", declarator[2])]
+        size, is_array = element * math.prod(extents), bool(extents) or lanes > 1
+        variables.append(Variable(declarator[1], space, type_, size, align, is_array, "ptr" in words, linkage))
+    return variables

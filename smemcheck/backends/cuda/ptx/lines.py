@@ -1,0 +1,40 @@
+"""Line information: from an instruction to the source lines that it was inlined through."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from smemcheck.backends.cuda.ptx.body import Body
+from smemcheck.backends.cuda.ptx.module import Function
+
+_POSITION = r"(\d{1,9})\s+(\d{1,9})\s+(\d{1,9})"
+_LOC = re.compile(rf"{_POSITION}(?:.*?inlined_at\s+{_POSITION})?")
+_FIRST_LOC = re.compile(rf"\.loc\s+{_POSITION}")
+
+
+class Position(NamedTuple):
+    file: int
+    line: int
+    column: int  # 0 in a function's prologue
+
+
+def defined_at(function: Function) -> Position | None:
+    positions = (Position(*map(int, match.groups())) for match in _FIRST_LOC.finditer(function.text))
+    return next((position for position in positions if position.line), None)
+
+
+@lru_cache(maxsize=16)
+def inline_stacks(body: Body) -> list[tuple[Position, ...]]:
+    """By `Instruction.loc`, the positions from the innermost inlined function out to the body's own."""
+    stacks: list[tuple[Position, ...]] = [()]
+    latest: dict[Position, tuple[Position, ...]] = {}
+    for text in body.locs:
+        numbers = [int(number) for number in match.groups() if number] if (match := _LOC.match(text)) else []
+        if not numbers or not numbers[1]:  # line 0 marks code that belongs to no line
+            stacks.append(stacks[-1])
+            continue
+        here = Position(*numbers[:3])
+        outer = latest.get(site := Position(*numbers[3:]), (site,)) if numbers[3:] else ()
+        latest[here] = (here, *outer[-200:])
+        stacks.append(latest[here])
+    return stacks

@@ -1,0 +1,74 @@
+"""A module's call graph, and its functions parsed on first use."""
+
+import re
+from functools import cached_property
+from typing import NamedTuple
+
+from smemcheck.backends.cuda.ptx.body import read_body
+from smemcheck.backends.cuda.ptx.flow import Flow
+from smemcheck.backends.cuda.ptx.module import Function, Module
+
+_CALL = re.compile(r"call(?:\.uni)?\s*(?:\([^)]*\)\s*,|\s)\s*([\w$%]+)")
+_ADDRESS_TAKEN = re.compile(r"mov\.[ub]64\s+[\w$%]+\s*,\s*([A-Za-z_$][\w$]*)")
+_TENSOR_INSTRUCTION = re.compile(r"\.tensor\b|prefetch[\w.:]*\.tensormap")
+# The driver supplies these. They use no shared memory and no tensor map.
+_RUNTIME = re.compile(r"vprintf|malloc|free|__assertfail|_*cuda[A-Z_].*|__cxa_\w+|__nv_\w+")
+
+
+class Reach(NamedTuple):
+    """What a function may run."""
+
+    functions: list[Function]  # itself first
+    symbols: frozenset[str]
+    unseen: list[str]  # functions whose code is in another file
+    has_indirect_calls: bool
+    reads_tensor_maps: bool
+
+
+class Program:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self._flows: dict[Function, Flow] = {}
+        self._reaches: dict[Function, Reach] = {}
+
+    def flow(self, function: Function) -> Flow:
+        if function not in self._flows:
+            self._flows[function] = Flow(read_body(function))
+        return self._flows[function]
+
+    def forget(self, kernel: Function) -> None:
+        """Free what was parsed of a kernel, which no other function calls."""
+        self._flows.pop(kernel, None)
+
+    def is_unseen(self, name: str) -> bool:
+        return name in self.module.external and not _RUNTIME.fullmatch(name)
+
+    @cached_property
+    def pointed_to(self) -> list[Function]:
+        """The functions that a call through a pointer may reach."""
+        names = set().union(*self.module.tables.values())
+        for function in self.module.functions.values():
+            names.update(_ADDRESS_TAKEN.findall(function.text))
+        return [found for name, found in self.module.functions.items() if name in names and not found.is_kernel]
+
+    def reach(self, root: Function) -> Reach:
+        if root in self._reaches:
+            return self._reaches[root]
+        functions, seen = [root], {root}
+        unseen: dict[str, None] = {}
+        indirect = False
+        for function in functions:
+            for name in dict.fromkeys(_CALL.findall(function.text)):
+                callees = []
+                if name in self.module.functions:
+                    callees = [self.module.functions[name]]
+                elif name not in self.module.external:
+                    callees, indirect = self.pointed_to, True
+                elif self.is_unseen(name):
+                    unseen[name] = None
+                functions += [callee for callee in callees if callee not in seen]
+                seen.update(callees)
+        symbols = frozenset().union(*(function.symbols for function in functions))
+        tensor = any(".tensor" in each.text and _TENSOR_INSTRUCTION.search(each.text) for each in functions)
+        self._reaches[root] = Reach(functions, symbols, list(unseen), indirect, tensor)
+        return self._reaches[root]

@@ -1,0 +1,1 @@
+"""Getting PTX out of CUDA sources with the user's nvcc."""

@@ -1,0 +1,1 @@
+"""Following addresses through a kernel, by running its PTX on partly known values."""

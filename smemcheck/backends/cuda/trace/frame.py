@@ -1,0 +1,118 @@
+"""One activation of a function: its registers and the names it can see."""
+
+import re
+from functools import lru_cache
+
+from smemcheck.backends.cuda.ptx.body import Instruction
+from smemcheck.backends.cuda.ptx.declarations import Variable, integer
+from smemcheck.backends.cuda.ptx.flow import Flow, Loop
+from smemcheck.backends.cuda.trace.arithmetic import moved, negated
+from smemcheck.backends.cuda.trace.run import Run
+from smemcheck.backends.cuda.trace.state import State
+from smemcheck.backends.cuda.trace.values import PER_THREAD, Pointer, Region, Site, Value, join
+
+# nvcc takes the address of each local variable from the frame's base in this one way.
+_VARIABLE_START = re.compile(r"add\.u64\s+%\w+,\s*%SPL?,\s*(\d{1,9});")
+
+
+class Frame:
+    def __init__(self, run: Run, flow: Flow, state: State, caller: "Frame | None", call: Instruction | None) -> None:
+        self.run, self.flow, self.body, self.state = run, flow, flow.body, state
+        self.caller = caller
+        self.called_at = caller.site(call) if caller and call else None
+        self.depth: int = caller.depth + 1 if caller else 0
+        self.called_surely: bool = caller is None or caller.is_sure
+        self.guessed: bool = caller is not None and caller.guessed  # one of several that a pointer may call
+        # A register that one instruction writes means the same on every path, and need not be copied at a branch.
+        self.fixed: dict[str, Value] = {"WARP_SZ": 32}
+        self.reassigned = self.body.reassigned
+        self.position = 0
+        self.guard: Value = 1  # that of the current instruction
+        self.widened: set[Loop] = set()  # loops that are being run for all their trips at once
+
+    def site(self, instruction: Instruction) -> Site:
+        return Site(self.body, instruction, self.called_at)
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether some thread of any launch that has work to do runs the current instruction."""
+        if not self.called_surely or (self.guard != 1 and self.guard is not PER_THREAD):
+            return False
+        return all(loop in self.widened and loop and loop.holds(self.position) for _, loop in self.state.doubts)
+
+    def read(self, operand: str) -> Value:
+        if operand in self.fixed:
+            return self.fixed[operand]
+        if operand in self.reassigned:
+            return self.state.registers.get(operand)
+        if operand.startswith("%") and operand not in self.body.call_parameters:
+            return self.run.special.get(operand)
+        if operand.startswith("!"):
+            return negated(self.read(operand[1:]))
+        value: Value = _literal(operand)
+        if value is None:
+            name, offset = _split(operand)
+            if name != operand:
+                return moved(self.read(name), offset)
+            value = Pointer(self._region(name), 0) if self._is_symbol(name) else None
+        self.fixed[operand] = value
+        return value
+
+    def write(self, register: str, value: Value) -> None:
+        if register not in self.reassigned:
+            self.fixed[register] = value
+        elif self.guard == 1 or register not in self.state.registers:
+            self.state.registers[register] = value
+        else:
+            self.state.registers[register] = join(self.state.registers[register], value, self.guard is PER_THREAD)
+
+    def address(self, operand: str) -> Value:
+        """Where `[base+offset]` or `[base,{coordinates}]` points."""
+        name, offset = _split(operand[1:-1].partition(",")[0])
+        base = self.read(name)
+        return base if offset == 0 else moved(base, offset)
+
+    def owned_regions(self) -> list[tuple[Region, int]]:
+        """Its local variables and their sizes."""
+        return [(self._region(each.name), each.size) for each in self.body.function.variables if each.space == "local"]
+
+    def _variable(self, name: str) -> Variable | None:
+        own = (variable for variable in self.body.function.variables if variable.name == name)
+        return next(own, None) or self.run.program.module.variables.get(name)
+
+    def _is_symbol(self, name: str) -> bool:
+        module = self.run.program.module
+        if self._variable(name) or name in module.functions or name in module.external:
+            return True
+        return name in self.body.call_parameters
+
+    def _region(self, name: str) -> Region:
+        function, variable = self.body.function, self._variable(name)
+        if variable is not None and variable.is_dynamic:  # all `extern __shared__` arrays start at one address
+            region = self.run.regions.setdefault(("", 0, ""), Region("shared", name, is_dynamic=True))
+            region.align = max(region.align, variable.align)
+            return region
+        space = variable.space if variable else "local" if name in self.body.call_parameters else "code"
+        is_own = space == "local" or variable in function.variables
+        key = (function.name if is_own else "", self.depth if space == "local" else 0, name)
+        if key not in self.run.regions:
+            region = self.run.regions[key] = Region(space, name, variable.align if variable else 1)
+            if name.startswith("__local_depot"):
+                region.starts = _variable_starts(function.text)
+        return self.run.regions[key]
+
+
+_literal = lru_cache(maxsize=4096)(integer)
+
+
+@lru_cache(maxsize=256)
+def _variable_starts(text: str) -> tuple[int, ...]:
+    return tuple(sorted({0, *map(int, _VARIABLE_START.findall(text))}))
+
+
+def _split(address: str) -> tuple[str, int | None]:
+    name, plus, offset = address.partition("+")
+    if not plus and "-" in address:
+        name, _, offset = address.partition("-")
+        return name, _literal("-" + offset)
+    return name, _literal(offset) if plus else 0

@@ -1,0 +1,163 @@
+"""What each instruction does to the registers."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+from smemcheck.backends.cuda.ptx.body import Instruction, listed
+from smemcheck.backends.cuda.ptx.opcode import opcode
+from smemcheck.backends.cuda.trace import accesses
+from smemcheck.backends.cuda.trace.arithmetic import BINARY, binary, compare, convert, negated, typed, wrapped
+from smemcheck.backends.cuda.trace.frame import Frame
+from smemcheck.backends.cuda.trace.values import (
+    FROM_HOST,
+    PER_THREAD,
+    Value,
+    assemble,
+    is_address,
+    is_from_host,
+    join,
+    piece,
+)
+
+Handler = Callable[[Frame, Instruction], None]
+
+
+def _move(frame: Frame, instruction: Instruction) -> None:
+    size, results, source = instruction.op.size, instruction.results, instruction.operands[1]
+    if source.startswith("{"):
+        parts = listed(source)
+        value = assemble([(frame.read(part), size // len(parts)) for part in parts])
+    else:
+        value = frame.read(source)
+    if len(results) == 1:
+        frame.write(results[0], wrapped(value, size) if isinstance(value, int) else value)
+        return
+    for index, register in enumerate(results):
+        frame.write(register, piece(value, index * size // len(results), size // len(results)))
+
+
+def _change_space(frame: Frame, instruction: Instruction) -> None:
+    """An address stays that of the same byte. One made from a global or constant address cannot be private."""
+    value, modifiers = frame.read(instruction.operands[1]), instruction.op.modifiers
+    if not is_address(value):
+        is_public = "to" not in modifiers and modifiers[0] in ("global", "const", "param")
+        value = FROM_HOST if is_public or is_from_host(value) else None
+    frame.write(instruction.results[0], value)
+
+
+def _convert(frame: Frame, instruction: Instruction) -> None:
+    frame.write(instruction.results[0], convert(instruction.op, frame.read(instruction.operands[1])))
+
+
+def _binary(frame: Frame, instruction: Instruction) -> None:
+    op, operands = instruction.op, instruction.operands
+    frame.write(operands[0], binary(op.name, op, frame.read(operands[1]), frame.read(operands[2])))
+
+
+def _multiply_add(frame: Frame, instruction: Instruction) -> None:
+    op, operands = instruction.op, instruction.operands
+    product = binary("mul", op, frame.read(operands[1]), frame.read(operands[2]))
+    frame.write(operands[0], binary("add", opcode(f"add.s{8 * op.result_size}"), frame.read(operands[3]), product))
+
+
+def _unary(frame: Frame, instruction: Instruction) -> None:
+    op, value = instruction.op, frame.read(instruction.operands[1])
+    if op.size == 0:
+        value = negated(value)
+    elif isinstance(value, int):
+        value = wrapped(~value if op.name == "not" else -value, op.size)
+    elif value is not PER_THREAD:
+        value = None
+    frame.write(instruction.results[0], value)
+
+
+def _bit_field(frame: Frame, instruction: Instruction) -> None:
+    op = instruction.op
+    value, start, length = map(frame.read, instruction.operands[1:4])
+    if isinstance(value, int) and isinstance(start, int) and isinstance(length, int) and not op.signed:
+        frame.write(instruction.results[0], typed(value, op) >> (start & 255) & (1 << (length & 255)) - 1)
+    else:
+        _opaque(frame, instruction)
+
+
+def _set_predicate(frame: Frame, instruction: Instruction) -> None:
+    op, operands = instruction.op, instruction.operands
+    test = compare(op, frame.read(operands[1]), frame.read(operands[2]), frame.run.one_thread)
+    for register in instruction.results:  # a second result takes the opposite test
+        value = test
+        if len(operands) > 3:
+            logic = next((word for word in op.modifiers if word in ("and", "or", "xor")), "and")
+            value = binary(logic, opcode("and.pred"), test, frame.read(operands[3]))
+        frame.write(register, value)
+        test = negated(test)
+
+
+def _select(frame: Frame, instruction: Instruction) -> None:
+    yes, no, test = map(frame.read, instruction.operands[1:4])
+    value = (yes if test else no) if isinstance(test, int) else join(yes, no, test is PER_THREAD)
+    frame.write(instruction.results[0], wrapped(value, instruction.op.size) if isinstance(value, int) else value)
+
+
+def _shuffle(frame: Frame, instruction: Instruction) -> None:
+    value, lane = frame.read(instruction.operands[1]), frame.read(instruction.operands[2])
+    own = "idx" in instruction.op.modifiers and lane == frame.run.special["%laneid"]
+    if frame.run.one_thread and not own:
+        value = None
+    for register, result in zip(instruction.results, (value, None), strict=False):
+        frame.write(register, result)
+
+
+def _elect(frame: Frame, instruction: Instruction) -> None:
+    for register in instruction.results:
+        frame.write(register, None if frame.run.one_thread else PER_THREAD)
+
+
+def _opaque(frame: Frame, instruction: Instruction) -> None:
+    """Any other instruction: its results are unknown numbers."""
+    operands = instruction.operands
+    if any(operand.startswith("[") for operand in operands):
+        accesses.other_access(frame, instruction)
+    elif instruction.results:
+        value: Value = PER_THREAD if any(frame.read(operand) is PER_THREAD for operand in operands[1:]) else None
+        for register in instruction.results:
+            frame.write(register, value)
+
+
+def _floating(frame: Frame, instruction: Instruction) -> None:
+    for register in instruction.results:
+        frame.write(register, None)
+
+
+_MOVES_DATA: dict[str, Handler] = {
+    "ld": accesses.load,
+    "ldu": accesses.load,
+    "st": accesses.store,
+    "mov": _move,
+    "selp": _select,
+    **dict.fromkeys(("atom", "red", "wmma", "cp", "multimem"), accesses.other_access),
+}
+_ON_INTEGERS: dict[str, Handler] = {
+    **dict.fromkeys(BINARY, _binary),
+    "mad": _multiply_add,
+    "not": _unary,
+    "neg": _unary,
+    "bfe": _bit_field,
+    "cvt": _convert,
+    "cvta": _change_space,
+    "mapa": _change_space,  # the same offset in another block of the cluster, which has as many bytes
+    "setp": _set_predicate,
+    "shfl": _shuffle,
+    "elect": _elect,
+}
+
+
+@lru_cache(maxsize=4096)
+def handler(text: str) -> Handler:
+    op = opcode(text)
+    if op.name in _MOVES_DATA:
+        return _MOVES_DATA[op.name]
+    if op.is_float:
+        return _floating
+    if {"sat", "relu", "pack"} & set(op.modifiers):
+        return _opaque
+    return _ON_INTEGERS.get(op.name, _opaque)

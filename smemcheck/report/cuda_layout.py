@@ -1,0 +1,56 @@
+"""What `explain` prints for a CUDA kernel: its parameter layout and shared memory."""
+
+from smemcheck.core.cuda_facts import Parameter
+from smemcheck.core.findings import titled
+from smemcheck.core.model import Kernel, Pass
+
+_COLUMNS = ("argument", "offset", "size", "align", "pack as", "PTX", "")
+_NUMBERS = 4  # the columns that are aligned to the right
+
+
+def parameter_layout(kernel: Kernel) -> str:
+    facts = kernel.cuda
+    if facts is None:
+        raise ValueError(f"`{kernel.name}` is not a CUDA kernel")
+    lines = [f"{titled(kernel)} at {kernel.span}, {kernel.toolchain}"]
+    if facts.symbol != kernel.name:
+        lines.append(f"symbol: {facts.symbol}")
+    lines += ["", *_table(facts.parameters), "", *_shared_memory(kernel.forward)]
+    return "\n".join(lines) + "\n"
+
+
+def _table(parameters: tuple[Parameter, ...]) -> list[str]:
+    if not parameters:
+        return ["It takes no parameters."]
+    rows: list[tuple[str, ...]] = [_COLUMNS]
+    end = 0
+    for number, each in enumerate(parameters, 1):
+        if each.offset > end:
+            rows.append(("", str(end), str(each.offset - end), "", "(padding)", "", ""))
+        numbers = map(str, (number, each.offset, each.size, each.align))
+        rows.append((*numbers, each.packed_as, each.ptx_type, _remark(each)))
+        end = each.offset + each.size
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [
+        "  ".join(cell.rjust(widths[i]) if i < _NUMBERS else cell.ljust(widths[i]) for i, cell in enumerate(row))
+        for row in rows
+    ]
+    return [*(line.rstrip() for line in lines), f"parameters: {end:,} B"]
+
+
+def _remark(parameter: Parameter) -> str:
+    if parameter.implicit:
+        return "Triton's scratch pointer"
+    if parameter.source_type:
+        return parameter.source_type[:60] + "..." * (len(parameter.source_type) > 60)
+    return "or a pointer" if parameter.maybe_pointer else ""
+
+
+def _shared_memory(usage: Pass) -> list[str]:
+    needed = "not known" if usage.needed is None else f"at least {usage.needed:,} B (a lower bound, no proof of safety)"
+    requested = "not given (see --dynamic-bytes)" if usage.requested is None else f"{usage.requested:,} B"
+    return [
+        f"static shared memory: {'' if usage.static.exact else 'at least '}{usage.static.low:,} B",
+        f"dynamic, needed:      {needed}",
+        f"dynamic, requested:   {requested}",
+    ]
