@@ -81,6 +81,7 @@ def main():
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Warp prints a banner
     wp.config.enable_cpu_blocks = True  # before 1.18 this does nothing, and a block is one thread
     wp.config.optimization_level = 0  # compiling takes far longer than running
+    wp.config.cache_kernels = False  # a cached module skips the front end, which is where the request is read
     wp.init()
     if hasattr(context.runtime, "get_clang_pch_dir"):
         context.runtime.get_clang_pch_dir()

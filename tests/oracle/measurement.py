@@ -41,6 +41,10 @@ class Measurement:
     def faults(self):
         return {rule for launch in self.passes.values() for rule in launch.faults}
 
+    @property
+    def null_access(self):
+        return any(launch.null_access for launch in self.passes.values())
+
     @classmethod
     def from_json(cls, row):
         passes = {name: Pass(**fields) for name, fields in row["passes"].items()}

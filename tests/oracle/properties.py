@@ -25,8 +25,12 @@ def size_disagreements(report, measurement):
     return wrong
 
 
-def verdict_disagreements(report, faults):
+def verdict_disagreements(report, measurement):
     errors = {finding.rule: finding.message for finding in report.findings if finding.severity == "error"}
+    faults = measurement.faults
+    if measurement.null_access:
+        # A null pointer does not say whose it is: a gradient that was never allocated, or a view that was never set.
+        faults |= errors.keys() & {"tile-overrun", "dangling-view"} or {"an access through a null tile"}
     return [
         *(f"missed: {rule}" for rule in sorted(faults - errors.keys())),
         *(f"false error: {rule}, {message}" for rule, message in errors.items() if rule not in faults),
@@ -35,4 +39,4 @@ def verdict_disagreements(report, faults):
 
 
 def disagreements(report, measurement):
-    return size_disagreements(report, measurement) + verdict_disagreements(report, measurement.faults)
+    return size_disagreements(report, measurement) + verdict_disagreements(report, measurement)
