@@ -1,0 +1,1 @@
+"""Evaluates the addresses of a launch from Triton's IR. Imports neither Triton nor PyTorch."""

@@ -1,0 +1,142 @@
+"""Compares the addresses of a launch's sampled programs with the storage behind its arguments."""
+
+import itertools
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from smemcheck.backends.triton.addresses.extents import descriptor_extent, pointer_extent
+from smemcheck.backends.triton.addresses.flow import ACCESSES, address_operands
+from smemcheck.backends.triton.addresses.ir import Operation
+from smemcheck.backends.triton.addresses.machine import Code, Index, Machine
+from smemcheck.backends.triton.addresses.values import Descriptor, Pointer, integer
+from smemcheck.core.source import Span, line_span
+from smemcheck.core.triton_facts import Escape
+
+
+class Region(NamedTuple):
+    """A tensor, as a place in its storage. With `shape` and `strides` of its own, a descriptor of that tensor."""
+
+    offset: int
+    storage: int
+    layout: str
+    shape: tuple[int, ...] = ()
+    strides: tuple[int, ...] = ()
+
+
+class Parameter(NamedTuple):
+    """One parameter of the compiled function. Its value is None where addresses cannot use it."""
+
+    name: str
+    value: Region | int | None
+
+
+class _Fault(NamedTuple):
+    distance: int
+    program: Index
+
+
+def sampled_programs(grid: Index, large: bool) -> list[Index]:
+    """The corners, and points on the diagonal between them.
+
+    Offsets that wrap can come round to a valid address by the last program, so `large` tensors get more points.
+    """
+    corners = itertools.product(*({0, size - 1} for size in grid))
+    parts = 16 if large else 2
+    diagonal = (tuple(size * part // parts for size in grid) for part in range(1, parts))
+    return sorted({*corners, *diagonal, tuple(max(0, size - 2) for size in grid)})
+
+
+class AddressCheck:
+    def __init__(self, code: Code, parameters: list[Parameter], grid: Index, library: str) -> None:
+        """`library` is Triton's folder, whose lines are no use to the reader of a finding."""
+        self._code, self._parameters, self._grid, self._library = code, parameters, grid, library
+        self._regions = {index: value for index, (_, value) in enumerate(parameters) if isinstance(value, Region)}
+        self._unchecked: dict[Operation, str] = {}
+        self.steps = 0
+        faults: dict[tuple[Operation, int], _Fault] = {}
+        programs = sampled_programs(grid, any(each.storage >= 2**31 for each in self._regions.values()))
+        extra = {worker for program in programs for worker in self._run(program, faults).last_workers}
+        for program in sorted(extra.difference(programs))[-8:]:
+            self._run(program, faults)
+        self.escapes = [self._escape(operation, index, fault) for (operation, index), fault in faults.items()]
+        self.unchecked = [(self._spans(operation)[0], reason) for operation, reason in self._unchecked.items()]
+
+    def _run(self, program: Index, faults: dict[tuple[Operation, int], _Fault], wide: bool = False) -> Machine:
+        def touch(operation: Operation, operands: list[Any]) -> None:
+            if (found := self._distance(operation, operands)) is not None:
+                key, distance = (operation, found[0]), found[1]
+                if key not in faults or abs(distance) > abs(faults[key].distance):
+                    faults[key] = _Fault(distance, program)
+
+        arguments: list[Any] = []
+        for index, ((_, value), kind) in enumerate(
+            zip(self._parameters, self._code.module.parameter_types, strict=True)
+        ):
+            if isinstance(value, Region):
+                pointer = Pointer(index, np.int64(value.offset))
+                arguments.append(Descriptor(pointer, value.shape, value.strides) if "desc" in kind else pointer)
+            else:
+                arguments.append(None if value is None else integer(value, kind, wide))
+        machine = Machine(self._code, self._grid, program, touch, wide)
+        with np.errstate(all="ignore"):
+            machine.call(self._code.module.entry, arguments)
+        self._unchecked.update(machine.unchecked)
+        self.steps += machine.steps
+        return machine
+
+    def _distance(self, operation: Operation, operands: list[Any]) -> tuple[int, int] | None:
+        """The parameter whose storage an access leaves, and by how far."""
+        target, *rest = operands
+        is_known = all(each is not None for each in rest)
+        if isinstance(target, Descriptor) and is_known:
+            index, extent = target.base.parameter, descriptor_extent(operation, target, rest)
+        elif isinstance(target, Pointer):
+            index, extent = target.parameter, pointer_extent(operation, target)
+            if extent is None or not extent.distance_outside(self._regions[index].storage):
+                return None  # whatever the mask
+            if not is_known:
+                self._unchecked[operation] = "its mask depends on data or on floating point"
+                return None
+            extent = pointer_extent(operation, target, *rest)
+        else:
+            self._unchecked[operation] = "its address depends on data or on floating point"
+            return None
+        distance = extent.distance_outside(self._regions[index].storage) if extent else 0
+        return (index, distance) if distance else None
+
+    def _spans(self, operation: Operation) -> list[Span]:
+        module = self._code.module
+        lines = module.lines_of(operation)
+        own = [line for line in lines if not line[0].startswith(self._library + os.sep)]
+        return [line_span(*line) for line in dict.fromkeys(own or lines or module.lines_of(module.entry))]
+
+    def _escape(self, operation: Operation, index: int, fault: _Fault) -> Escape:
+        access, region, flow = ACCESSES[operation.name], self._regions[index], self._code.flow
+        inputs = flow.behind(address_operands(operation))
+        still_outside: dict[tuple[Operation, int], _Fault] = {}
+        overflows = self._run(fault.program, still_outside, wide=True).overflows
+        cause = next((each for each in overflows if each.results[0] in inputs), None)
+        named = zip(self._parameters, flow.parameters, strict=True)
+        span, *callers = self._spans(operation)
+        rank = max(axis + 1 for axis, size in enumerate(self._grid) if size > 1 or axis == 0)
+        has_mask = len(address_operands(operation)) > 1 and not self._is_constant(address_operands(operation)[1])
+        return Escape(
+            access.kind,
+            span,
+            tuple(callers),
+            self._parameters[index].name,
+            region.layout,
+            region.storage,
+            fault.distance,
+            fault.program[:rank],
+            self._grid[:rank],
+            "descriptor" if access.through_descriptor or region.shape else "mask" if has_mask else "none",
+            {name: value for (name, value), number in named if isinstance(value, int) and number in inputs},
+            self._spans(cause)[0] if cause and (operation, index) not in still_outside else None,
+        )
+
+    def _is_constant(self, value: int) -> bool:
+        """An atomic with no mask is given one that is always true."""
+        return any(each.name == "arith.constant" and value in each.results for each in self._code.module.entry.nested())

@@ -1,0 +1,46 @@
+"""The bytes that one access reaches."""
+
+import re
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from smemcheck.backends.triton.addresses.ir import Operation
+from smemcheck.backends.triton.addresses.values import Descriptor, Pointer, element_bytes
+
+
+class Extent(NamedTuple):
+    """Bytes `low` up to `high` of a parameter's storage."""
+
+    low: int
+    high: int
+
+    def distance_outside(self, size: int) -> int:
+        """How far it passes the end, or as a negative number the start, whichever is further. 0 if it is inside."""
+        before, past = max(0, -self.low), max(0, self.high - size)
+        return -before if before > past else past
+
+
+def pointer_extent(operation: Operation, pointer: Pointer, mask: Any = None) -> Extent | None:
+    """None if the mask lets nothing through."""
+    offsets = pointer.offset
+    if mask is not None and not mask.all():
+        offsets, mask = np.broadcast_arrays(offsets, mask)
+        offsets = offsets[mask]
+    return Extent(int(offsets.min()), int(offsets.max()) + element_bytes(operation)) if offsets.size else None
+
+
+def descriptor_extent(operation: Operation, descriptor: Descriptor, indices: list[Any]) -> Extent | None:
+    """The hardware clips a block to the descriptor's shape, and trusts that shape. None if nothing is left."""
+    found = re.search(r"tensordesc<(?:tensor<)?((?:\d+x)+)", operation.text)
+    block = [int(size) for size in re.findall(r"\d+", found[1])] if found else []
+    element = element_bytes(operation)
+    low = high = int(descriptor.base.offset)
+    for index, width, size, stride in zip(indices, block, descriptor.shape, descriptor.strides, strict=True):
+        starts = np.atleast_1d(index).astype(np.int64)  # a gather or scatter names many rows
+        starts = starts[(starts < size) & (starts + width > 0)]
+        if not starts.size:
+            return None
+        ends = max(0, int(starts.min())) * stride, (min(size, int(starts.max()) + width) - 1) * stride
+        low, high = low + min(ends) * element, high + max(ends) * element
+    return Extent(low, high + element)

@@ -1,0 +1,73 @@
+"""The address check of one compiled specialisation, over all its launches."""
+
+import sys
+from collections.abc import Sequence
+
+from smemcheck.backends.triton.addresses.check import AddressCheck, Parameter, Region
+from smemcheck.backends.triton.addresses.machine import Code, Index
+from smemcheck.backends.triton.answers import Answers
+from smemcheck.backends.triton.arguments import Leaf, parameters, tensor_behind
+from smemcheck.backends.triton.compiler import LIBRARY
+from smemcheck.core.source import Span
+from smemcheck.core.triton_facts import Escape
+
+# Operations to spend on one specialisation. A decoding loop makes thousands of launches that differ in one integer.
+_STEP_BUDGET = 60_000
+
+Launch = tuple[Index, tuple[Parameter, ...]]
+
+
+class Bounds:
+    def __init__(self, ir: str, span: Span, answers: Answers) -> None:
+        self._code, self._span, self._answers = Code(ir), span, answers
+        flow = self._code.flow
+        written = flow.written()
+        self._written = [each in written for each in flow.parameters]
+        self._needed = [each in flow.needed for each in flow.parameters]
+        self._seen: set[Launch] = set()
+        self._reported: set[tuple[Span, str]] = set()
+        self._steps = self._largest = 0
+        self.skipped: Launch | None = None  # the latest launch after the budget ran out
+
+    def bind(self, arguments: Sequence[Leaf], grid: Index) -> Launch:
+        """What addresses depend on. It also forgets the contents of the tensors that the kernel would write."""
+        found = parameters(arguments, self._code.module.parameter_types)
+        forget([tensor for (_, tensor), written in zip(found, self._written, strict=True) if written])
+        kept = zip(found, self._needed, strict=True)
+        return grid, tuple(each if needed else Parameter(each.name, None) for (each, _), needed in kept)
+
+    def new_escapes(self, launch: Launch, whatever_the_budget: bool = False) -> list[Escape]:
+        if launch in self._seen:
+            return []
+        # A tensor twice the size of any so far is always worth a look: that is where offsets start to wrap.
+        largest = _largest_storage(launch)
+        if self._steps > _STEP_BUDGET and largest <= 2 * self._largest and not whatever_the_budget:
+            self._answers.note("of this kernel's many launch sizes, only some had their addresses checked", self._span)
+            self.skipped = launch
+            return []
+        self._seen.add(launch)
+        self._largest = max(self._largest, largest)
+        check = AddressCheck(self._code, list(launch[1]), launch[0], LIBRARY)
+        self._steps += check.steps + 100
+        self._answers.note(
+            "addresses were checked for the grid's corner programs and a few others, not all", self._span
+        )
+        for span, reason in check.unchecked:
+            self._answers.note(f"this access was not checked for `out-of-bounds`: {reason}", span)
+        new = {key: each for each in check.escapes if (key := (each.span, each.argument)) not in self._reported}
+        self._reported.update(new)
+        return list(new.values())
+
+
+def _largest_storage(launch: Launch) -> int:
+    return max((value.storage for _, value in launch[1] if isinstance(value, Region)), default=0)
+
+
+def forget(values: Sequence[object]) -> None:
+    """Mark tensors as written by a kernel that did not run."""
+    if "torch" in sys.modules:
+        from smemcheck.backends.triton.pytorch import memory
+
+        for tensor in map(tensor_behind, values):
+            if tensor is not None:
+                memory.forget(tensor)

@@ -1,0 +1,118 @@
+"""Gets a kernel's bytes from Triton's own compiler, stopped as soon as it has laid out memory."""
+
+import contextlib
+import functools
+import os
+import tempfile
+import threading
+from typing import Any
+
+import msgspec
+import triton
+from triton import knobs
+from triton._C import libtriton
+from triton.compiler import compiler as pipeline
+
+from smemcheck.core.errors import CannotCheck
+from smemcheck.core.files import cache_read, cache_write, digest
+from smemcheck.core.patching import Patches
+from smemcheck.core.settings import Settings
+
+LIBRARY = os.path.dirname(triton.__file__)
+_SHELF = "triton-1"
+_ONE_AT_A_TIME = threading.RLock()  # stopping early and moving the cache both change Triton's globals
+
+
+class Measurement(msgspec.Struct, frozen=True):
+    shared: int
+    tensor_memory: int  # columns
+    warps: int  # more than `num_warps` where they are specialised
+    ir: str  # after inlining and simplification, before layouts
+
+
+class _Allocated(Exception):
+    """Leaves the lowering to LLVM, which takes most of a compile."""
+
+
+class Compilation:
+    """One specialisation of a kernel. Constructing it runs Triton's front end."""
+
+    def __init__(self, source: Any, target: Any, options: dict[str, Any]) -> None:
+        self._source, self._target, self._given = source, target, options
+        self._backend = backend = pipeline.make_backend(target)
+        self.options = backend.parse_options(dict(options))
+        self._context = libtriton.ir.context()
+        libtriton.ir.load_dialects(self._context)
+        backend.load_dialects(self._context)
+        generators = backend.get_codegen_implementation(self.options)
+        self._module = source.make_ir(target, self.options, generators, backend.get_module_map(), self._context)
+        # Triton's hash of the source misses globals that are not constexpr. The IR misses nothing.
+        environment = sorted(libtriton.get_cache_invalidating_env_vars().items())
+        self.key = digest(_installation(), repr((target, self.options, environment)), self._module.str())
+
+    def measure(self, settings: Settings) -> Measurement:
+        if self._is_customised() or settings.compile == "always":
+            return self._measure_in_full(settings)
+        if settings.cache and (stored := cache_read(_SHELF, self.key)) is not None:
+            return msgspec.msgpack.decode(stored, type=Measurement)
+        measurement = self._measure_early() or self._measure_in_full(settings)
+        if settings.cache:
+            cache_write(_SHELF, self.key, msgspec.msgpack.encode(measurement))
+        return measurement
+
+    def _is_customised(self) -> bool:
+        """Whether something may replace the IR, or add to its memory after the allocation."""
+        options = (
+            getattr(self.options, name, None) for name in ("ir_override", "instrumentation_mode", "min_shared_mem")
+        )
+        return any(options) or knobs.compilation.override or knobs.runtime.add_stages_inspection_hook is not None
+
+    def _measure_early(self) -> Measurement | None:
+        """None if this Triton's pipeline has no place to stop."""
+        passes = getattr(libtriton.nvidia.passes, "ttgpuir", None)
+        stages: dict[str, Any] = {}
+        self._backend.add_stages(stages, self.options, self._source.language)
+        if "llir" not in stages or not hasattr(passes, "add_to_llvmir"):
+            return None
+        module, ir = self._module, ""
+        metadata = {"target": self._target, **vars(self.options)}
+
+        def stop(manager: Any, *_: object) -> None:
+            manager.run(module, "smemcheck")
+            raise _Allocated
+
+        with _ONE_AT_A_TIME, Patches() as patches, contextlib.suppress(_Allocated):
+            patches.set(passes, "add_to_llvmir", stop)
+            for name, stage in stages.items():
+                module = stage(module, metadata)
+                if name in ("ttir", "ttgir") and not ir:
+                    ir = module.str()
+                elif name == "llir":
+                    return None
+        if (shared := module.get_int_attr("ttg.shared")) is None:
+            return None
+        warps = module.get_int_attr("ttg.total-num-warps") or self.options.num_warps
+        return Measurement(shared, module.get_int_attr("ttg.tensor_memory_size") or 0, warps, ir)
+
+    def _measure_in_full(self, settings: Settings) -> Measurement:
+        if settings.compile == "never":
+            raise CannotCheck("only a full compile gives its bytes, and `--compile never` forbids one")
+        kernel = compile_in_full(self._source, self._target, self._given)
+        metadata, ir = kernel.metadata, kernel.asm.get("ttir") or kernel.asm.get("ttgir", "")
+        return Measurement(metadata.shared, getattr(metadata, "tmem_size", None) or 0, metadata.num_warps, ir)
+
+
+def compile_in_full(source: Any, target: Any, options: dict[str, Any] | None) -> Any:
+    """Triton's own `compile`, kept away from the user's cache."""
+    with _ONE_AT_A_TIME, tempfile.TemporaryDirectory(prefix="smemcheck-") as folder, knobs.cache.scope():
+        knobs.cache.dir = folder
+        vars(knobs.cache)["manager_class"] = None  # a remote cache is the user's too
+        return pipeline.compile(source, target=target, options=options)
+
+
+@functools.cache
+def _installation() -> str:
+    """Tells two builds of one version apart. Triton's own key reads half a gigabyte."""
+    files = (libtriton.__file__, os.path.join(LIBRARY, "backends", "nvidia", "compiler.py"))
+    stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, filter(os.path.exists, files))]
+    return f"{triton.__version__} {stamps}"

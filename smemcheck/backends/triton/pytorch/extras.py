@@ -1,0 +1,77 @@
+"""The parts of PyTorch that would reach for a real GPU by some other way than a tensor."""
+
+import os
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+import torch
+from torch.utils import checkpoint
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from smemcheck.backends.triton.answers import Answers
+from smemcheck.backends.triton.pytorch.cuda import stand_in_for
+from smemcheck.backends.triton.pytorch.memory import is_stand_in
+from smemcheck.backends.triton.pytorch.streams import nothing
+from smemcheck.core.patching import Patches
+
+
+def install(patches: Patches, answers: Answers) -> None:
+    real_generator, real_load, real_save = torch.Generator, torch.load, torch.save
+
+    def uncompiled(model: Any = None, **_: object) -> Any:
+        answers.note("`torch.compile` is off in a dry run: the kernels that it would generate were not checked")
+        return (lambda function: function) if model is None else model
+
+    def load(file: Any, map_location: Any = None, *arguments: Any, **keywords: Any) -> Any:
+        loaded = real_load(file, "cpu", *arguments, **keywords)
+        if not isinstance(map_location, str | torch.device):
+            return loaded
+        return tree_map_only(torch.Tensor | torch.nn.Module, lambda each: each.to(map_location), loaded)
+
+    def save(saved: Any, file: Any, *arguments: Any, **keywords: Any) -> None:
+        if isinstance(file, str | os.PathLike) and _holds_stand_in(saved):
+            answers.note("the dry run did not write this file, since its tensors have no contents")
+        else:
+            real_save(saved, file, *arguments, **keywords)
+
+    class AnyGenerator(type):
+        def __instancecheck__(cls, value: object) -> bool:
+            return isinstance(value, real_generator)
+
+    class Generator(metaclass=AnyGenerator):
+        def __new__(cls, device: Any = "cpu") -> Any:
+            return real_generator()
+
+    replacements: dict[str, Callable[..., Any]] = {"compile": uncompiled, "load": load, "save": save}
+    for name, replacement in replacements.items():
+        stand_in_for(patches, torch, name, replacement)
+    stand_in_for(patches, torch.library, "wrap_triton", lambda kernel: kernel)
+    patches.set(torch, "Generator", Generator)
+    patches.set(torch.Tensor, "record_stream", nothing)
+    _steady_checkpoint_devices(patches)
+    _keep_dynamo_unloaded(patches)
+
+
+def _steady_checkpoint_devices(patches: Patches) -> None:
+    """Checkpointing compares devices, which it reads once inside an operator, as `meta`, and once outside."""
+    checks = getattr(checkpoint, "_allowed_determinism_checks_to_fns", None)
+    if checks is not None:
+        patches.set(checkpoint, "_allowed_determinism_checks_to_fns", {**checks, "default": lambda each: each.shape})
+
+
+def _keep_dynamo_unloaded(patches: Patches) -> None:
+    """Meta kernels import Dynamo, which takes over a second, only to tell it to skip them."""
+    tables = (vars(torch._refs), *torch._decomp.global_decomposition_table.values())
+    for kernel in [each for table in tables for each in table.values()]:
+        while isinstance(kernel, FunctionType) and (inner := vars(kernel).get("__wrapped__")) is not None:
+            if kernel.__code__.co_filename == torch._compile.__file__ and not hasattr(inner, "__dynamo_disable"):
+                patches.set(inner, "__dynamo_disable", inner)
+            kernel = inner
+
+
+def _holds_stand_in(saved: Any) -> bool:
+    leaves = tree_leaves(saved)
+    leaves += [tensor for each in leaves if isinstance(each, torch.nn.Module) for tensor in each.state_dict().values()]
+    with torch._C.DisableTorchFunction():
+        return any(map(is_stand_in, leaves))

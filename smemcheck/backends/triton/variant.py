@@ -1,0 +1,102 @@
+"""One specialisation of a kernel under one config: its row, and what its launches add to it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from smemcheck.backends.triton.addresses.machine import Index
+from smemcheck.backends.triton.answers import Answers
+from smemcheck.backends.triton.arguments import Leaf, leaves
+from smemcheck.backends.triton.bounds import Bounds, forget
+from smemcheck.backends.triton.compiler import Measurement
+from smemcheck.backends.triton.hardware import WARP_SIZE
+from smemcheck.core.errors import CannotCheck, describe
+from smemcheck.core.gpus import Gpu
+from smemcheck.core.model import Gap, Kernel, Pass, Static
+from smemcheck.core.source import Span
+from smemcheck.core.triton_facts import TENSOR_MEMORY_COLUMNS, Escape, TritonFacts
+
+
+class Variant:
+    def __init__(self, row: Kernel, signature: dict[str, Any], answers: Answers) -> None:
+        self.row = row
+        self.measurement: Measurement | None = None  # None if it does not compile
+        self.rejected = False  # by a `tl.static_assert`, which is how a kernel turns a config down
+        self.launched = False
+        self._signature, self._answers = signature, answers
+        self._bounds: Bounds | None = None
+        self._bounds_failed = False
+        self._escapes: list[Escape] = []
+        self._gaps: list[Gap] = []
+        self._reported: set[str] = set()
+        self._last_report: tuple[Span | None, str, tuple[str, ...]] = None, "", ()
+
+    def measured(self, measurement: Measurement) -> None:
+        self.measurement = measurement
+        usage = Pass(measurement.shared, measurement.shared, static=Static(0, 0, True))
+        self.row = replace(self.row, forward=usage, block_dim=measurement.warps * WARP_SIZE)
+
+    def fits(self, gpu: Gpu) -> bool:
+        found = self.measurement
+        return found is not None and found.shared <= gpu.limit and found.tensor_memory <= TENSOR_MEMORY_COLUMNS
+
+    def check_addresses(self, values: Sequence[Any], grid: Index) -> None:
+        """`values` has one item for each of the kernel's parameters, constant or not."""
+        if self.measurement is not None and not self._bounds_failed:
+            try:
+                self._bounds = self._bounds or Bounds(self.measurement.ir, self.row.span, self._answers)
+                self._add(self._bounds.new_escapes(self._bounds.bind(self._leaves(values), grid)))
+                return
+            except Exception as error:  # the IR is private, so any new Triton may print something unforeseen
+                self._give_up(error)
+        self.forget(values)
+
+    def forget(self, values: Sequence[Any]) -> None:
+        """Without the IR to say which tensors the kernel writes, it may write any."""
+        forget([value for _, _, value in self._leaves(values)])
+
+    def _leaves(self, values: Sequence[Any]) -> list[Leaf]:
+        pairs = zip(self._signature.items(), values, strict=False)
+        return [leaf for (name, kind), value in pairs for leaf in leaves(name, kind, value)]
+
+    def row_to_report(self, site: Span | None, tuning: str = "", tuned: tuple[str, ...] = ()) -> Kernel | None:
+        """None if the report has it all already."""
+        self._last_report = site, tuning, tuned
+        if tuning in self._reported and not self._escapes and not self._gaps:
+            return None
+        self._reported.add(tuning)
+        columns = self.measurement.tensor_memory if self.measurement else 0
+        facts = TritonFacts(tuning, tuned, self.launched, columns, tuple(self._escapes))
+        row = replace(self.row, launch=site, triton=facts, gaps=(*self.row.gaps, *self._gaps))
+        self._escapes, self._gaps = [], []
+        return row
+
+    def closing_row(self) -> Kernel | None:
+        """What is left when the program ends: a kernel that was only compiled, or its last launch."""
+        if not self._reported:
+            return None if self.rejected and self.launched else self.row_to_report(self.row.launch)
+        if self._bounds is not None and self._bounds.skipped is not None:
+            try:
+                self._add(self._bounds.new_escapes(self._bounds.skipped, whatever_the_budget=True))
+            except Exception as error:
+                self._give_up(error)
+        return self.row_to_report(*self._last_report)
+
+    def _add(self, escapes: list[Escape]) -> None:
+        if (invented := self._answers.invented_size) is None:
+            self._escapes += escapes
+            return
+        for escape in escapes:
+            message = (
+                f"this {escape.kind} leaves `{escape.argument}` by {abs(escape.distance):,} B, but the launch may rest"
+                f" on the value that the dry run invented at {invented}"
+            )
+            self._gaps.append(
+                Gap(message, escape.span, "compute that value on the host, or from small constant tensors")
+            )
+
+    def _give_up(self, error: Exception) -> None:
+        self._bounds_failed = True
+        reason = str(error) if isinstance(error, CannotCheck) else describe(error)
+        self._gaps.append(Gap(f"the addresses of `{self.row.name}` could not be evaluated: {reason}", self.row.span))
