@@ -32,6 +32,8 @@ class Buffer(Struct, frozen=True):
     promotion: Promotion | None = None
     live: tuple[int, int] | None = None  # first and last step of its frame that touch it; None for the whole frame
     accumulated: bool = False  # its only use is to be added to another tile
+    replaces_input: bool = False  # the tile that it is computed from is not used again
+    unrolled: bool = False  # made in a loop that Warp unrolled
 
 
 class Call(Struct, frozen=True):
@@ -68,6 +70,7 @@ class Overrun(Struct, frozen=True):
     high: int
     allocated: int
     trail: tuple[Label, ...]
+    source_shape: tuple[int, ...]  # of the view that it was made from
 
 
 class DanglingView(Struct, frozen=True):
@@ -102,6 +105,11 @@ class Pass(Struct, frozen=True):
     def dynamic(self) -> int:
         return max(self.requested or 0, self.needed or 0)
 
+    def takes_memory(self, block_dim: int | None) -> bool:
+        """More than the bytes of Warp's allocator, which most releases give to every kernel."""
+        allocator = 4 * (block_dim or 0) + 16
+        return self.dynamic > 0 or self.static.high is None or self.static.high > allocator
+
     def static_on(self, gpu: str) -> Static:
         return self.static_by_gpu.get(gpu, self.static)
 
@@ -117,6 +125,7 @@ class Gap(Struct, frozen=True):
     message: str
     span: Span | None = None
     help: str = ""
+    arguments: dict[str, Any] | None = None  # the factory call that it belongs to
 
 
 class Kernel(Struct, frozen=True):
@@ -140,6 +149,11 @@ class Kernel(Struct, frozen=True):
     gaps: tuple[Gap, ...] = ()
     triton: TritonFacts | None = None
     cuda: CudaFacts | None = None
+
+    @property
+    def takes_memory(self) -> bool:
+        measured = [usage for _, usage in self.passes() if usage.requested is not None]
+        return self.backend != "warp" or any(usage.takes_memory(self.block_dim) for usage in measured)
 
     def passes(self) -> list[tuple[Direction, Pass]]:
         both: list[tuple[Direction, Pass | None]] = [("forward", self.forward), ("backward", self.backward)]

@@ -1,0 +1,5 @@
+import sys
+
+from smemcheck.cli import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""The Warp back end."""

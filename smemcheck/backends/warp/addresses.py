@@ -1,0 +1,240 @@
+"""Following every shared tile and view to the allocation behind it, across calls."""
+
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from smemcheck.backends.warp.ir import VIEW_OPERATIONS, Operation, Routine, TileType, Value, aligned
+from smemcheck.core.model import DanglingView, Overrun
+from smemcheck.core.source import Label
+
+Cause = Literal["inherited-strides", "parameter-layout", "dense-operand", "window"]
+
+
+class Pointer(NamedTuple):
+    owner: Value
+    frame: Routine
+    offset: int  # bytes
+    strides: tuple[int, ...]  # those it really has, which a parameter's annotation may not say
+
+
+Pointers = frozenset[Pointer]
+Fault = Overrun | DanglingView
+_NOWHERE: Pointers = frozenset()
+
+
+class Result(NamedTuple):
+    returned: tuple[Pointers, ...]
+    faults: dict[tuple[Routine, Operation], Fault]
+
+
+def reach(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> tuple[int, int]:
+    """The lowest byte that a layout addresses and one past the highest, from its first element."""
+    steps = [(length - 1) * stride for length, stride in zip(shape, strides, strict=False)]
+    return sum(min(step, 0) for step in steps) * itemsize, (sum(max(step, 0) for step in steps) + 1) * itemsize
+
+
+class Addresses:
+    """Each function is followed once for each way it is handed pointers."""
+
+    def __init__(self) -> None:
+        self._results: dict[tuple[Routine, tuple[Pointers, ...]], Result] = {}
+
+    def follow(self, routine: Routine, arguments: tuple[Pointers, ...] = ()) -> Result:
+        key = (routine, arguments if any(arguments) else ())
+        if key not in self._results:
+            self._results[key] = Result((), {})  # a custom gradient may call its own function
+            self._results[key] = _Walk(self, routine, arguments).run()
+        return self._results[key]
+
+
+class _Walk:
+    def __init__(self, addresses: Addresses, routine: Routine, arguments: tuple[Pointers, ...]) -> None:
+        self.addresses, self.routine = addresses, routine
+        self.pointers = dict(zip(routine.parameters, arguments, strict=False))
+        self.tuples: dict[Value, list[Pointers]] = {}
+        self.returned: list[Pointers] = []
+        self.faults: dict[tuple[Routine, Operation], Fault] = {}
+
+    def run(self) -> Result:
+        for operation in self.routine.operations:
+            self._step(operation)
+        return Result(tuple(self.returned), self.faults)
+
+    def _of(self, value: Value) -> Pointers:
+        return self.pointers.get(value, _NOWHERE)
+
+    def _step(self, operation: Operation) -> None:
+        operands, name = operation.operands, operation.name
+        for result in operation.results:
+            if result.owns_shared:
+                self._allocate(operation, result)
+        for callback in operation.callbacks:
+            self._call(operation, callback, ())
+        if operation.callee is not None:
+            returned = self._call(operation, operation.callee, tuple(map(self._of, operands)))
+            if len(operation.results) == 1 and operation.results[0].tile is None:
+                self.tuples[operation.results[0]] = list(returned)
+            tiles = [result for result in operation.results if result.tile]
+            for result, pointers in zip(tiles, returned, strict=False):
+                self._alias(result, pointers)
+        elif name in VIEW_OPERATIONS and operation.results:
+            self._view(operation)
+        elif name == "return":
+            self._return(operation)
+        elif name == "tuple" and operation.results:
+            self.tuples[operation.results[0]] = list(map(self._of, operands))
+        elif name == "extract" and operands[0] in self.tuples and operands[1].constant is not None:
+            for pointers in self.tuples[operands[0]][operands[1].constant :][:1]:
+                self._alias(operation.results[0], pointers)
+        elif name == "assign" and len(operands) == 2 and operands[0].tile and not operands[0].tile.owner:
+            self._rebind(operation, *operands)
+        elif operation.mathdx or name == "tile_sort":
+            self._raw_operands(operation)
+        elif name == "tile_assign":
+            self._write_window(operation)
+        else:
+            for result in operation.results:
+                self._alias(result, _NOWHERE.union(*map(self._of, operands)))
+
+    def _allocate(self, operation: Operation, value: Value) -> None:
+        assert value.tile is not None
+        pointer = Pointer(value, self.routine, 0, value.tile.strides)
+        self.pointers[value] = frozenset([pointer])
+        if operation.callee is None:  # a helper's result has the layout of the tile it returns, which is reported there
+            sources = [each for each in operation.operands if each.tile and each.tile.strides == value.tile.strides]
+            views = [each.made_by for each in sources if each.made_by not in (None, operation)]
+            trail = [Label(view.span, f"these strides come from this {_noun(view)}") for view in views[:1] if view]
+            self._check(operation, "inherited-strides", value.tile, value.tile.strides, pointer, trail)
+
+    def _alias(self, value: Value, pointers: Pointers) -> None:
+        if value.tile is not None and value.tile.shared and not value.tile.owner:
+            strides = value.tile.strides
+            self.pointers[value] = self._of(value) | {each._replace(strides=strides) for each in pointers}
+
+    def _call(self, operation: Operation, callee: Routine, arguments: tuple[Pointers, ...]) -> tuple[Pointers, ...]:
+        result = self.addresses.follow(callee, arguments)
+        stand_ins = filter(None, (callee.custom_grad, callee.custom_replay))
+        for each in (result, *(self.addresses.follow(stand_in, arguments) for stand_in in stand_ins)):
+            for key, fault in each.faults.items():
+                if key not in self.faults:
+                    step = Label(operation.span, f"`{self.routine.name}` calls `{callee.name}`")
+                    self.faults[key] = replace(fault, trail=(*fault.trail, step))
+        return result.returned
+
+    def _view(self, operation: Operation) -> None:
+        parent, *coordinates = operation.operands
+        view = operation.results[0]
+        if view.tile is None or parent.tile is None:
+            return
+        # An offset that is only known at run time counts as 0, the one that reaches least far.
+        known = [each.constant or 0 for each in coordinates] if operation.name == "tile_view" else []
+        moved = set()
+        for pointer in _ordered(self._of(parent)):
+            step = sum(at * stride for at, stride in zip(known, pointer.strides, strict=False)) * view.tile.itemsize
+            placed = pointer._replace(offset=pointer.offset + step)
+            if operation.conditional and _outside(view.tile, view.tile.strides, placed):
+                placed = pointer  # the condition may be what rules this offset out
+            cause: Cause = "window" if pointer.strides == parent.tile.strides else "parameter-layout"
+            if self._check(operation, cause, view.tile, view.tile.strides, placed):
+                moved.add(placed)
+        self._alias(view, frozenset(moved))
+
+    def _rebind(self, operation: Operation, view: Value, source: Value) -> None:
+        """A view that is reassigned in a loop points at the new tile and keeps its own strides."""
+        assert view.tile is not None
+        for pointer in _ordered(self._of(source)):
+            if self._check(operation, "window", view.tile, view.tile.strides, pointer):
+                self._alias(view, frozenset([pointer]))
+
+    def _raw_operands(self, operation: Operation) -> None:
+        """MathDx and the sort get a bare pointer, and walk a whole dense tile from it."""
+        tiles = [each for each in operation.operands if each.tile and each not in operation.results]
+        if operation.results and operation.name != "tile_matmul":
+            tiles = tiles[:-1]  # this input is first copied into the result, element by element
+        for value in tiles:
+            assert value.tile is not None
+            strides = value.tile.strides if operation.mathdx == "strided" else _dense(value.tile.shape)
+            for pointer in _ordered(self._of(value)):
+                if not _outside(value.tile, pointer.strides, pointer):  # else it is reported where it was made
+                    self._check(operation, "dense-operand", value.tile, strides, pointer)
+
+    def _write_window(self, operation: Operation) -> None:
+        tiles = [each for each in operation.operands if each.tile]
+        offsets = [each.constant or 0 for each in operation.operands if each.tile is None]
+        if len(tiles) == 2 and tiles[0].tile and tiles[1].tile and not operation.conditional:
+            for pointer in _ordered(self._of(tiles[0])):
+                step = sum(at * stride for at, stride in zip(offsets, pointer.strides, strict=False))
+                placed = pointer._replace(offset=pointer.offset + step * tiles[1].tile.itemsize)
+                if not _outside(tiles[0].tile, pointer.strides, pointer):
+                    self._check(operation, "window", tiles[1].tile, pointer.strides, placed)
+
+    def _return(self, operation: Operation) -> None:
+        views: list[tuple[TileType | None, Pointers]] = []
+        for value in operation.operands:
+            if value in self.tuples:
+                views += [(None, pointers) for pointers in self.tuples[value]]
+            elif value.tile is not None:
+                views.append((value.tile, _NOWHERE if value.owns_shared else self._of(value)))
+        for index, (tile, pointers) in enumerate(views):
+            own = [each for each in _ordered(pointers) if each.frame is self.routine]
+            for pointer in own[:1]:
+                shown = tile or pointer.owner.tile
+                assert shown is not None
+                trail = (_allocation_label(pointer, f"this tile is freed when `{self.routine.name}` returns"),)
+                fault = DanglingView(self.routine.name, operation.span, shown.shape, shown.dtype, trail)
+                self.faults.setdefault((self.routine, operation), fault)
+            self.returned += [_NOWHERE] * (index + 1 - len(self.returned))
+            self.returned[index] |= pointers.difference(own)
+
+    def _check(
+        self,
+        operation: Operation,
+        cause: Cause,
+        tile: TileType,
+        strides: tuple[int, ...],
+        pointer: Pointer,
+        trail: list[Label] | None = None,
+    ) -> bool:
+        """Whether the access stays inside its allocation. If not, it is recorded."""
+        if not _outside(tile, strides, pointer):
+            return True
+        low, high = (pointer.offset + each for each in reach(tile.shape, strides, tile.itemsize))
+        allocated = _allocated(pointer)
+        labels = tuple([_allocation_label(pointer, f"the {allocated:,} B behind it")] if trail is None else trail)
+        parent = operation.operands[0].tile if cause == "parameter-layout" else None
+        layout = (tile.shape, strides, tile.dtype)
+        fault = Overrun(
+            cause, operation.name, operation.span, *layout, low, high, allocated, labels, (parent or tile).shape
+        )
+        self.faults.setdefault((self.routine, operation), fault)
+        return False
+
+
+def _allocated(pointer: Pointer) -> int:
+    assert pointer.owner.tile is not None
+    return aligned(pointer.owner.tile.dense_bytes)
+
+
+def _outside(tile: TileType, strides: tuple[int, ...], pointer: Pointer) -> bool:
+    low, high = reach(tile.shape, strides, tile.itemsize)
+    return pointer.offset + low < 0 or pointer.offset + high > _allocated(pointer)
+
+
+def _dense(shape: tuple[int, ...]) -> tuple[int, ...]:
+    strides = [1]
+    for length in shape[:0:-1]:
+        strides.insert(0, strides[0] * length)
+    return tuple(strides)
+
+
+def _ordered(pointers: Pointers) -> list[Pointer]:
+    return sorted(pointers, key=lambda each: (_allocated(each), each.offset, _allocation_label(each, "").span.line))
+
+
+def _allocation_label(pointer: Pointer, message: str) -> Label:
+    return Label(pointer.owner.made_by.span if pointer.owner.made_by else pointer.frame.span, message)
+
+
+def _noun(operation: Operation) -> str:
+    return "view" if operation.name in VIEW_OPERATIONS else "tile"

@@ -1,0 +1,140 @@
+"""GPU-free compiles, for the two figures that Warp's front end does not know: static bytes and FFT workspace.
+
+They run in a process of their own, which keeps the compiler's output, files and crashes away from the user's.
+"""
+
+import contextlib
+import io
+import os
+import pickle
+import re
+import subprocess
+import sys
+import tempfile
+import types
+from typing import Any
+
+from smemcheck.backends.warp import internals
+from smemcheck.core.errors import CannotCheck
+from smemcheck.core.files import cache_read, cache_write, digest
+
+_LONGEST_COMPILE_S = 900
+_RESERVED_IN_CUBIN = 1024  # from sm_90 on, a kernel's shared section starts with the driver's reserved bytes
+_workspaces: dict[str, int] = {}
+
+
+def placeholder(index: int) -> str:
+    """The name that stands in the source for a MathDx function that has not been built."""
+    return f"smemcheck_mathdx_{index}_"
+
+
+def fft_workspace(call: dict[str, Any], cache: bool) -> int:
+    key = repr(call)
+    if key not in _workspaces:
+        _workspaces[key] = _ask({"fft": call}, cache)[0]
+    return _workspaces[key]
+
+
+def static_bytes(
+    source: str, symbol: str, arch: int, mathdx_calls: list[Any], options: dict[str, Any], cache: bool
+) -> tuple[int, bool]:
+    """An entry point's static bytes, and whether they are for `arch` itself and not the nearest that compiles."""
+    used = {index: call for index, call in enumerate(mathdx_calls) if placeholder(index) in source}
+    job = {"source": source, "symbol": symbol, "arch": arch, "mathdx": used, "options": options}
+    size, compiled_for = _ask(job, cache and not options["extra_include_dirs"])  # such headers are not in the key
+    return size, compiled_for == arch
+
+
+def _ask(job: dict[str, Any], cache: bool) -> list[int]:
+    key = digest(internals.VERSION, internals.wp.__file__, repr(job))
+    answer = cache_read("compiles", key) if cache else None
+    if answer is None:
+        answer = _run(job)
+        if cache:
+            cache_write("compiles", key, answer)
+    return [int(each) for each in answer.split()]
+
+
+def _run(job: dict[str, Any]) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="smemcheck-") as folder:
+        packages = (internals.wp.__path__[0], sys.modules["smemcheck"].__path__[0])
+        search = [*map(os.path.dirname, packages), *filter(None, [os.environ.get("PYTHONPATH")])]
+        changed = {"WARP_CACHE_PATH": folder, "CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": os.pathsep.join(search)}
+        try:
+            done = subprocess.run(
+                [sys.executable, "-P", "-m", __name__, folder],
+                input=_pickled(job),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                env={**os.environ, **changed},
+                timeout=_LONGEST_COMPILE_S,
+            )
+        except subprocess.TimeoutExpired:
+            raise CannotCheck(f"the CUDA compile did not finish in {_LONGEST_COMPILE_S} s") from None
+        with contextlib.suppress(FileNotFoundError), open(os.path.join(folder, "answer"), "rb") as stream:
+            return stream.read()
+    log = done.stdout.decode(errors="replace")
+    if refused := re.search(r"uses too much shared data \((0x[\da-f]+) bytes", log):
+        return f"{int(refused[1], 16)} {job['arch']}".encode()
+    lines = [line.strip().replace(folder + os.sep, "") for line in log.splitlines() if line.strip()]
+    cause = next((line for line in lines if re.search(r"\berror\b.*:", line) and "driver" not in line), None)
+    raise CannotCheck(f"the CUDA compile failed: {cause or (lines[-1] if lines else done.returncode)}"[:500])
+
+
+def _pickled(job: dict[str, Any]) -> bytes:
+    class Pickler(pickle.Pickler):
+        def reducer_override(self, value: object) -> Any:
+            # Warp's vector types are made at run time, and equal ones need not be the same class.
+            if isinstance(value, type) and hasattr(value, "_wp_scalar_type_") and hasattr(value, "_length_"):
+                return _complex_type, (value._wp_scalar_type_.__name__,)
+            return NotImplemented
+
+    stream = io.BytesIO()
+    Pickler(stream).dump(job)
+    return stream.getvalue()
+
+
+def _complex_type(scalar: str) -> Any:
+    return getattr(internals.wp, {"float16": "vec2h", "float32": "vec2f", "float64": "vec2d"}[scalar])
+
+
+def _work(job: dict[str, Any], folder: str) -> list[int]:
+    internals.quiet_start()
+    linked = types.SimpleNamespace(ltoirs={}, ltoirs_decl={}, fatbins={}, shared_memory_bytes={})
+    archs = internals.compilable_archs()
+    if not archs:
+        raise SystemExit("error: this build of Warp has no CUDA compiler")
+    if "fft" in job:
+        arch = min(archs, key=lambda each: abs(each - job["fft"]["arch"]))
+        return [internals.build.build_lto_fft(**{**job["fft"], "arch": arch}, builder=linked)[2]]
+    arch = min(archs, key=lambda each: abs(each - job["arch"]))
+    source = job["source"]
+    for index, (name, arguments) in job["mathdx"].items():
+        symbol = getattr(internals.build, name)(**{**arguments, "arch": arch}, builder=linked)[0]
+        source = source.replace(placeholder(index), symbol)
+    header = '#include "builtin.h"\n'
+    declarations = 'extern "C" {\n' + "\n".join(linked.ltoirs_decl.values()) + "\n}\n"
+    source_path, cubin_path = os.path.join(folder, "kernel.cu"), os.path.join(folder, "kernel.cubin")
+    with open(source_path, "w", encoding="utf-8") as stream:
+        stream.write(source.replace(header, header + declarations, 1))
+    libraries = {"ltoirs": list(linked.ltoirs.values()), "fatbins": list(linked.fatbins.values())}
+    internals.build_cubin(source_path, arch, cubin_path, **job["options"], **libraries)
+    return [_static_in_cubin(cubin_path, job["symbol"], arch), arch]
+
+
+def _static_in_cubin(path: str, symbol: str, arch: int) -> int:
+    from elftools.elf.elffile import ELFFile
+
+    with open(path, "rb") as stream:
+        cubin = ELFFile(stream)
+        if cubin.get_section_by_name(f".text.{symbol}") is None:
+            raise SystemExit(f"error: the compiled module has no kernel {symbol}")
+        section = cubin.get_section_by_name(f".nv.shared.{symbol}")
+        size = int(section["sh_size"]) if section else 0
+    return max(0, size - _RESERVED_IN_CUBIN) if arch >= 90 else size
+
+
+if __name__ == "__main__":
+    _answer = _work(pickle.load(sys.stdin.buffer), sys.argv[1])
+    with open(os.path.join(sys.argv[1], "answer"), "w") as _stream:
+        _stream.write(" ".join(map(str, _answer)))

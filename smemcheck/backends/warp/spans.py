@@ -1,0 +1,36 @@
+"""From a node of Warp's copy of a function to its place in the user's file."""
+
+import ast
+import linecache
+from typing import Any
+
+from smemcheck.backends.warp import internals
+from smemcheck.core.source import Span, absolute, ignored_rules
+
+
+def span_of(adj: Any, node: ast.AST) -> Span:
+    relative = min(getattr(node, "lineno", 1), len(adj.source_lines))
+    line = internals.first_line(adj) + relative - 1
+    dedented = adj.source_lines[relative - 1].rstrip()
+    text = linecache.getline(adj.filename, line).rstrip()
+    if not text.endswith(dedented):  # generated source, as from wp.map
+        text = dedented
+    if not isinstance(node, ast.expr | ast.stmt) or isinstance(node, ast.FunctionDef):
+        return Span(absolute(adj.filename), line, text)
+
+    def column(utf8_offset: int | None) -> int:
+        return len(text) - len(dedented) + len(dedented.encode()[:utf8_offset].decode(errors="ignore"))
+
+    end = node.end_col_offset if node.end_lineno == node.lineno else None
+    return Span(absolute(adj.filename), line, text, column(node.col_offset), column(end))
+
+
+def definition_span(adj: Any) -> Span:
+    return span_of(adj, adj.tree.body[0])
+
+
+def suppressions(adj: Any) -> tuple[str, ...]:
+    definition = adj.tree.body[0]
+    body_line = getattr(definition.body[0], "lineno", definition.lineno + 1)
+    header = adj.source_lines[: max(definition.lineno, body_line - 1)]
+    return ignored_rules(line for line in header if not line.lstrip().startswith("#"))

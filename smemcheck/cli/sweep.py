@@ -1,0 +1,98 @@
+"""`smemcheck sweep`."""
+
+import contextlib
+import json
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from smemcheck.cli.grid_syntax import points_from
+from smemcheck.cli.shared import exit_status, project_for, write
+from smemcheck.core.findings import Report
+from smemcheck.core.model import Gap, Kernel
+from smemcheck.core.outcome import Item, Outcome
+from smemcheck.core.settings import Settings
+from smemcheck.project.judge import Policy, judge
+from smemcheck.project.runner import Run, policy_of
+from smemcheck.report.json_format import json_report
+from smemcheck.report.sweep import Point, ranges_of, sweep_text
+from smemcheck.report.text import summary
+
+_POINTS_WORTH_A_WORKER = 16
+
+
+def execute(options: Namespace) -> int:
+    project = project_for(options)
+    points = points_from(options.grid)
+    policy = policy_of(project, with_baseline=False)
+    run = Run(project)
+    workers = min(run.width, -(-len(points) // _POINTS_WORTH_A_WORKER))
+    run.add_factory(options.target, points, [options.block_dim] if options.block_dim else [], workers)
+    with _progress(len(points)) as advance:
+        run.gather(advance)
+    outcomes = {_key(point): Outcome() for point in points}
+    found: list[Kernel | Gap] = [*run.outcome.kernels, *run.outcome.gaps]
+    for item in found:
+        outcomes.get(_key(item.arguments), Outcome()).add(item)
+    general = [gap.message for gap in run.outcome.gaps if gap.arguments is None]
+    if len(points) == 1:
+        outcomes[_key(points[0])] = run.outcome
+    ranges = ranges_of([_point(each, outcomes[_key(each)], run.settings, policy, general) for each in points])
+    report = judge(run.outcome, run.settings, policy).report
+    if options.format == "json":
+        text = json_report(report, ranges=ranges)
+    else:
+        used = ", ".join(sorted({f"{each.block_dim} (from {each.block_dim_origin})" for each in report.kernels}))
+        lines = [sweep_text(ranges), "", *(f"unchecked: {message}" for message in general)]
+        text = "\n".join([*lines, *[f"block_dim {used}"] * bool(used), summary(report), ""])
+    write(text, options.output)
+    return exit_status(report, options, project)
+
+
+def _key(arguments: dict[str, Any] | None) -> str:
+    return json.dumps(arguments)
+
+
+def _point(
+    arguments: dict[str, Any], outcome: Outcome, settings: Settings, policy: Policy, general: list[str]
+) -> Point:
+    report = judge(outcome, settings, policy).report
+    causes = [each.message for each in report.findings if each.severity == "unchecked"]
+    if not outcome.kernels and not causes:  # its worker died first
+        causes = general or ["it was not reached"]
+    verdicts = {gpu.name: _verdict(report, gpu.name, bool(causes)) for gpu in settings.targets}
+    return Point(arguments, verdicts, " ".join(causes[0].split())[:300] if causes else "")
+
+
+def _verdict(report: Report, gpu: str, is_unchecked: bool) -> str:
+    faults = [each.rule for each in report.findings if each.severity == "error" and each.rule != "over-limit"]
+    passes = {"": [row.forward for row in report.kernels], " (backward pass)": [row.backward for row in report.kernels]}
+    over = [name for name, rows in passes.items() if any(each and each.gpus[gpu].fits is False for each in rows)]
+    if faults or over:
+        return faults[0] if faults else f"over-limit{over[0]}"
+    if is_unchecked:
+        return "unchecked"
+    return (
+        "fits" if all(each.gpus[gpu].fits_certain for rows in passes.values() for each in rows if each) else "may fit"
+    )
+
+
+@contextlib.contextmanager
+def _progress(total: int) -> Iterator[Callable[[Item], None]]:
+    """A bar on a terminal, a line for each tenth in a log."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    done: set[str] = set()
+    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task("sweeping", total=total)
+
+        def advance(item: Item) -> None:
+            if isinstance(item, Kernel | Gap) and len(done) < total and _key(item.arguments) not in done:
+                done.add(_key(item.arguments))
+                bar.advance(task)
+                if bar.disable and len(done) * 10 // total > (len(done) - 1) * 10 // total:
+                    print(f"swept {len(done)} of {total}", file=sys.stderr)
+
+        yield advance

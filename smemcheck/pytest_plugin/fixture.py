@@ -1,0 +1,43 @@
+"""The `smemcheck` fixture."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import pytest
+
+from smemcheck import api
+from smemcheck.core.findings import Report
+from smemcheck.project.runner import policy_of
+from smemcheck.pytest_plugin.options import project_for
+from smemcheck.report.findings_text import findings_text
+
+
+class Fixture:
+    """`smemcheck.analyze` and `smemcheck.check`, with the run's targets and the project's budgets."""
+
+    def __init__(self, item: pytest.Item) -> None:
+        self._project = project_for(item)[1]
+
+    def analyze(
+        self,
+        kernel: Any,
+        block_dim: int | None = None,
+        gpus: Sequence[str] = (),
+        inputs: Sequence[Any] | None = None,
+        *,
+        backward: bool | None = None,
+        budget: int | None = None,
+    ) -> Report:
+        named = (gpus,) if isinstance(gpus, str) else tuple(gpus)
+        project = self._project.with_options(gpus=named, backward=backward, block_dim=block_dim)
+        policy = policy_of(project)
+        if budget is not None:
+            policy.budget, policy.budgets = budget, {}
+        return api.examine(kernel, project.config.block_dim, inputs, project.settings(), policy).report
+
+    def check(self, kernel: Any, *arguments: Any, **keywords: Any) -> Report:
+        """Fail the test unless the report is ok. Takes the arguments of `analyze`."""
+        report = self.analyze(kernel, *arguments, **keywords)
+        if not report.ok:
+            pytest.fail(findings_text(report.findings).rstrip(), pytrace=False)
+        return report
