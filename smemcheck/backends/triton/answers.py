@@ -52,4 +52,5 @@ def _asked_by_test() -> bool:
     if frame is None or (site := program_site()) is None:
         return False
     tests = {each.f_code.co_filename for each in frames if each.f_code.co_name.startswith("test")}
-    return site.file in tests or any(each.f_code.co_name.startswith("assert") for each in frames)
+    helper_callers = (each.f_back for each in frames if each.f_code.co_name.startswith("assert"))
+    return site.file in tests or any(caller and caller.f_code.co_filename in tests for caller in helper_callers)

@@ -113,6 +113,9 @@ def runtime():
     calls = []
     assert triton.testing.do_bench(lambda: calls.append(1)) > 0 and len(calls) < 10
     assert triton.testing.do_bench_cudagraph(lambda: None) > 0
+
+
+def inference():
     with torch.inference_mode():
         assert torch.arange(4, device=GPU).to(torch.int32).sum().item() == 6
         assert torch.empty(BIG, device=GPU).view(-1, 4).t().contiguous().softmax(0).cpu().shape == (4, BIG // 4)
@@ -127,4 +130,14 @@ def threads():
     assert seen == [True]
 
 
-STOPS = [devices, default_device, addresses, small_tensors_keep_their_values, comparisons, modules, runtime, threads]
+STOPS = [
+    devices,
+    default_device,
+    addresses,
+    small_tensors_keep_their_values,
+    comparisons,
+    modules,
+    runtime,
+    inference,
+    threads,
+]

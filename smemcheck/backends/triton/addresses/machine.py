@@ -123,7 +123,7 @@ class Machine:
         result = self.code.evaluator(operation, self.wide)(*operands)
         if self.wide and operation.name.startswith("arith.") and _overflows(operation, result):
             self.overflows.append(operation)
-        return [result]
+        return result if isinstance(result, list) else [result]
 
     def _for(self, loop: Operation, operands: list[Any], values: Values) -> list[Any]:
         (start, stop, step), carried = operands[:3], operands[3:]

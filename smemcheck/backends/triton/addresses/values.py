@@ -200,6 +200,8 @@ def _strict_evaluator(operation: Operation, wide: bool) -> Evaluate | None:
             return _rearranged(lambda value: value.transpose(order))
         case "tt.join" if not types[-1][1]:
             return lambda *halves: np.stack([np.broadcast_to(half, shapes[0]) for half in halves], axis=-1)
+        case "tt.split" if not types[0][1]:
+            return lambda value: list(np.moveaxis(np.broadcast_to(value, shapes[0]), -1, 0))
         case "tt.reduce" | "tt.scan":
             return _fold(operation, shapes[0])
         case "tt.make_tensor_descriptor":
@@ -209,10 +211,10 @@ def _strict_evaluator(operation: Operation, wide: bool) -> Evaluate | None:
 
 
 def evaluator(operation: Operation, wide: bool) -> Evaluate:
-    """A function from an operation's operands to its result. With `wide`, 32-bit integers get 64 bits."""
+    """A function from an operation's operands to its result, or a list of several. `wide` turns i32 into i64."""
     if operation.name == "arith.select":
         return _select
-    strict = _strict_evaluator(operation, wide) if len(operation.results) == 1 else None
+    strict = _strict_evaluator(operation, wide)
 
     def evaluate(*operands: Any) -> Any:
         return None if strict is None or any(each is None for each in operands) else strict(*operands)

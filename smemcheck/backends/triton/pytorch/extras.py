@@ -1,5 +1,6 @@
 """The parts of PyTorch that would reach for a real GPU by some other way than a tensor."""
 
+import gc
 import os
 from collections.abc import Callable
 from types import FunctionType
@@ -62,12 +63,10 @@ def _steady_checkpoint_devices(patches: Patches) -> None:
 
 def _keep_dynamo_unloaded(patches: Patches) -> None:
     """Meta kernels import Dynamo, which takes over a second, only to tell it to skip them."""
-    tables = (vars(torch._refs), *torch._decomp.global_decomposition_table.values())
-    for kernel in [each for table in tables for each in table.values()]:
-        while isinstance(kernel, FunctionType) and (inner := vars(kernel).get("__wrapped__")) is not None:
-            if kernel.__code__.co_filename == torch._compile.__file__ and not hasattr(inner, "__dynamo_disable"):
-                patches.set(inner, "__dynamo_disable", inner)
-            kernel = inner
+    for wrapper in gc.get_referrers(torch._disable_dynamo(nothing).__code__):
+        for cell in getattr(wrapper, "__closure__", None) or ():
+            if isinstance(kernel := cell.cell_contents, FunctionType) and not hasattr(kernel, "__dynamo_disable"):
+                patches.set(kernel, "__dynamo_disable", kernel)
 
 
 def _holds_stand_in(saved: Any) -> bool:

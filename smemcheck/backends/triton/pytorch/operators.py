@@ -59,11 +59,11 @@ class Operators(TorchDispatchMode):  # type: ignore[misc]
             if _is_composite(operator):  # arrives whole only where autograd is off, as in inference mode
                 with self:
                     return operator._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
-            if (key := _python_kernel(operator)) is None:
+            if not _has_python_kernel(operator):
                 return self._run(operator, args, kwargs, inputs)
         # A custom operator written in Python is where a library launches its Triton kernels.
         with self._functions, self:
-            return operator._op_dk(key, *args, **kwargs)
+            return operator.redispatch(torch._C.DispatchKeySet(torch._C.DispatchKey.CUDA), *args, **kwargs)
 
     def _run(self, operator: Any, args: Any, kwargs: dict[str, Any], inputs: list[Any]) -> Any:
         name = operator.overloadpacket.__name__
@@ -171,12 +171,9 @@ def _is_composite(operator: Any) -> bool:
     return not is_read and torch._C._dispatch_has_kernel_for_dispatch_key(operator.name(), "CompositeImplicitAutograd")
 
 
-def _python_kernel(operator: Any) -> Any:
-    """The dispatch key under which Python code implements this operator for a GPU, or None."""
+def _has_python_kernel(operator: Any) -> bool:
+    """Whether Python code implements this operator for a GPU."""
     if operator.namespace in ("aten", "prims"):
-        return None
+        return False
     stem = operator.name().replace("::", "/")
-    for key in ("CUDA", "CompositeExplicitAutograd"):
-        if f"{stem}/{key}" in torch.library._impls:
-            return getattr(torch._C.DispatchKey, key)
-    return None
+    return any(f"{stem}/{key}" in torch.library._impls for key in ("CUDA", "CompositeExplicitAutograd"))
