@@ -33,6 +33,14 @@ def record_builtins():
     return called
 
 
+def leave_cpu_scratch_out_of_requests():
+    """In a CPU build these two add their scratch to the request. In a CUDA build they add nothing."""
+    for name in context.builtin_functions.keys() & {"tile_lu", "tile_ldlt"}:
+        for overload in context.builtin_functions[name].overloads:
+            dispatch = overload.lto_dispatch_func
+            overload.lto_dispatch_func = lambda *args, call=dispatch, **options: (*call(*args, **options)[:3], 0)
+
+
 def run_case(path, probe):
     requests, passes = {}, {}
     wrap_requests(lambda meta: requests.update(meta) or meta)
@@ -85,6 +93,7 @@ def main():
     wp.init()
     if hasattr(context.runtime, "get_clang_pch_dir"):
         context.runtime.get_clang_pch_dir()
+    leave_cpu_scratch_out_of_requests()
     probe = Probe()
     for line in sys.stdin:
         print(json.dumps(run_in_fork(line.rstrip("\n"), probe)), file=answers, flush=True)

@@ -6,7 +6,7 @@ from tests.oracle.launches import import_case
 
 def analyze(path):
     case = import_case(path)
-    return smemcheck.analyze(case.kernel, block_dim=case.BLOCK_DIM, gpus=["sm_90"])
+    return smemcheck.analyze(case.kernel, block_dim=case.BLOCK_DIM, gpus=["sm_90"], compile="never")
 
 
 def size_disagreements(report, measurement):

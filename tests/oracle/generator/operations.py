@@ -329,7 +329,6 @@ def solve(scope, builtin):
 def fft(scope, builtin):
     # Warp's own transform takes the same workspace on the CPU as on CUDA. MathDx's is known only on CUDA.
     scope.program.options["enable_mathdx_fft"] = False
-    scope.program.features.add("fft")
     shape = (scope.pick((1, 2)), scope.program.block_dim * scope.pick((2, 4)))
     signal = new_tile(scope, scope.pick(("wp.vec2f", "wp.vec2d")), shape, shared=False)
     scope.emit(f"wp.{builtin}({signal})")

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import itertools
+import re
 from dataclasses import dataclass
 
 from hypothesis import strategies as st
@@ -46,15 +47,14 @@ class Tile:
 
 @dataclass(frozen=True)
 class Case:
+    name: str  # unique to the source, since Warp keeps one module for each name
     source: str
-    features: frozenset[str]
 
     def __repr__(self):
         return self.source
 
     def save(self, folder):
-        """Named after its source, since Warp keeps one module for each name."""
-        path = folder / f"case_{hashlib.sha256(self.source.encode()).hexdigest()[:10]}.py"
+        path = folder / f"{self.name}.py"
         path.write_text(self.source)
         return path
 
@@ -65,7 +65,7 @@ class Program:
         self.builtins = builtins  # the names that the installed Warp has
         self.block_dim = self.pick((32, 64))
         self.backward = self.chance(3)
-        self.features = {"backward"} if self.backward else set()
+        self.tests_mode = False
         self.definitions = []
         self.options = {}
         self.arrays = {}
@@ -106,7 +106,10 @@ class Program:
         if self.options:
             head += f"\nwp.set_module_options({self.options})"
         parts = [head, *[PADDED] * ("Padded" in code), code]
-        return Case("\n\n\n".join(parts) + "\n", frozenset(self.features))
+        source = "\n\n\n".join(parts) + "\n"
+        digest = hashlib.sha256(source.encode()).hexdigest()[:10]
+        # Warp numbers functions of one name across a process, and a custom replay can then lose its function.
+        return Case(f"case_{digest}", re.sub(r"\bscalar_\d+", rf"\g<0>_{digest}", source))
 
     def _launch(self):
         inputs = [
@@ -121,7 +124,7 @@ class Program:
             inputs.append(f"{name}.id")
         lines += [
             f"inputs = [{', '.join(inputs)}]",
-            f"for mode in range({EARLY_EXIT + 1 if self.features & {'branch', 'early_exit'} else 1}):",
+            f"for mode in range({EARLY_EXIT + 1 if self.tests_mode else 1}):",
             "    with wp.Tape() as tape:",
             "        wp.launch_tiled(kernel, dim=[1], inputs=[*inputs, mode], block_dim=BLOCK_DIM, device=device)",
             *["    tape.backward()"] * self.backward,

@@ -27,7 +27,6 @@ def structure(group):
 
 
 def write_structure(scope, name):
-    scope.program.features.add(name)
     (ANYWHERE | WITH_ARGUMENTS)[name](scope)
 
 
@@ -63,7 +62,7 @@ def swap(scope):
 
 
 def condition(scope):
-    scope.program.features.add("branch")
+    scope.program.tests_mode = True
     return f"(mode & {1 << scope.branch_depth}) != 0"
 
 
@@ -131,6 +130,7 @@ def carried_through_loop(scope):
 @structure(WITH_ARGUMENTS)
 def early_exit(scope):
     if scope.nesting == 0:
+        scope.program.tests_mode = True
         with scope.block(f"if mode == {EARLY_EXIT}:"):
             scope.emit("return")
 
