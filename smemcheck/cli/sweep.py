@@ -9,7 +9,7 @@ from typing import Any
 
 from smemcheck.cli.grid_syntax import points_from
 from smemcheck.cli.shared import exit_status, project_for, write
-from smemcheck.core.findings import Report
+from smemcheck.core.findings import PassRow, Report
 from smemcheck.core.model import Gap, Kernel
 from smemcheck.core.outcome import Item, Outcome
 from smemcheck.core.settings import Settings
@@ -67,7 +67,10 @@ def _point(
 
 def _verdict(report: Report, gpu: str, is_unchecked: bool) -> str:
     faults = [each.rule for each in report.findings if each.severity == "error" and each.rule != "over-limit"]
-    passes = {"": [row.forward for row in report.kernels], " (backward pass)": [row.backward for row in report.kernels]}
+    passes: dict[str, list[PassRow | None]] = {
+        "": [row.forward for row in report.kernels],
+        " (backward pass)": [row.backward for row in report.kernels],
+    }
     over = [name for name, rows in passes.items() if any(each and each.gpus[gpu].fits is False for each in rows)]
     if faults or over:
         return faults[0] if faults else f"over-limit{over[0]}"

@@ -71,6 +71,7 @@ class KernelRow(Struct, frozen=True):
     arguments: dict[str, Any]
     forward: PassRow
     backward: PassRow | None
+    qualified_name: str
     overload: str | None
     block_dim_origin: str | None
     other_block_dims: tuple[int, ...]
@@ -119,4 +120,5 @@ def titled(kernel: Kernel) -> str:
     """The kernel's name in a message, with what tells it from others of that name."""
     details = [f"{name}={value!r}" for name, value in kernel.arguments.items()]
     details += [kernel.overload] if kernel.overload else []
-    return f"`{kernel.name}`" + (f" ({', '.join(details)})" if details else "")
+    outer = kernel.qualified_name.rpartition(".")[0] if kernel.backend == "warp" else ""
+    return f"`{kernel.name}`" + f" from `{outer}`" * bool(outer) + (f" ({', '.join(details)})" if details else "")

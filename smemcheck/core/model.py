@@ -10,6 +10,8 @@ from smemcheck.core.triton_facts import TritonFacts
 
 Direction = Literal["forward", "backward"]
 BufferKind = Literal["tile", "gradient", "stack", "workspace", "native"]
+OverrunCause = Literal["inherited-strides", "parameter-layout", "dense-operand", "window", "index", "no-gradient"]
+DanglingCause = Literal["returned", "rebound", "unbound-in-adjoint"]
 CallKind = Literal["helper", "adjoint", "callback", "grad", "custom-grad", "replay", "builtin"]
 
 
@@ -60,7 +62,7 @@ class Frame(Struct, frozen=True):
 class Overrun(Struct, frozen=True):
     """A tile that addresses bytes `low` to `high` of an allocation of `allocated` bytes."""
 
-    cause: Literal["inherited-strides", "parameter-layout", "dense-operand", "window"]
+    cause: OverrunCause
     operation: str
     span: Span
     shape: tuple[int, ...]
@@ -74,6 +76,7 @@ class Overrun(Struct, frozen=True):
 
 
 class DanglingView(Struct, frozen=True):
+    cause: DanglingCause
     function: str
     span: Span
     shape: tuple[int, ...]

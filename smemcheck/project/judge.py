@@ -137,6 +137,7 @@ def _row(kernel: Kernel, settings: Settings) -> KernelRow:
         arguments=kernel.arguments,
         forward=_pass_row(kernel.forward, targets),
         backward=_pass_row(kernel.backward, targets) if kernel.backward else None,
+        qualified_name=kernel.qualified_name or kernel.name,
         overload=kernel.overload or None,
         block_dim_origin=kernel.block_dim_origin or None,
         other_block_dims=kernel.other_block_dims,

@@ -247,7 +247,7 @@ class _Scanner:
         return not returns_value and any(name and name.startswith("warp") for name in names)
 
     def _definition(self, binding: str, function: ast.FunctionDef, scopes: list[tuple[Scope, str]]) -> Definition:
-        first = min(node.lineno for node in (function, *function.decorator_list))
+        first = min([function.lineno, *(node.lineno for node in function.decorator_list)])
         header = self._lines[first - 1 : max(function.lineno, function.body[0].lineno - 1)]
         ignores = ignored_rules(line for line in header if not line.lstrip().startswith("#"))
         span = Span(self._file, function.lineno, self._lines[function.lineno - 1].rstrip())

@@ -22,8 +22,8 @@ pre, .source, .map { font: 13px/20px ui-monospace, monospace; }
 pre { background: #fff3f2; border-left: 4px solid #c62828; padding: 10px 14px; overflow-x: auto; }
 .pair { display: flex; gap: 24px; align-items: flex-start; margin: 14px 0; }
 .map { flex: 0 0 340px; position: relative; }
-.block { box-sizing: border-box; border: 1px solid #fff; padding: 0 8px; display: flex; justify-content: space-between;
-  gap: 8px; overflow: hidden; white-space: nowrap; }
+.block { box-sizing: border-box; border: 1px solid #fff; padding: 0 8px; display: flex;
+  justify-content: space-between; gap: 8px; overflow: hidden; white-space: nowrap; }
 .block span:first-child { overflow: hidden; text-overflow: ellipsis; }
 .frame { font-weight: bold; } .past { border-left: 6px solid #c62828; }
 .request { border-top: 2px dashed #c62828; color: #c62828; font-weight: bold; }

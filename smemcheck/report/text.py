@@ -68,5 +68,7 @@ def pass_line(kernel: Kernel, usage: Pass, settings: Settings) -> str:
     fitting = [gpu.name for gpu in targets if gpu.name not in over + doubtful]
     if not settings.gpus and len(fitting) == len(targets) > 1:
         return f"{figures}; fits every known GPU"
+    if not settings.gpus and len(over) == len(targets) > 1:
+        return f"{figures}; fits no known GPU"
     verdicts = (("fits", fitting), ("may fit, by static bytes not yet compiled,", doubtful), ("does not fit", over))
     return "; ".join([figures, *(f"{words} {' '.join(names)}" for words, names in verdicts if names)])

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from smemcheck.core.findings import Finding, finding_on, titled
-from smemcheck.core.model import Kernel
+from smemcheck.core.model import DanglingView, Kernel
 from smemcheck.core.settings import Settings
 from smemcheck.core.source import Label
 from smemcheck.rules.rewrites import dense_copy
@@ -21,11 +21,22 @@ def check(kernels: Sequence[Kernel], settings: Settings) -> Iterator[Finding]:
     for kernel in kernels:
         for direction, usage in kernel.passes():
             for view in usage.dangling:
-                message = f"{titled(kernel)} gets a view of shared memory that `{view.function}` has already freed"
-                related = [Label(view.span, "returns a view of a tile of its own"), *view.trail]
-                code = dense_copy("result", view.shape, view.dtype, "<the view>")
-                advice = f"have `{view.function}` return a copy:\n{code}\n    return result"
+                problem, label, advice = _wording(view)
+                related = [Label(view.span, label), *view.trail]
+                message = f"{titled(kernel)} {problem}"
                 yield finding_on(kernel, RULE.name, message, direction=direction, related=related, help=advice)
+
+
+def _wording(view: DanglingView) -> tuple[str, str, str]:
+    code = dense_copy("result", view.shape, view.dtype, "<the view>")
+    if view.cause == "unbound-in-adjoint":
+        problem = "uses a view after the loop that binds it, and in the backward pass it points nowhere there"
+        return problem, "used here", "make the view again after the loop, or set `enable_backward=False`"
+    label = "returns a view of a tile of its own"
+    if view.cause == "rebound":
+        label = "assigning to a parameter in this loop points the caller's view at a tile of the helper"
+    problem = f"gets a view of shared memory that `{view.function}` has already freed"
+    return problem, label, f"have `{view.function}` return a copy:\n{code}\n    return result"
 
 
 RULE = Rule("dangling-view", EXPLANATION, check)

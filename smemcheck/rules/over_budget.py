@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from smemcheck.core.findings import Finding, finding_on, titled
-from smemcheck.core.model import Kernel
+from smemcheck.core.model import Direction, Kernel
 from smemcheck.rules.rule import Rule
 
 EXPLANATION = """A kernel passes its configured budget, or has grown against the baseline.
@@ -14,7 +14,7 @@ the larger of requested and needed, which do not depend on the GPU or on a compi
 Shed the bytes, or accept them: raise the budget, or run `smemcheck check --update-baseline`."""
 
 
-def check_kernel(kernel: Kernel, budget: int | None, recorded: Mapping[str, int]) -> Iterator[Finding]:
+def check_kernel(kernel: Kernel, budget: int | None, recorded: Mapping[Direction, int]) -> Iterator[Finding]:
     for direction, usage in kernel.passes():
         used = f"the {direction} pass of {titled(kernel)} takes {usage.dynamic:,} B of dynamic shared memory"
         if budget is not None and usage.dynamic > budget:

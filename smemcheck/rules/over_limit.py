@@ -1,5 +1,6 @@
 """over-limit"""
 
+import shlex
 from collections.abc import Iterator, Sequence
 
 from smemcheck.core import fit
@@ -62,7 +63,10 @@ def _finding(kernel: Kernel, direction: Direction, usage: Pass, gpu: Gpu, named:
         )
     else:
         command = f"smemcheck explain {shown_path(kernel.span.file)}:{kernel.name}"
-        advice = f"shed {excess:,} B; `{command}` shows where the bytes go"
+        if kernel.factory:
+            given = (f"{name}={value}".replace(" ", "") for name, value in kernel.arguments.items())
+            command = shlex.join(["smemcheck", "explain", kernel.factory, *given]).replace("[", "(").replace("]", ",)")
+        advice = f"shed {excess:,} B; `{command} --block-dim {kernel.block_dim}` shows where the bytes go"
     related = [] if static_only else _largest(usage)
     message += f" ({at_least if not gpu.is_cpu else ''}{excess:,} B over)"
     return finding_on(

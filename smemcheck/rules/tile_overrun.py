@@ -21,6 +21,8 @@ _WHAT_HAPPENS = {
     "parameter-layout": "this view has the strides {strides} of the parameter's type, which the argument lacks",
     "dense-operand": "this reads its operand as a {shape} tile with strides {strides}, which it is not",
     "window": "this {shape} window with strides {strides} does not lie inside the tile",
+    "index": "this element does not lie inside the tile",
+    "no-gradient": "`wp.grad` writes the gradient of a shared tile, and a forward pass allocates none",
 }
 
 
@@ -42,8 +44,13 @@ def check(kernels: Sequence[Kernel], settings: Settings) -> Iterator[Finding]:
 def _fix(overrun: Overrun) -> str:
     if overrun.cause == "window":
         return "make the offset plus the shape fit inside the tile, or make the tile larger"
+    if overrun.cause == "index":
+        return "use an index from 0 to one less than the tile's length"
+    if overrun.cause == "no-gradient":
+        return "take the gradient of a function of scalars, or of a tile that stays in registers"
     if overrun.cause == "parameter-layout":
-        return f"in the caller, pass a dense copy of the view:\n{_copy(overrun)}"
+        generic = "a generic helper keeps the shape and strides of its first call, so give other shapes their own"
+        return f"{generic}. For a view, pass a dense copy:\n{_copy(overrun)}"
     renamed = "use the view under its first name, or " if overrun.operation == "copy" else ""
     return f"{renamed}use a dense copy in place of the view:\n{_copy(overrun)}"
 

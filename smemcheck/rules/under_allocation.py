@@ -94,7 +94,7 @@ def _held(frames: list[Frame]) -> list[Label]:
     for frame, buffer in sorted(held, key=lambda pair: -pair[1].size)[:_MOST_BUFFERS_SHOWN]:
         has_gradient = buffer.kind == "tile" and any(each.kind == "gradient" for each in frame.buffers)
         gradient = ", and as much again for its gradient" if has_gradient else ""
-        labels.append(Label(buffer.span, f"{buffer.size:,} B in `{frame.name}`{gradient}"))
+        labels.append(Label(buffer.span, f"{buffer.size:,} B{gradient}"))
     return labels
 
 

@@ -1,14 +1,16 @@
 """Following every shared tile and view to the allocation behind it, across calls."""
 
-from typing import Literal, NamedTuple
+import dataclasses
+import re
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from smemcheck.backends.warp.ir import VIEW_OPERATIONS, Operation, Routine, TileType, Value, aligned
-from smemcheck.core.model import DanglingView, Overrun
+from smemcheck.core.model import DanglingCause, DanglingView, Overrun, OverrunCause
 from smemcheck.core.source import Label
 
-Cause = Literal["inherited-strides", "parameter-layout", "dense-operand", "window"]
+_ELEMENT_ACCESS = re.compile(r"assign|tile_(extract|scatter_\w+|(add|sub|bit_\w+)_inplace)")
 
 
 class Pointer(NamedTuple):
@@ -16,6 +18,7 @@ class Pointer(NamedTuple):
     frame: Routine
     offset: int  # bytes
     strides: tuple[int, ...]  # those it really has, which a parameter's annotation may not say
+    is_view: bool = False
 
 
 Pointers = frozenset[Pointer]
@@ -71,7 +74,10 @@ class _Walk:
                 self._allocate(operation, result)
         for callback in operation.callbacks:
             self._call(operation, callback, ())
-        if operation.callee is not None:
+        self._unbound_in_adjoint(operation)
+        if operation.is_grad and operation.callee is not None:
+            self._missing_gradient(operation)
+        elif operation.callee is not None:
             returned = self._call(operation, operation.callee, tuple(map(self._of, operands)))
             if len(operation.results) == 1 and operation.results[0].tile is None:
                 self.tuples[operation.results[0]] = list(returned)
@@ -87,12 +93,14 @@ class _Walk:
         elif name == "extract" and operands[0] in self.tuples and operands[1].constant is not None:
             for pointers in self.tuples[operands[0]][operands[1].constant :][:1]:
                 self._alias(operation.results[0], pointers)
-        elif name == "assign" and len(operands) == 2 and operands[0].tile and not operands[0].tile.owner:
+        elif name == "assign" and len(operands) == 2 and any(each.is_view for each in self._of(operands[0])):
             self._rebind(operation, *operands)
         elif operation.mathdx or name == "tile_sort":
             self._raw_operands(operation)
         elif name == "tile_assign":
             self._write_window(operation)
+        elif _ELEMENT_ACCESS.fullmatch(name):
+            self._element(operation)
         else:
             for result in operation.results:
                 self._alias(result, _NOWHERE.union(*map(self._of, operands)))
@@ -110,7 +118,7 @@ class _Walk:
     def _alias(self, value: Value, pointers: Pointers) -> None:
         if value.tile is not None and value.tile.shared and not value.tile.owner:
             strides = value.tile.strides
-            self.pointers[value] = self._of(value) | {each._replace(strides=strides) for each in pointers}
+            self.pointers[value] = self._of(value) | {each._replace(strides=strides, is_view=True) for each in pointers}
 
     def _call(self, operation: Operation, callee: Routine, arguments: tuple[Pointers, ...]) -> tuple[Pointers, ...]:
         result = self.addresses.follow(callee, arguments)
@@ -131,11 +139,10 @@ class _Walk:
         known = [each.constant or 0 for each in coordinates] if operation.name == "tile_view" else []
         moved = set()
         for pointer in _ordered(self._of(parent)):
-            step = sum(at * stride for at, stride in zip(known, pointer.strides, strict=False)) * view.tile.itemsize
-            placed = pointer._replace(offset=pointer.offset + step)
+            placed = _moved(pointer, known, view.tile.itemsize)
             if operation.conditional and _outside(view.tile, view.tile.strides, placed):
                 placed = pointer  # the condition may be what rules this offset out
-            cause: Cause = "window" if pointer.strides == parent.tile.strides else "parameter-layout"
+            cause: OverrunCause = "window" if pointer.strides == parent.tile.strides else "parameter-layout"
             if self._check(operation, cause, view.tile, view.tile.strides, placed):
                 moved.add(placed)
         self._alias(view, frozenset(moved))
@@ -143,9 +150,49 @@ class _Walk:
     def _rebind(self, operation: Operation, view: Value, source: Value) -> None:
         """A view that is reassigned in a loop points at the new tile and keeps its own strides."""
         assert view.tile is not None
+        strides = _ordered(self._of(view))[0].strides
         for pointer in _ordered(self._of(source)):
-            if self._check(operation, "window", view.tile, view.tile.strides, pointer):
-                self._alias(view, frozenset([pointer]))
+            if view in self.routine.parameters and pointer.frame is self.routine:
+                self._dangles("rebound", operation, view.tile, self._freed(pointer))
+            elif self._check(operation, "window", view.tile, strides, pointer):
+                self.pointers[view] |= {pointer._replace(strides=strides, is_view=True)}
+
+    def _unbound_in_adjoint(self, operation: Operation) -> None:
+        """An adjoint skips run-time loops on its way forward, so a view that one binds is still null after it."""
+        for value in operation.operands:
+            bound = value.made_by
+            is_view = value.tile and value.tile.shared and not value.tile.owner
+            escapes = is_view and bound and not set(bound.loops) <= set(operation.loops)
+            if value.tile and bound and escapes and any(each is operation for each, _ in self.routine.adjoint or ()):
+                self._dangles("unbound-in-adjoint", operation, value.tile, Label(bound.span, "bound only in this loop"))
+
+    def _missing_gradient(self, operation: Operation) -> None:
+        """`wp.grad` runs an adjoint on tiles of the forward pass, which have no gradient buffers."""
+        assert operation.callee is not None
+        self._call(operation, operation.callee, tuple(map(self._of, operation.operands)))
+        for tile in [each.tile for each in operation.operands if each.tile and self._of(each)]:
+            layout = (tile.shape, tile.strides, tile.dtype)
+            fault = Overrun(
+                "no-gradient", operation.name, operation.span, *layout, 0, tile.dense_bytes, 0, (), tile.shape
+            )
+            self.faults.setdefault((self.routine, operation), fault)
+
+    def _element(self, operation: Operation) -> None:
+        tile = operation.operands[0].tile if operation.operands else None
+        if tile is None or operation.conditional:
+            return
+        indices = [each.constant for each in operation.operands[1 : 1 + len(tile.shape)] if each.constant is not None]
+        for pointer in _ordered(self._of(operation.operands[0])) if len(indices) == len(tile.shape) else ():
+            if not _outside(tile, pointer.strides, pointer):  # else it is reported where it was made
+                element = dataclasses.replace(tile, shape=(1,) * len(indices))
+                self._check(operation, "index", element, pointer.strides, _moved(pointer, indices, tile.itemsize))
+
+    def _freed(self, pointer: Pointer) -> Label:
+        return _allocation_label(pointer, f"this tile is freed when `{self.routine.name}` returns")
+
+    def _dangles(self, cause: DanglingCause, operation: Operation, tile: TileType, why: Label) -> None:
+        fault = DanglingView(cause, self.routine.name, operation.span, tile.shape, tile.dtype, (why,))
+        self.faults.setdefault((self.routine, operation), fault)
 
     def _raw_operands(self, operation: Operation) -> None:
         """MathDx and the sort get a bare pointer, and walk a whole dense tile from it."""
@@ -164,8 +211,7 @@ class _Walk:
         offsets = [each.constant or 0 for each in operation.operands if each.tile is None]
         if len(tiles) == 2 and tiles[0].tile and tiles[1].tile and not operation.conditional:
             for pointer in _ordered(self._of(tiles[0])):
-                step = sum(at * stride for at, stride in zip(offsets, pointer.strides, strict=False))
-                placed = pointer._replace(offset=pointer.offset + step * tiles[1].tile.itemsize)
+                placed = _moved(pointer, offsets, tiles[1].tile.itemsize)
                 if not _outside(tiles[0].tile, pointer.strides, pointer):
                     self._check(operation, "window", tiles[1].tile, pointer.strides, placed)
 
@@ -181,16 +227,14 @@ class _Walk:
             for pointer in own[:1]:
                 shown = tile or pointer.owner.tile
                 assert shown is not None
-                trail = (_allocation_label(pointer, f"this tile is freed when `{self.routine.name}` returns"),)
-                fault = DanglingView(self.routine.name, operation.span, shown.shape, shown.dtype, trail)
-                self.faults.setdefault((self.routine, operation), fault)
+                self._dangles("returned", operation, shown, self._freed(pointer))
             self.returned += [_NOWHERE] * (index + 1 - len(self.returned))
             self.returned[index] |= pointers.difference(own)
 
     def _check(
         self,
         operation: Operation,
-        cause: Cause,
+        cause: OverrunCause,
         tile: TileType,
         strides: tuple[int, ...],
         pointer: Pointer,
@@ -209,6 +253,11 @@ class _Walk:
         )
         self.faults.setdefault((self.routine, operation), fault)
         return False
+
+
+def _moved(pointer: Pointer, coordinates: list[int], itemsize: int) -> Pointer:
+    elements = sum(at * stride for at, stride in zip(coordinates, pointer.strides, strict=False))
+    return pointer._replace(offset=pointer.offset + elements * itemsize)
 
 
 def _allocated(pointer: Pointer) -> int:

@@ -11,6 +11,7 @@ import numpy
 from smemcheck.core.gpus import Gpu
 
 CONTEXT = 0xC0DE
+READ_BACK = "values read back from the device; no kernel has written them"
 _MEMORY = 24 << 30
 # Of one product with each architecture: the table of limits has no such column.
 _SM_COUNTS = {75: 40, 80: 108, 86: 82, 87: 16, 89: 128, 90: 132, 100: 148, 103: 148, 110: 20, 120: 170, 121: 48}
@@ -78,7 +79,7 @@ class Driver:
     def _copy(self, name: str, destination: Any, source: Any, size: int) -> bool:
         self._untouched = 0
         if name == "wp_memcpy_d2h":
-            self._invented("values read back from the device; no kernel has written them")
+            self._invented(READ_BACK)
         ctypes.memmove(_address(destination), _address(source), size)
         return True
 

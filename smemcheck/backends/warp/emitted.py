@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from smemcheck.backends.warp.cpp import Scope, code_only
-from smemcheck.backends.warp.native import ALLOCATOR, device_code, read_allocations
+from smemcheck.backends.warp.native import device_code, read_allocations
 
 _HEADER = re.compile(r'^(?:static|extern "C") [^\n;{]*?(\w+)\($', re.MULTILINE)
 _STRUCT = re.compile(r"^struct (\w+)\s*\{((?:\s*[\w:<>, ]+ \w+;)*)", re.MULTILINE)
@@ -35,10 +35,6 @@ class Emitted:
         self._read: dict[str, list[Function]] = {}
         for name, members in _STRUCT.findall(source):
             self.scope.structs[name] = [member.strip().rpartition(" ")[0] for member in members.split(";")[:-1]]
-        preamble = code_only(source[: headers[0].start()] if headers else source)
-        # What a module's own preamble or headers define, a snippet can call without our seeing it.
-        self.preamble_allocates = bool(ALLOCATOR.search(preamble))
-        self.preamble_is_opaque = "__shared__" in preamble or len(re.findall(r"#\s*include", preamble)) > 1
 
     def functions(self, symbol: str) -> list[Function]:
         if symbol not in self._read:

@@ -105,13 +105,13 @@ class Frames:
             node.buffers.append(Buffer(f"{routine.name}'s scratch", "native", allocation.size, span))
         problems = reading.problems + [(0, "it allocates under an `#if` that depends on the build")] * undecided
         problems += [(0, "the module's preamble uses Warp's allocator")] * (
-            self.emitted.preamble_allocates and bool(code)
+            bool(code and native.ALLOCATOR.search(self._build.preamble))
         )
         for position, problem in problems:
             message = f"in the native snippet of `{routine.name}`, {problem}"
             advice = "give the snippet a shared tile as an argument, or allocate a constant size and free it"
             node.gaps.append(Gap(message, _snippet_span(routine, snippet, position), advice))
-        node.static[node.key] = None if self.emitted.preamble_is_opaque else native.static_bound(code, scope)
+        node.static[node.key] = None if self._build.preamble else native.static_bound(code, scope)
         named = self.emitted.names_in(code)
         for callee in self._build.routines if named else ():
             for variant, prefix in _PREFIXES.items():

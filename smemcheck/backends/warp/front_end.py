@@ -61,8 +61,9 @@ def run_front_end(kernels: Sequence[Any], block_dim: int, arch: int | None, *, p
             options = internals.compile_options(builder.options)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise internals.moved(describe(error)) from None
+    preamble = builder.options.get("extra_cuda_preamble", "")
     routines = list(reader.routines.values())
-    return ir.Build(block_dim, arch, source, entries, routines, reader.type_sizes, mathdx_calls, options)
+    return ir.Build(block_dim, arch, source, entries, routines, reader.type_sizes, mathdx_calls, options, preamble)
 
 
 class _Reader:

@@ -114,3 +114,4 @@ class Build:
     type_sizes: dict[str, int]  # by C++ name
     mathdx_calls: list[tuple[str, dict[str, Any]]]  # what the source's placeholders stand for
     compile_options: dict[str, Any]
+    preamble: str  # the module's own C++, which snippets can call into

@@ -24,6 +24,7 @@ class Launch(NamedTuple):
 
 class Listener:
     executes = True
+    has_seen_a_launch = False
 
     def __init__(self) -> None:
         # The launches that need no second look. It keeps no kernel alive.
@@ -137,7 +138,7 @@ class _Hub:
             if known is None or known[0]() is not named or known[1] is not internals.module_stamp(named.module):
                 with internals.front_end_lock:
                     listener.see(launch)
-                told = True
+                told = listener.has_seen_a_launch = True
                 if key is not None:
                     listener.cleared[key] = (_forgetting(named, listener, key), internals.module_stamp(named.module))
         if launch.block_dim is not None and not self.executes:

@@ -45,7 +45,12 @@ def measure(build: Build) -> list[Measured]:
             measured.shares_tiles |= any(each.has_tiles for each in routines if each is not entry.routine)
             gaps = measured.gaps[direction] = [gap for node in reached for gap in node.gaps]
             # The backward pass replays the forward one, so a fault that both have is reported once.
-            mine = [faults.pop(key) for key in list(faults) if key[0] in routines]
+            adjoints = {node.routine for node in reached if node.variant == "adjoint"}
+            mine = [
+                faults.pop(key)
+                for key, fault in list(faults.items())
+                if key[0] in (adjoints if fault.cause == "unbound-in-adjoint" else routines)
+            ]
             requested, peak = entry.requested[direction], graph.peaks[root.key]
             allocator = peak > 0 or any(each.has_allocator for each in frames.emitted.functions(root.symbol))
             bounds = {key: size for node in reached for key, size in node.static.items()}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from smemcheck.backends.warp import internals, origins
-from smemcheck.backends.warp.driver import CONTEXT, Driver
+from smemcheck.backends.warp.driver import CONTEXT, READ_BACK, Driver
 from smemcheck.backends.warp.examine import Examiner
 from smemcheck.backends.warp.internals import context
 from smemcheck.backends.warp.launches import Listener, listening
@@ -31,6 +31,10 @@ def stand_in(gpu: Gpu, outcome: Outcome, listener: Listener, made: list[Any] | N
     noted: set[Label] = set()
 
     def invented(what: str) -> None:
+        if (
+            what == READ_BACK and not listener.has_seen_a_launch
+        ):  # before the first launch, arrays hold what the host put there
+            return
         site = calling_site("warp", "numpy")
         if site is not None and (note := Label(site, f"invented: {what}")) not in noted:
             noted.add(note)
