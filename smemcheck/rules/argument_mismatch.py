@@ -20,6 +20,8 @@ Give the types as they are packed with `--arguments KERNEL=ptr,ptr,i32`. The fir
 floating point), differs from the PTX is reported. Pack the types that `smemcheck explain` prints for the kernel.
 """
 
+_TENSOR_MAP_ALIGN = 64
+
 
 class _Mismatch(NamedTuple):
     message: str
@@ -80,15 +82,13 @@ def _fields(parameter: Parameter, packed: Sequence[PackedArgument], end: int) ->
     ends: list[int] = []
     limit = parameter.offset + parameter.size
     for argument in packed:
-        align = min(argument.size, parameter.align) if argument.kind != "bytes" else 1
-        start = parameter.offset if argument.kind == "bytes" and not ends else -(-end // align) * align
-        if start + argument.size > limit or (not ends and start != parameter.offset):
+        start = -(-end // argument.size) * argument.size
+        if argument.kind == "bytes" or start + argument.size > limit or (not ends and start != parameter.offset):
             break
         end = start + argument.size
         ends.append(end)
     # What is left must be padding, and a tensor map is never packed in parts.
-    is_whole = bool(ends) and limit - ends[-1] < parameter.align
-    return ends if is_whole and (parameter.align < 64 or packed[0].kind == "bytes") else []
+    return ends if ends and limit - ends[-1] < parameter.align < _TENSOR_MAP_ALIGN else []
 
 
 def _missing(index: int, parameter: Parameter, parameters: Sequence[Parameter]) -> _Mismatch:

@@ -1,9 +1,11 @@
 """Checking the files that the user named: PTX as it is, and sources once nvcc has compiled them."""
 
+import contextlib
+import gc
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -21,12 +23,13 @@ from smemcheck.backends.cuda.toolchain.processes import Processes
 from smemcheck.core.errors import CannotCheck
 from smemcheck.core.gpus import KNOWN, Gpu
 from smemcheck.core.model import Gap, Kernel
-from smemcheck.core.outcome import Outcome
+from smemcheck.core.outcome import Item, Outcome
 from smemcheck.core.settings import Settings
 from smemcheck.core.source import Label, Span, shown_path
 
 _KERNEL_TEMPLATE = re.compile(
-    r"^[ \t]*template\s*<[^;{}]+?\b__global__\b(?:\s+|void\b|static\b|inline\b|__\w+__(?:\s*\([^;{}]*?\))?)*?(\w+)\s*\(",
+    r"^[ \t]*template\s*<[^;{}]+?\b__global__\b"
+    r"(?:\s|void\b|static\b|inline\b|__\w+__(?:\s*\([^;{}]*?\))?)*?(\w+)\s*\(",
     re.MULTILINE,
 )
 
@@ -48,7 +51,9 @@ def check(paths: Sequence[str], settings: Settings, outcome: Outcome, jobs: int,
             checker.build(builds, jobs)
     if not checker.failed:  # else the name may be that of a kernel in the file that failed
         checker.launches.require_all_used()
-    for item in (*_merged(checker.found.kernels), *dict.fromkeys([*checker.found.gaps, *checker.found.notes])):
+    found = checker.found
+    items: list[Item] = [*_merged(found.kernels), *dict.fromkeys(found.gaps), *dict.fromkeys(found.notes)]
+    for item in items:
         outcome.add(item)
 
 
@@ -147,7 +152,8 @@ class _Checker:
     def _add(self, unit: Unit, origin: str) -> set[str]:
         """Add a module's kernels, and give their names."""
         deadline = None if self.timeout is None else time.monotonic() + self.timeout
-        items = list(lower(unit, self.launches, deadline))
+        with _collector_paused():
+            items = list(lower(unit, self.launches, deadline))
         for item in items or [Label(Span(origin, 1), f"{shown_path(origin)} holds no kernel")]:
             self.found.add(item)
         return {item.name for item in items if isinstance(item, Kernel)}
@@ -162,6 +168,18 @@ class _Checker:
         self.found.add(Gap(f"cannot check {shown_path(path)}: {error}", span, help_))
 
 
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Parsing makes millions of small tuples, and the cycle collector would scan them again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def _contents(path: str) -> str:
     try:
         with open(path, "rb") as stream:
@@ -172,11 +190,13 @@ def _contents(path: str) -> str:
 
 def _merged(kernels: list[Kernel]) -> list[Kernel]:
     """One row for a kernel that came out the same for several targets, or from several sources."""
-    rows: dict[str, Kernel] = {}
+    rows: dict[object, Kernel] = {}
     for kernel in kernels:
         assert kernel.cuda is not None
-        plain = replace(kernel, only_gpus=(), toolchain="", cuda=replace(kernel.cuda, target=""))
-        first = rows.setdefault(key := repr(plain), kernel)
+        figures = (kernel.forward.needed, kernel.forward.static, kernel.gaps, replace(kernel.cuda, target=""))
+        first = rows.setdefault(key := (kernel.span, figures), kernel)
+        if first is kernel:
+            continue
         both = (*first.only_gpus, *kernel.only_gpus) if first.only_gpus and kernel.only_gpus else ()
         rows[key] = replace(first, only_gpus=tuple(dict.fromkeys(both)))
     return list(rows.values())

@@ -10,8 +10,8 @@ from smemcheck.backends.cuda.parameters import layout
 from smemcheck.backends.cuda.places import Places
 from smemcheck.backends.cuda.ptx.module import Module
 from smemcheck.backends.cuda.ptx.program import Program, Reach
-from smemcheck.backends.cuda.static import dynamic_arrays, static_bytes
-from smemcheck.backends.cuda.trace.kernel import Trace, trace
+from smemcheck.backends.cuda.static import has_dynamic_memory, static_bytes
+from smemcheck.backends.cuda.trace.kernel import Trace, Tracer
 from smemcheck.backends.cuda.trace.run import MapUse
 from smemcheck.backends.cuda.trace.values import Site
 from smemcheck.core.cuda_facts import CudaFacts, MisplacedTensorMap
@@ -19,6 +19,7 @@ from smemcheck.core.errors import CannotCheck
 from smemcheck.core.model import Gap, Kernel, Pass
 from smemcheck.core.source import Label, Span
 
+_MOST_SITES = 200  # of one kernel; an unrolled loop repeats its instructions
 _UNTRACED_HELP = (
     "pass the descriptor, or a pointer to it, as a kernel parameter; if you know that it is in global or constant "
     "memory, add `// smemcheck: ignore[unchecked]` to the kernel's line"
@@ -38,22 +39,23 @@ class Unit(NamedTuple):
 
 def lower(unit: Unit, launches: Launches, deadline: float | None) -> Iterator[Kernel | Label]:
     program = Program(unit.module)
+    tracer = Tracer(program, deadline)
     names = [name_of(function.name) for function in unit.module.kernels]
     namesakes = Counter(name.plain for name in names)
     for function, name in zip(unit.module.kernels, names, strict=True):
         span = unit.places.of_kernel(function, name.plain)
         reach, requested = program.reach(function), launches.dynamic_bytes(name)
-        measures = bool(dynamic_arrays(unit.module, reach))
+        measures = has_dynamic_memory(program, function)
         found, gaps, needed = Trace(None, None, [], []), [], None
         try:
             if measures or reach.reads_tensor_maps or _may_hand_over_a_map(reach):
-                found = trace(program, function, measures, requested, deadline)
+                found = tracer.trace(function, measures, requested)
             needed = found.furthest.end if found.furthest else 0
         except CannotCheck as error:
             gaps.append(Gap(f"`{name.plain}` was not checked: {error}", span))
         gaps += _untraced(unit.places, span, name, found)
         furthest = []
-        if found.furthest:
+        if found.furthest and requested is not None and found.furthest.end > requested:
             furthest = _labels(unit.places, found.furthest.site, span, f"addresses up to byte {needed:,}")
         facts = CudaFacts(
             function.name,
@@ -68,7 +70,7 @@ def lower(unit: Unit, launches: Launches, deadline: float | None) -> Iterator[Ke
             name.plain,
             span,
             "cuda",
-            Pass(requested, needed, needed_exact=False, static=static_bytes(unit.module, reach)),
+            Pass(requested, needed, needed_exact=False, static=static_bytes(program, function)),
             toolchain=unit.toolchain,
             qualified_name=name.qualified,
             overload=name.distinct() if namesakes[name.plain] > 1 else "",
@@ -95,7 +97,7 @@ def _labels(places: Places, site: Site, kernel: Span, message: str) -> list[Labe
 
 def _untraced(places: Places, kernel: Span, name: Name, found: Trace) -> list[Gap]:
     gaps = []
-    for site, reason in found.untraced:
+    for site, reason in found.untraced[:_MOST_SITES]:
         what = (
             "a TMA descriptor"
             if site.instruction.op.name == "call"
@@ -109,7 +111,7 @@ def _untraced(places: Places, kernel: Span, name: Name, found: Trace) -> list[Ga
 def _misplaced(places: Places, kernel: Span, uses: list[MapUse]) -> tuple[MisplacedTensorMap, ...]:
     """One entry for each line that makes a copy, with all the instructions that read that copy."""
     groups: dict[tuple[str, tuple[Span, ...]], list[MapUse]] = {}
-    for use in uses:
+    for use in uses[:_MOST_SITES]:
         copied = tuple(places.of_site(use.copied_at, kernel)) if use.copied_at else ()
         groups.setdefault((use.space, copied), []).append(use)
     maps = []

@@ -62,27 +62,28 @@ def _qualified_parts(mangled: str) -> list[str]:
 
 
 @cache
-def _cxx_runtime() -> Any:
+def _cxx_runtime() -> tuple[Any, Any] | None:
+    """The C++ library's demangler, and the function that frees what it returns."""
     for library in ("libstdc++.so.6", "libc++abi.dylib"):
         try:
             runtime = ctypes.CDLL(library)
-            runtime["__cxa_demangle"], runtime.free
+            demangle, free = runtime["__cxa_demangle"], runtime["free"]
         except (OSError, AttributeError):
             continue
-        return runtime
+        demangle.restype = ctypes.c_void_p
+        return demangle, free
     return None
 
 
 def _demangled(mangled: str) -> str:
     if (runtime := _cxx_runtime()) is None:
         return ""
-    demangle = runtime["__cxa_demangle"]
-    demangle.restype = ctypes.c_void_p
+    demangle, free = runtime
     address = demangle(mangled.encode(errors="replace"), None, None, ctypes.byref(ctypes.c_int()))
     if not address:
         return ""
     text = ctypes.string_at(address).decode(errors="replace")
-    runtime.free(ctypes.c_void_p(address))
+    free(ctypes.c_void_p(address))
     return text
 
 

@@ -23,6 +23,7 @@ class Places:
     def __init__(self, module: Module, origin: str, folder: str, ptx: str | None) -> None:
         self._origin, self._ptx = origin, ptx
         self._files = {number: _located(path, folder) for number, path in module.files.items()}
+        self._libraries = {file for file in self._files.values() if _is_library(file, origin)}
         self._lines: dict[str, list[str]] = {}
 
     def span(self, file: str, line: int) -> Span:
@@ -32,7 +33,7 @@ class Places:
     def of_kernel(self, kernel: Function, name: str) -> Span:
         position = defined_at(kernel)
         file = self._files.get(position.file) if position else None
-        if position and file and not self._is_library(file):
+        if position and file and file not in self._libraries:
             return self.span(file, position.line)
         if self._ptx is not None:
             return self.span(self._origin, kernel.line)
@@ -57,15 +58,15 @@ class Places:
         return ignored_rules(re.sub(r"//|/\*", "#", line) for line in self.header(kernel))
 
     def of_site(self, site: Site, kernel: Span) -> list[Span]:
-        """The innermost line of the user's that leads to an instruction, then the kernel's file's if that is another."""
+        """The innermost line of the user's that leads to an instruction, then the kernel's own call."""
         stack = [(self._files[each.file], each.line) for each in self._stack(site) if each.file in self._files]
-        own = [place for place in stack if not self._is_library(place[0])]
+        own = [place for place in stack if place[0] not in self._libraries]
         if not own:
             return [self.span(self._origin, site.body.line_of(site.instruction)) if self._ptx is not None else kernel]
         # A header that lies elsewhere is more likely somebody's library than this project's.
-        near = [place for place in own if os.path.dirname(place[0]) == os.path.dirname(kernel.file)]
+        near = [place for place in own if place[0].rpartition(os.sep)[0] == kernel.file.rpartition(os.sep)[0]]
         here = [place for place in own if place[0] in (kernel.file, self._origin)]
-        return [self.span(*place) for place in dict.fromkeys([*(near or here or own)[:1], *here[:1]])]
+        return [self.span(*place) for place in dict.fromkeys([*(near or here or own)[:1], *here[-1:]])]
 
     def in_prologue(self, site: Site) -> bool | None:
         """Whether the instruction comes before its function's first statement; None with no line information."""
@@ -78,18 +79,15 @@ class Places:
             stacks, index = inline_stacks(site.body), site.instruction.loc
             positions += stacks[index]
             # A debug build does not say where code was inlined, but the call's own line comes before it.
-            if len(stacks[index]) == 1 and (home := defined_at(site.body.function)):
-                earlier = (stack[-1] for stack in reversed(stacks[:index]) if stack)
+            home = defined_at(site.body.function)
+            if home and len(stacks[index]) == 1 and not self._is_home(stacks[index][0], home):
+                earlier = (stacks[each][-1] for each in range(index - 1, 0, -1) if stacks[each])
                 positions += next(([each] for each in earlier if self._is_home(each, home)), [])
             site = site.caller
         return positions
 
     def _is_home(self, position: Position, home: Position) -> bool:
         return position.file == home.file and position.line >= home.line
-
-    def _is_library(self, file: str) -> bool:
-        beside = os.path.dirname(file) == os.path.dirname(self._origin)
-        return not beside and _LIBRARY.search(file.replace("\\", "/")) is not None
 
     @cached_property
     def _ptx_lines(self) -> list[str]:
@@ -112,6 +110,11 @@ def source_text(file: str) -> str:
             return decode(stream.read())
     except OSError:
         return ""
+
+
+def _is_library(file: str, origin: str) -> bool:
+    beside = os.path.dirname(file) == os.path.dirname(origin)
+    return not beside and _LIBRARY.search(file.replace("\\", "/")) is not None
 
 
 def _located(path: str, folder: str) -> str:

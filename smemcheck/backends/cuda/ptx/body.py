@@ -1,9 +1,10 @@
 """A function's instructions, in basic blocks."""
 
-import itertools
 import re
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cached_property
+
+from msgspec import Struct
 
 from smemcheck.backends.cuda.ptx.module import Function
 from smemcheck.backends.cuda.ptx.opcode import Opcode, opcode
@@ -23,7 +24,7 @@ _REGISTER = re.compile(r"[^{},|()]+")
 _ENDS_BLOCK = {"bra", "brx", "ret", "exit", "trap"}
 
 
-class Instruction(NamedTuple):
+class Instruction(Struct, gc=False):
     op: Opcode
     operands: list[str]  # with no white space
     results: list[str]
@@ -38,10 +39,7 @@ class Block:
     jump: Instruction | None = None  # the branch, return or trap that ends it
     targets: list["Block"] = field(default_factory=list)  # where the jump leads
     next: "Block | None" = None  # where control goes if no jump is taken
-
-    @property
-    def successors(self) -> list["Block"]:
-        return [*self.targets, self.next] if self.next else self.targets
+    successors: list["Block"] = field(default_factory=list)  # both of those
 
 
 @dataclass(eq=False)
@@ -54,7 +52,11 @@ class Body:
     call_parameters: set[str]  # the `.param` variables in which it passes arguments and takes results
 
     def line_of(self, instruction: Instruction) -> int:
-        return _line(self.function, instruction.number)
+        return self._lines[instruction.number]
+
+    @cached_property
+    def _lines(self) -> list[int]:
+        return _statement_lines(self.function)
 
 
 def listed(operand: str) -> list[str]:
@@ -64,6 +66,7 @@ def listed(operand: str) -> list[str]:
 
 def read_body(function: Function) -> Body:
     block, leave = Block(), Block()
+    blocks = [block]
     body = Body(function, block, leave, [], set(), set())
     written = {parameter.name for parameter in function.parameters}
     # Inline assembly repeats its labels, each time within braces of its own.
@@ -79,8 +82,8 @@ def read_body(function: Function) -> Body:
             rest = "".join(rest.split())
             operands = _OPERAND.findall(rest) if "{" in rest or "(" in rest else rest.split(",")
             first = operands[0]
-            if not op.has_result or not first or first[0] == "[":
-                results = []
+            if not op.has_result or first[:1] in "[-0123456789":
+                results: list[str] = []
             else:
                 results = listed(first) if first[0] == "{" or "|" in first else [first]
                 for register in results:
@@ -89,18 +92,18 @@ def read_body(function: Function) -> Body:
             if op.name not in _ENDS_BLOCK:
                 block.instructions.append(instruction)
                 if op.name == "call" and first.startswith("("):
-                    body.reassigned.update(listed(first))
+                    body.reassigned.update(set(listed(first)) - body.call_parameters)
                 continue
             jumps.append((block, instruction, scopes))
             following = Block()
             block.jump, block.next = instruction, following if guard else None
-            block = following
+            blocks.append(block := following)
         elif loc:
             body.locs.append(loc)
         elif label:
             if label in jumped_to or not label.startswith("$L__tmp"):
                 block.next = scopes[-1][label] = Block()
-                block = block.next
+                blocks.append(block := block.next)
         elif semicolon:
             if name == ".branchtargets":
                 tables[block] = listed("".join(rest.split()))
@@ -111,7 +114,8 @@ def read_body(function: Function) -> Body:
         elif other == "}" and len(scopes) > 1:
             scopes = scopes[:-1]
         elif other != ";":
-            raise CannotCheck(f"the PTX is damaged at line {_line(function, number)}: this is not a whole statement")
+            line = _statement_lines(function)[number]
+            raise CannotCheck(f"the PTX is damaged at line {line}: this is not a whole statement")
     block.next = leave
 
     def find(label: str, jump: Instruction, visible: tuple[dict[str, Block], ...]) -> Block:
@@ -128,10 +132,15 @@ def read_body(function: Function) -> Body:
             block.targets = [find(label, jump, visible) for label in table]
         elif jump.op.name != "trap":
             block.targets = [leave]
+    for block in blocks:
+        block.successors = [*block.targets, block.next] if block.next else block.targets
     return body
 
 
-def _line(function: Function, number: int) -> int:
-    match = next(itertools.islice(_STATEMENT.finditer(function.text), number, None))
-    start = match.end() - len(match[0].lstrip())
-    return function.body_line + function.text.count("\n", 0, start)
+def _statement_lines(function: Function) -> list[int]:
+    lines, line, counted = [], function.body_line, 0
+    for match in _STATEMENT.finditer(function.text.rstrip()):
+        start = match.end() - len(match[0].lstrip())
+        line, counted = line + function.text.count("\n", counted, start), start
+        lines.append(line)
+    return lines

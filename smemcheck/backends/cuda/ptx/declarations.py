@@ -2,12 +2,14 @@
 
 import math
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from smemcheck.core.errors import CannotCheck
 
 _DECLARATION = re.compile(r"((?:\s*\.(?:align\s+\w+|attribute\s*\([^;]*?\)+|[\w:]+))+)\s*([^=]*)")
 _DECLARATOR = re.compile(r"\s*([A-Za-z_$%][\w$]*)\s*(?:<\d+>)?((?:\s*\[\s*\w*\s*\])*)\s*")
+_EXTENT = re.compile(r"\[\s*(\w*)\s*\]")
 _SCALAR = re.compile(r"(?:[bsuf]|bf|tf)(8|16|32|64|128)(x2)?")
 _INTEGER = re.compile(r"([+-]?)(?:0[xX]([0-9a-fA-F]{1,32})|0[bB]([01]{1,128})|(0[0-7]{0,43})|([1-9]\d{0,39}))U?")
 _SPACES = ("reg", "param", "local", "shared", "const", "global", "tex")
@@ -51,29 +53,33 @@ def aligned(offset: int, align: int) -> int:
 
 def declared(text: str) -> list[Variable]:
     """The variables of one declaration, given without its semicolon."""
-    unreadable = CannotCheck(f"cannot read the declaration `{' '.join(text.split())[:80]}`")
     match = _DECLARATION.match(text)
-    if match is None:
-        raise unreadable
-    words = re.findall(r"\.(\w+)", match[1])
+    element = _element(match[1]) if match else None
+    declarators = [_DECLARATOR.fullmatch(part) for part in match[2].split(",")] if match else []
+    if element is None or not all(declarators):
+        raise CannotCheck(f"cannot read the declaration `{' '.join(text.split())[:80]}`")
+    variables = []
+    for name, extents in (each.groups() for each in declarators if each):
+        if extents:
+            count = math.prod(integer(extent) or 0 for extent in _EXTENT.findall(extents))
+            variables.append(element._replace(name=name, size=element.size * count, is_array=True))
+        else:
+            variables.append(Variable(name, *element[1:]))
+    return variables
+
+
+@lru_cache(maxsize=1024)
+def _element(directives: str) -> Variable | None:
+    """What the directives before a name say, as a variable with no name."""
+    words = re.findall(r"\.(\w+)", directives)
     space = next((word for word in words if word in _SPACES), None)
     type_ = next((word for word in words if scalar_bytes(word) or word in ("pred", *_HANDLES)), None)
-    if space is None or type_ is None:
-        raise unreadable
     lanes = next((int(word[1]) for word in words if word in ("v2", "v4", "v8")), 1)
-    element = (scalar_bytes(type_) or 8) * lanes
+    size = (scalar_bytes(type_ or "") or 8) * lanes
     # An alignment after `.ptr` is that of the memory pointed to.
-    stated = re.search(r"\.align\s+(\w+)", match[1].partition(".ptr")[0])
-    align = integer(stated[1]) if stated else element
-    if align is None or align <= 0:
-        raise unreadable
+    stated = re.search(r"\.align\s+(\w+)", directives.partition(".ptr")[0])
+    align = integer(stated[1]) if stated else size
+    if space is None or type_ is None or not align:
+        return None
     linkage = next((word for word in words if word in ("extern", "visible", "weak")), "")
-    variables = []
-    for part in match[2].split(","):
-        declarator = _DECLARATOR.fullmatch(part)
-        if declarator is None:
-            raise unreadable
-        extents = [integer(extent) or 0 for extent in re.findall(r"\[\s*(\w*)\s*\]", declarator[2])]
-        size, is_array = element * math.prod(extents), bool(extents) or lanes > 1
-        variables.append(Variable(declarator[1], space, type_, size, align, is_array, "ptr" in words, linkage))
-    return variables
+    return Variable("", space, type_, size, align, lanes > 1, "ptr" in words, linkage)

@@ -1,6 +1,7 @@
 """The loops of a function, and an order in which to visit its blocks."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -27,7 +28,7 @@ class Flow:
         self.order: list[Block | Loop] = []
         self.position: dict[Block, int] = {}
         self.loop_of: dict[Block, Loop | None] = {}  # the innermost
-        blocks = _reverse_postorder(body.entry)
+        blocks = _reverse_postorder(body.entry, lambda block: block.successors)
         members, headers = _nest(blocks)
         open_loops: list[Loop] = []
         stack = [iter(members[None])]
@@ -61,22 +62,37 @@ class Flow:
 
     @cached_property
     def meeting_points(self) -> dict[Block, Block]:
-        """For each block, the first one that all its paths to a return go through."""
-        import networkx
+        """For each block, the first one that all its paths to a return go through.
 
-        backwards: networkx.DiGraph[Block] = networkx.DiGraph()
-        backwards.add_node(self.body.exit)
-        backwards.add_edges_from((after, block) for block in self.position for after in block.successors)
-        return dict(networkx.immediate_dominators(backwards, self.body.exit))
+        networkx finds the same, but importing and calling it takes a quarter of the time allowed for a large file.
+        """
+        before: dict[Block, list[Block]] = defaultdict(list)
+        for block in self.position:
+            for after in block.successors:
+                before[after].append(block)
+        blocks = _reverse_postorder(self.body.exit, before.__getitem__)
+        rank = {block: index for index, block in enumerate(blocks)}
+        meets = {self.body.exit: self.body.exit}
+        changed = True
+        while changed:
+            changed = False
+            for block in blocks[1:]:
+                common, *others = [after for after in block.successors if after in meets]
+                for other in others:
+                    while other is not common:
+                        common, other = (common, meets[other]) if rank[other] > rank[common] else (meets[common], other)
+                changed |= meets.get(block) is not common
+                meets[block] = common
+        return meets
 
 
-def _reverse_postorder(entry: Block) -> list[Block]:
-    done, seen, stack = [], {entry}, [(entry, iter(entry.successors))]
+def _reverse_postorder(entry: Block, onward: Callable[[Block], list[Block]]) -> list[Block]:
+    done, seen, stack = [], {entry}, [(entry, iter(onward(entry)))]
     while stack:
         for after in stack[-1][1]:
             if after not in seen:
                 seen.add(after)
-                stack.append((after, iter(after.successors)))
+                stack.append((after, iter(onward(after))))
                 break
         else:
             done.append(stack.pop()[0])

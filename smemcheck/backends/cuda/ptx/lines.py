@@ -9,6 +9,7 @@ from smemcheck.backends.cuda.ptx.module import Function
 
 _POSITION = r"(\d{1,9})\s+(\d{1,9})\s+(\d{1,9})"
 _LOC = re.compile(rf"{_POSITION}(?:.*?inlined_at\s+{_POSITION})?")
+_DEEPEST = 200
 _FIRST_LOC = re.compile(rf"\.loc\s+{_POSITION}")
 
 
@@ -18,6 +19,7 @@ class Position(NamedTuple):
     column: int  # 0 in a function's prologue
 
 
+@lru_cache(maxsize=256)
 def defined_at(function: Function) -> Position | None:
     positions = (Position(*map(int, match.groups())) for match in _FIRST_LOC.finditer(function.text))
     return next((position for position in positions if position.line), None)
@@ -29,12 +31,17 @@ def inline_stacks(body: Body) -> list[tuple[Position, ...]]:
     stacks: list[tuple[Position, ...]] = [()]
     latest: dict[Position, tuple[Position, ...]] = {}
     for text in body.locs:
-        numbers = [int(number) for number in match.groups() if number] if (match := _LOC.match(text)) else []
-        if not numbers or not numbers[1]:  # line 0 marks code that belongs to no line
+        here, inlined_at = _positions(text)
+        if here is None or not here.line:  # line 0 marks code that belongs to no line
             stacks.append(stacks[-1])
             continue
-        here = Position(*numbers[:3])
-        outer = latest.get(site := Position(*numbers[3:]), (site,)) if numbers[3:] else ()
-        latest[here] = (here, *outer[-200:])
+        outer = latest.get(inlined_at, (inlined_at,)) if inlined_at else ()
+        latest[here] = (here, *outer[-_DEEPEST:])
         stacks.append(latest[here])
     return stacks
+
+
+@lru_cache(maxsize=8192)
+def _positions(loc: str) -> tuple[Position | None, Position | None]:
+    numbers = [int(number) for number in match.groups() if number] if (match := _LOC.match(loc)) else []
+    return Position(*numbers[:3]) if numbers else None, Position(*numbers[3:]) if numbers[3:] else None

@@ -3,8 +3,9 @@
 import codecs
 import math
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from smemcheck.backends.cuda.ptx.declarations import Variable, declared
 from smemcheck.core.errors import CannotCheck
@@ -27,8 +28,8 @@ _ITEM = re.compile(
     )""",
     re.VERBOSE,
 )
-_BRACE = re.compile(r"[{}]")
 _SYMBOL = re.compile(r"[\s,\[({]([A-Za-z_$][\w$]*+)(?!\.)")
+_FEW_NAMES = 16  # searching for each is then faster than listing every word
 _STORAGE = re.compile(r"\.(?:shared|local)\s+\.[^;]*")
 
 
@@ -47,10 +48,11 @@ class Function:
     def threads(self) -> int | None:
         return math.prod(self.block_shape) if self.block_shape else None
 
-    @cached_property
-    def symbols(self) -> frozenset[str]:
-        """Every name that the body mentions, apart from registers."""
-        return frozenset(_SYMBOL.findall(self.text))
+    def mentions(self, names: Collection[str]) -> set[str]:
+        """Those of the names that the body uses."""
+        if len(names) > _FEW_NAMES:
+            return {symbol for symbol in _SYMBOL.findall(self.text) if symbol in names}
+        return {name for name in names if name in self.text and _whole_word(name).search(self.text)}
 
     @cached_property
     def variables(self) -> list[Variable]:
@@ -67,6 +69,7 @@ class Function:
 class Module:
     target: str
     from_triton: bool
+    is_debug: bool  # built with -G
     files: dict[int, str] = field(default_factory=dict)
     variables: dict[str, Variable] = field(default_factory=dict)
     functions: dict[str, Function] = field(default_factory=dict)
@@ -82,8 +85,17 @@ class Module:
         return [function for function in self.functions.values() if function.is_kernel]
 
     @cached_property
-    def shared(self) -> list[Variable]:
-        return [variable for variable in self.variables.values() if variable.space == "shared"]
+    def shared(self) -> dict[str, Variable]:
+        return {name: variable for name, variable in self.variables.items() if variable.space == "shared"}
+
+    @cached_property
+    def dynamic_aligns(self) -> set[int]:
+        return {variable.align for variable in self.shared.values() if variable.is_dynamic}
+
+
+@lru_cache(maxsize=64)
+def _whole_word(name: str) -> re.Pattern[str]:
+    return re.compile(rf"{re.escape(name)}(?![\w$.])(?<![\w$%.:]{re.escape(name)})")
 
 
 def decode(data: bytes) -> str:
@@ -99,7 +111,9 @@ def read_module(source: str) -> Module:
     header = _HEADER.match(text)
     if header is None:
         raise CannotCheck(_why_not_ptx(source))
-    module = Module(f"sm_{header[1]}", "LLVM NVPTX Back-End" in source[:200] and ".reqntid" in text)
+    from_triton = "LLVM NVPTX Back-End" in source[:200] and ".reqntid" in text
+    # Older Tritons write `debug` too, for line information alone.
+    module = Module(f"sm_{header[1]}", from_triton, is_debug="debug" in header[0] and not from_triton)
     promised: list[str] = []
     position = header.end()
     counted, line = 0, 1
@@ -167,10 +181,11 @@ def _path(quoted: str) -> str:
 
 def _closing_brace(text: str, position: int) -> int | None:
     depth = 1
-    for brace in _BRACE.finditer(text, position):
-        depth += 1 if brace[0] == "{" else -1
+    while (closing := text.find("}", position)) >= 0:
+        depth += text.count("{", position, closing) - 1
         if depth == 0:
-            return brace.start()
+            return closing
+        position = closing + 1
     return None
 
 

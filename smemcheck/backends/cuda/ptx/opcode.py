@@ -18,12 +18,7 @@ class Opcode(NamedTuple):
     is_float: bool
     lanes: int
     has_result: bool  # in its first operand, unless that is an address
-
-    @property
-    def reads_tensor_map(self) -> bool:
-        if self.name == "prefetch":
-            return "tensormap" in self.modifiers
-        return self.name == "cp" and "tensor" in self.modifiers
+    reads_tensor_map: bool
 
     @property
     def brief(self) -> str:
@@ -47,4 +42,5 @@ def opcode(text: str) -> Opcode:
         is_float=any("f" in word or "x" in word for word in types),
         lanes=next((int(word[1]) for word in modifiers if word in ("v2", "v4", "v8")), 1),
         has_result="red" in modifiers or (name not in _WITHOUT_RESULT and "dealloc" not in modifiers),
+        reads_tensor_map={"prefetch": "tensormap", "cp": "tensor"}.get(name) in modifiers,
     )

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from smemcheck.backends.cuda.ptx.body import read_body
+from smemcheck.backends.cuda.ptx.declarations import Variable
 from smemcheck.backends.cuda.ptx.flow import Flow
 from smemcheck.backends.cuda.ptx.module import Function, Module
 
@@ -19,7 +20,7 @@ class Reach(NamedTuple):
     """What a function may run."""
 
     functions: list[Function]  # itself first
-    symbols: frozenset[str]
+    shared: set[str]  # the names of the module's shared variables that it uses
     unseen: list[str]  # functions whose code is in another file
     has_indirect_calls: bool
     reads_tensor_maps: bool
@@ -29,6 +30,8 @@ class Program:
     def __init__(self, module: Module) -> None:
         self.module = module
         self._flows: dict[Function, Flow] = {}
+        self._rank = {name: index for index, name in enumerate(module.shared)}
+        self._shared: dict[Function, set[str]] = {}
         self._reaches: dict[Function, Reach] = {}
 
     def flow(self, function: Function) -> Flow:
@@ -44,12 +47,24 @@ class Program:
         return name in self.module.external and not _RUNTIME.fullmatch(name)
 
     @cached_property
+    def device_functions(self) -> list[Function]:
+        return [function for function in self.module.functions.values() if not function.is_kernel]
+
+    @cached_property
     def pointed_to(self) -> list[Function]:
         """The functions that a call through a pointer may reach."""
         names = set().union(*self.module.tables.values())
         for function in self.module.functions.values():
             names.update(_ADDRESS_TAKEN.findall(function.text))
-        return [found for name, found in self.module.functions.items() if name in names and not found.is_kernel]
+        return [function for function in self.device_functions if function.name in names]
+
+    def in_file_order(self, shared: set[str]) -> list[Variable]:
+        return [self.module.shared[name] for name in sorted(shared, key=self._rank.__getitem__)]
+
+    def _shared_used_by(self, function: Function) -> set[str]:
+        if function not in self._shared:
+            self._shared[function] = function.mentions(self.module.shared)
+        return self._shared[function]
 
     def reach(self, root: Function) -> Reach:
         if root in self._reaches:
@@ -68,7 +83,7 @@ class Program:
                     unseen[name] = None
                 functions += [callee for callee in callees if callee not in seen]
                 seen.update(callees)
-        symbols = frozenset().union(*(function.symbols for function in functions))
+        shared = set().union(*map(self._shared_used_by, functions))
         tensor = any(".tensor" in each.text and _TENSOR_INSTRUCTION.search(each.text) for each in functions)
-        self._reaches[root] = Reach(functions, symbols, list(unseen), indirect, tensor)
+        self._reaches[root] = Reach(functions, shared, list(unseen), indirect, tensor)
         return self._reaches[root]

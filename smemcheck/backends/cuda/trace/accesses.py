@@ -12,12 +12,15 @@ _HINTS = {"prefetch", "prefetchu", "fence", "discard", "applypriority", "createp
 def load(frame: Frame, instruction: Instruction) -> None:
     op = instruction.op
     address = frame.address(instruction.operands[1])
-    if not isinstance(address, Pointer | frozenset):
+    if not isinstance(address, (Pointer, frozenset)):
         for register in instruction.results:
             frame.write(register, None)
         return
     _touch(frame, instruction, address, op.size * op.lanes)
     memory = frame.state.memory
+    if op.lanes == 1 and not op.signed and isinstance(address, Pointer):  # most of a debug build
+        frame.write(instruction.results[0], memory.load(address, op.size))
+        return
     for lane, register in enumerate(instruction.results):
         choices = [
             memory.load(place.plus(lane * op.size), op.size) if isinstance(place, Pointer) else None
@@ -35,7 +38,7 @@ def store(frame: Frame, instruction: Instruction) -> None:
         other_access(frame, instruction)
         return
     address = frame.address(instruction.operands[0])
-    if not isinstance(address, Pointer | frozenset):
+    if not isinstance(address, (Pointer, frozenset)):
         return
     _touch(frame, instruction, address, op.size * op.lanes)
     surely = isinstance(address, Pointer) and frame.guard == 1
@@ -78,7 +81,7 @@ def _width(frame: Frame, instruction: Instruction, index: int, count: int) -> in
     if op.reads_tensor_map or op.name == "wmma":
         return 1  # the descriptor or a stride sets the rest
     if op.name == "cp" or "bulk" in op.modifiers:
-        size = frame.read(instruction.operands[count])
+        size = frame.read(next((each for each in instruction.operands if not each.startswith("[")), ""))
         return size if isinstance(size, int) else 0
     return op.size * op.lanes
 
@@ -108,6 +111,8 @@ def _touch(frame: Frame, instruction: Instruction, address: Value, width: int) -
 
 
 def _use_tensor_map(frame: Frame, instruction: Instruction, address: Value) -> None:
+    if isinstance(address, Pointer) and not address.is_private:
+        return
     run, site, places = frame.run, frame.site(instruction), atoms(address)
     private = [place for place in places if isinstance(place, Pointer) and place.is_private]
     if private and frame.guessed:

@@ -40,7 +40,10 @@ BINARY: dict[str, Callable[[int, int], int]] = {
 }
 _TESTS: dict[str, Callable[[int, int], bool]] = {
     **{name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")},
-    **{"lo": operator.lt, "ls": operator.le, "hi": operator.gt, "hs": operator.ge},
+    "lo": operator.lt,
+    "ls": operator.le,
+    "hi": operator.gt,
+    "hs": operator.ge,
 }
 _HUGE = 1 << 62
 
@@ -76,6 +79,10 @@ def binary(name: str, op: Opcode, a: Value, b: Value) -> Value:
         return wrapped(result >> 8 * op.size if "hi" in op.modifiers else result, op.result_size)
     if op.size == 0:
         return _logical(name, a, b)
+    if (a is None or a is PER_THREAD) and (b is a or (type(b) is int and b)):  # the commonest case by far
+        return a
+    if name == "add" and type(a) is Pointer and (b is None or b is PER_THREAD):
+        return a.blurred()
     if name in ("add", "and", "or", "xor") and (is_address(b) or (is_from_host(b) and not is_address(a))):
         a, b = b, a
     if is_address(a):
@@ -105,7 +112,7 @@ def _on_address(name: str, op: Opcode, address: Value, other: Value) -> Value:
     if name in ("add", "sub"):
         return moved(address, -number if number and name == "sub" else number)
     if isinstance(address, Pointer) and address.exact and number is not None:
-        region, offset, _ = address
+        region, offset = address.region, address.offset
         if name == "or" and 0 <= number < region.align:
             return Pointer(region, offset | number)
         if name == "and" and number < 0 and -number & -number - 1 == 0:
@@ -130,8 +137,8 @@ def negated(test: Value) -> Value:
 
 def compare(op: Opcode, a: Value, b: Value, sizes_are_positive: bool) -> Value:
     """`sizes_are_positive` settles tests such as `0 < n`, which only skip an empty problem."""
-    name = next((word for word in op.modifiers if word in _TESTS), None)
-    if name is None or op.is_float:
+    name = op.modifiers[0]
+    if name not in _TESTS:
         return None
     test = _TESTS[name]
     if isinstance(a, int) and isinstance(b, int):

@@ -68,7 +68,7 @@ class Frame:
 
     def address(self, operand: str) -> Value:
         """Where `[base+offset]` or `[base,{coordinates}]` points."""
-        name, offset = _split(operand[1:-1].partition(",")[0])
+        name, offset = _split(operand)
         base = self.read(name)
         return base if offset == 0 else moved(base, offset)
 
@@ -110,7 +110,9 @@ def _variable_starts(text: str) -> tuple[int, ...]:
     return tuple(sorted({0, *map(int, _VARIABLE_START.findall(text))}))
 
 
-def _split(address: str) -> tuple[str, int | None]:
+@lru_cache(maxsize=65536)
+def _split(operand: str) -> tuple[str, int | None]:
+    address = operand.strip("[]").partition(",")[0]
     name, plus, offset = address.partition("+")
     if not plus and "-" in address:
         name, _, offset = address.partition("-")

@@ -123,7 +123,7 @@ def _opaque(frame: Frame, instruction: Instruction) -> None:
             frame.write(register, value)
 
 
-def _floating(frame: Frame, instruction: Instruction) -> None:
+def _unknown_results(frame: Frame, instruction: Instruction) -> None:
     for register in instruction.results:
         frame.write(register, None)
 
@@ -154,10 +154,12 @@ _ON_INTEGERS: dict[str, Handler] = {
 @lru_cache(maxsize=4096)
 def handler(text: str) -> Handler:
     op = opcode(text)
+    if op.name in ("ld", "st") and "global" in op.modifiers and op.size != 8:  # too small to be an address
+        return _unknown_results
     if op.name in _MOVES_DATA:
         return _MOVES_DATA[op.name]
-    if op.is_float:
-        return _floating
+    if op.is_float or op.name in ("bar", "barrier", "fence", "wgmma"):
+        return _unknown_results
     if {"sat", "relu", "pack"} & set(op.modifiers):
         return _opaque
     return _ON_INTEGERS.get(op.name, _opaque)

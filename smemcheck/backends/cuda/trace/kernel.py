@@ -1,6 +1,7 @@
 """Tracing one kernel: first for all its threads at once, then for single threads that are sure to exist."""
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 from smemcheck.backends.cuda.ptx.module import Function
@@ -12,8 +13,8 @@ from smemcheck.backends.cuda.trace.state import State
 from smemcheck.backends.cuda.trace.values import PER_THREAD, Pointer, Region, Site, Value
 from smemcheck.backends.cuda.trace.walk import Walk
 
-# Steps that a file's kernels share for work that only raises the lower bound, so that a large file stays fast.
-_SPARE_STEPS = 300_000
+_LARGE_FILE = 4_000_000
+_LEAST_STEPS = 200
 
 
 class Trace(NamedTuple):
@@ -23,29 +24,40 @@ class Trace(NamedTuple):
     untraced: list[tuple[Site, str]]
 
 
-def trace(program: Program, kernel: Function, measures: bool, requested: int | None, deadline: float | None) -> Trace:
-    spare = _SPARE_STEPS // (1 if requested is not None else len(program.module.kernels))
+class Tracer:
+    """Traces the kernels of one file, which share the steps for work that only raises a lower bound."""
 
-    def run_as(thread: tuple[int, ...] | None) -> Run:
-        special = _special_registers(kernel.block_shape, thread) | {"%dynamic_smem_size": requested}
-        run = Run(program, special, thread is not None, measures, spare // 2, deadline)
-        frame = Frame(run, program.flow(kernel), State({}, Memory()), None, None)
-        for index, parameter in enumerate(kernel.parameters):
-            frame.fixed[parameter.name] = Pointer(Region("param", parameter.name, parameter.align, parameter=index), 0)
-        Walk(frame).finish()
-        return run
+    def __init__(self, program: Program, deadline: float | None) -> None:
+        self._program, self._deadline = program, deadline
+        # Kernels whose launch bytes are given have more to share, since a finding depends on them.
+        is_large = sum(len(function.text) for function in program.module.functions.values()) > _LARGE_FILE
+        self._spare = {False: 0, True: 100_000} if is_large else {False: 150_000, True: 1_000_000}
 
-    runs = [every := run_as(None)]
-    if measures and every.left_open and (requested is not None or every.steps < spare):
-        runs.append(run_as((0, 0, 0)))
-        if kernel.block_shape:
-            runs.append(run_as(tuple(extent - 1 for extent in _in_three(kernel.block_shape))))
-    return Trace(
-        _furthest([run.furthest for run in runs]),
-        _furthest([run.furthest_in_doubt for run in runs]),
-        list(every.misplaced.values()),
-        list(every.untraced.values()),
-    )
+    def trace(self, kernel: Function, measures: bool, requested: int | None) -> Trace:
+        is_given = requested is not None
+
+        def run_as(thread: tuple[int, ...] | None) -> Run:
+            special = _special_registers(kernel.block_shape, thread) | {"%dynamic_smem_size": requested}
+            allowed = max(_LEAST_STEPS, self._spare[is_given] // 4)
+            run = Run(self._program, special, thread is not None, measures, allowed, self._deadline)
+            frame = Frame(run, self._program.flow(kernel), State({}, Memory()), None, None)
+            for index, each in enumerate(kernel.parameters):
+                frame.fixed[each.name] = Pointer(Region("param", each.name, each.align, parameter=index), 0)
+            Walk(frame).finish()
+            self._spare[is_given] -= run.steps if thread else allowed - run.spare_steps
+            return run
+
+        runs = [every := run_as(None)]
+        if measures and every.left_open and every.steps < self._spare[is_given]:
+            runs.append(run_as((0, 0, 0)))
+            if kernel.block_shape:
+                runs.append(run_as(tuple(extent - 1 for extent in _in_three(kernel.block_shape))))
+        return Trace(
+            _furthest([run.furthest for run in runs]),
+            _furthest([run.furthest_in_doubt for run in runs]),
+            list(every.misplaced.values()),
+            list(every.untraced.values()),
+        )
 
 
 def _furthest(accesses: list[Access | None]) -> Access | None:
@@ -56,6 +68,7 @@ def _in_three(shape: tuple[int, ...]) -> tuple[int, ...]:
     return (*shape, 1, 1)[:3]
 
 
+@lru_cache(maxsize=64)
 def _special_registers(block_shape: tuple[int, ...], thread: tuple[int, ...] | None) -> dict[str, Value]:
     """For one thread of the first block, or for any thread of any block."""
     first: Value = 0 if thread else PER_THREAD

@@ -1,7 +1,12 @@
 """What one path has stored. Debug builds keep nearly every pointer in local memory between uses."""
 
+import itertools
+import operator
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from smemcheck.backends.cuda.trace.values import (
     Argument,
@@ -19,10 +24,14 @@ from smemcheck.backends.cuda.trace.values import (
     piece,
 )
 
-_PAGE_WORDS = 64
+K = TypeVar("K")
+V = TypeVar("V")
+
+_PAGE_WORDS = 256
+_TENSOR_MAP_BYTES = 128
 
 
-class Slot(NamedTuple):
+class Slot(Struct, gc=False):
     start: int  # within its word
     size: int
     value: Value
@@ -53,7 +62,7 @@ class Memory:
         return page.get(index, ()) if page else ()
 
     def load(self, pointer: Pointer, size: int) -> Value:
-        region, offset, exact = pointer
+        region, offset, exact = pointer.region, pointer.offset, pointer.exact
         if region.parameter is not None:
             return Argument(region.parameter, offset, size) if exact else Argument(region.parameter, -size, size)
         if exact:
@@ -67,14 +76,14 @@ class Memory:
         return any_of(choices) if len(kinds) == 1 else None
 
     def store(self, pointer: Pointer, size: int, value: Value, site: Site, surely: bool) -> None:
-        region, offset, exact = pointer
+        region, offset, exact = pointer.region, pointer.offset, pointer.exact
         if not exact:
             self._store_somewhere(pointer, size, value, site)
             return
         index, start = divmod(offset, 8)
         old = self.word(region, index)
         if region.space != "local" and not is_address(value) and not is_from_host(value):
-            if not old:
+            if not old and offset % _TENSOR_MAP_BYTES:  # else keep its site, in case this is a descriptor's copy
                 return
             value = None  # other threads write here too, so a number would not stay true
         if start + size > 8:
@@ -95,7 +104,7 @@ class Memory:
             if is_pointer:
                 self._set(pointer.region, index, (Slot(0, 8, join(_read(word, 0, 8), value), site),))
             elif any(isinstance(slot.value, int) for slot in word):
-                kept = (slot._replace(value=None) if isinstance(slot.value, int) else slot for slot in word)
+                kept = (replace(slot, value=None) if isinstance(slot.value, int) else slot for slot in word)
                 self._set(pointer.region, index, tuple(kept))
 
     def forget(self, pointer: Pointer) -> None:
@@ -122,13 +131,14 @@ class Memory:
     def absorb(self, other: "Memory", by_thread: bool) -> bool:
         """Take in what another path stored, and say whether that changed anything."""
         changed = False
-        for key, theirs in other._pages.items():
-            ours = self._pages.get(key, {})
-            if ours is theirs:
+        for key, theirs in differences(self._pages, other._pages):
+            if (ours := self._pages.get(key)) is None:
+                self._pages[key], changed = theirs, True
+                other._own.discard(key)
                 continue
-            for index, word in theirs.items():
+            for index, word in differences(ours, theirs):
                 old = ours.get(index)
-                if old is not word and (new := _joined(old, word, by_thread) if old else word) is not old:
+                if (new := _joined(old, word, by_thread) if old else word) is not old:
                     self._set(key[0], index, new)
                     changed = True
         return changed
@@ -139,6 +149,14 @@ class Memory:
             self._pages[key] = dict(self._pages.get(key, {}))
             self._own.add(key)
         self._pages[key][index] = word
+
+
+def differences(ours: dict[K, V], theirs: dict[K, V]) -> list[tuple[K, V]]:
+    """The items of `theirs` that are not the very objects in `ours`. Most are, so the search stays out of Python."""
+    absent = itertools.repeat(ours)  # not None, which is a value
+    return list(
+        itertools.compress(theirs.items(), map(operator.is_not, theirs.values(), map(ours.get, theirs, absent)))
+    )
 
 
 def _is_address(word: Word) -> bool:
@@ -173,4 +191,4 @@ def _joined(ours: Word, theirs: Word, by_thread: bool) -> Word:
     values = [join(slot.value, _read(theirs, slot.start, slot.size), by_thread) for slot in ours]
     if all(value == slot.value for value, slot in zip(values, ours, strict=True)):
         return ours
-    return tuple(slot._replace(value=value) for value, slot in zip(values, ours, strict=True))
+    return tuple(replace(slot, value=value) for value, slot in zip(values, ours, strict=True))

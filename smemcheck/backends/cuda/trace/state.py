@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from smemcheck.backends.cuda.ptx.body import Block
 from smemcheck.backends.cuda.ptx.flow import Loop
-from smemcheck.backends.cuda.trace.memory import Memory
+from smemcheck.backends.cuda.trace.memory import Memory, differences
 from smemcheck.backends.cuda.trace.values import Value, join
 
 
@@ -34,9 +34,8 @@ class State:
             self.doubts |= other.doubts
         changed = self.memory.absorb(other.memory, by_thread)
         ours = self.registers
-        for name, value in other.registers.items():
-            if name not in ours:
-                ours[name], changed = value, True
-            elif (old := ours[name]) is not value and (new := join(old, value, by_thread)) != old:
+        for name, value in differences(ours, other.registers):
+            new = join(ours[name], value, by_thread) if name in ours else value
+            if name not in ours or new != ours[name]:
                 ours[name], changed = new, True
         return changed

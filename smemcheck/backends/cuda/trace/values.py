@@ -5,6 +5,8 @@ import enum
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from msgspec import Struct
+
 from smemcheck.backends.cuda.ptx.body import Body, Instruction
 
 
@@ -24,7 +26,7 @@ class Region:
         return self.starts[index - 1], self.starts[index] if index < len(self.starts) else 1 << 62
 
 
-class Pointer(NamedTuple):
+class Pointer(Struct, frozen=True, gc=False):
     region: Region
     offset: int
     exact: bool = True  # else it points somewhere into the variable that starts at `offset`
@@ -33,6 +35,8 @@ class Pointer(NamedTuple):
         return Pointer(self.region, self.region.variable_at(self.offset)[0], False) if self.exact else self
 
     def plus(self, distance: int | None) -> "Pointer":
+        if distance == 0:
+            return self
         return Pointer(self.region, self.offset + distance) if self.exact and distance is not None else self.blurred()
 
     @property
@@ -71,7 +75,7 @@ Atom: TypeAlias = Pointer | Mark | None
 Value: TypeAlias = int | Pointer | Argument | Part | Mark | frozenset[Atom] | None
 
 
-class Site(NamedTuple):
+class Site(Struct, gc=False):
     """An instruction, with the calls that led to it."""
 
     body: Body
@@ -80,7 +84,7 @@ class Site(NamedTuple):
 
 
 def is_address(value: Value) -> bool:
-    return isinstance(value, Pointer | frozenset)
+    return type(value) is Pointer or type(value) is frozenset
 
 
 def is_from_host(value: Value) -> bool:

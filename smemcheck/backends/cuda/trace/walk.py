@@ -65,9 +65,12 @@ class Walk:
 
     def _leave(self, block: Block, state: State) -> None:
         jump = block.jump
-        taken: Value = 0 if jump is None else self.frame.read(jump.guard) if jump.guard else 1
+        if jump is None:
+            self._send(block.successors[0], state)
+            return
+        taken: Value = self.frame.read(jump.guard) if jump.guard else 1
         ways: list[tuple[Block, Value]] = []
-        if jump is not None and taken != 0:
+        if taken != 0:
             index = self.frame.read(jump.operands[0]) if jump.op.name == "brx" else 0
             if isinstance(index, int):
                 ways += [(target, taken) for target in block.targets[index : index + 1]]
@@ -89,10 +92,10 @@ class Walk:
             self._send(target, branch)
 
     def _doubt(self, block: Block, target: Block, test: Value) -> Doubt:
-        loop, flow = None, self.flow
-        if test is IF_LARGE or self._is_header_test(block, target):
-            loop = flow.loop_of[block] if self._is_header_test(block, target) else flow.loop_after(target)
-        return Doubt(flow.meeting_points.get(block), loop)
+        until = self.flow.meeting_points.get(block)
+        if self._is_header_test(block, target):
+            return Doubt(until, self.flow.loop_of[block])
+        return Doubt(until, self.flow.loop_after(target) if test is IF_LARGE else None)
 
     def _is_header_test(self, block: Block, target: Block) -> bool:
         """Whether this is the branch by which an unoptimised loop decides to run its body."""

@@ -1,0 +1,39 @@
+"""The sample, through the command line."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+SAMPLE = Path(__file__).parents[2] / "samples/cuda/tile_faults.cu"
+
+
+def smemcheck(*arguments):
+    return subprocess.run([sys.executable, "-m", "smemcheck", *map(str, arguments)], capture_output=True, text=True)
+
+
+def check(source, size, types):
+    launch = ["--dynamic-bytes", f"histogram={size}", "--arguments", f"histogram={types}"]
+    result = smemcheck("check", source, "--gpu", "sm_90", *launch, "--format", "json")
+    return result.returncode, sorted(finding["rule"] for finding in json.loads(result.stdout)["findings"])
+
+
+def test_it_has_its_three_faults():
+    assert check(SAMPLE, 257, "ptr,i32,ptr") == (1, ["argument-mismatch", "local-tensor-map", "under-allocation"])
+
+
+def test_the_fixes_in_its_comments_work(tmp_path):
+    fixed = tmp_path / "fixed.cu"
+    fixed.write_text(SAMPLE.read_text().replace("auto pixels =", "auto const& pixels ="))
+    assert check(fixed, 1028, "ptr,i64,ptr") == (0, [])
+
+
+def test_explain_prints_the_layout():
+    rows = [line.split() for line in smemcheck("explain", f"{SAMPLE}:histogram").stdout.splitlines()]
+    assert ["2", "8", "8", "8", "i64", ".u64", "long"] in rows
+
+
+def test_a_compile_error_exits_with_2(tmp_path):
+    (tmp_path / "k.cu").write_text("__global__ void k() { nonsense(); }")
+    result = smemcheck("check", tmp_path / "k.cu")
+    assert (result.returncode, "nonsense" in result.stdout) == (2, True)

@@ -1,0 +1,49 @@
+"""One call from files to findings, for the PTX tests and those that need nvcc."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from smemcheck.backends.cuda import check
+from smemcheck.core.gpus import find_gpus
+from smemcheck.core.outcome import Outcome
+from smemcheck.core.settings import CudaSettings, Settings
+from smemcheck.rules import argument_mismatch, local_tensor_map, over_limit, under_allocation
+
+FIXTURES = Path(__file__).parent / "fixtures"
+HEADER = ".version 8.8\n.target sm_90\n.address_size 64\n"
+REGISTERS = ".reg .pred %p<9>; .reg .b32 %r<9>; .reg .b64 %rd<9>;\n"
+
+
+class Result(NamedTuple):
+    kernels: list
+    findings: list
+    gaps: list
+    notes: list
+
+    @property
+    def kernel(self):
+        (only,) = self.kernels
+        return only
+
+    @property
+    def verdict(self):
+        return [finding.rule for finding in self.findings] + ["unchecked"] * len(self.gaps)
+
+    def about(self, name):
+        kernels = [kernel for kernel in self.kernels if kernel.name == name]
+        findings = [finding for finding in self.findings if finding.kernel == name]
+        return Result(kernels, findings, [gap for kernel in kernels for gap in kernel.gaps], [])
+
+
+def analyze(*paths, gpus=(), cache=False, timeout=None, **cuda):
+    settings = Settings(gpus=find_gpus(gpus), cache=cache, cuda=CudaSettings(**cuda))
+    outcome = Outcome()
+    check([str(path) for path in paths], settings, outcome, 2, timeout)
+    rules = (local_tensor_map, under_allocation, over_limit, argument_mismatch)
+    findings = [finding for rule in rules for finding in rule.RULE.check(outcome.kernels, settings)]
+    gaps = outcome.gaps + [gap for kernel in outcome.kernels for gap in kernel.gaps]
+    return Result(outcome.kernels, findings, gaps, outcome.notes)
+
+
+def entry(body="", parameters="", name="k", tuning=""):
+    return f".visible .entry {name}({parameters}) {tuning}\n{{\n{REGISTERS}{body}\nret;\n}}\n"
