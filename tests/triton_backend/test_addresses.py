@@ -5,6 +5,8 @@ import subprocess
 import sys
 
 import arithmetic
+import attention
+import gluon_kernels
 import kernels
 import matmuls
 import pytest
@@ -183,6 +185,19 @@ def test_descriptors_are_trusted_only_as_far_as_their_storage(dry, gpu, rows, di
     with dry(gpu) as seen:
         matmuls.multiply_by_descriptor(halves(4000, 512), halves(512, 768), halves(4000, 768), rows)
     assert seen.distances == distances and not seen.noted("not checked")
+
+
+@pytest.mark.parametrize(("length", "distances"), [(1024, {}), (1000, {"Peaks": 24 * 4, "Out": 24 * 64 * 2})])
+def test_attention_without_masks_needs_whole_blocks(dry, length, distances):
+    with dry() as seen:
+        attention.attend(length)
+    assert seen.distances == distances and not seen.noted("not checked")
+
+
+def test_gluon(dry):
+    with dry() as seen:
+        gluon_kernels.staged[(2,)](floats(2000), floats(1999), 2000, 1024)
+    assert seen.distances == {"Y": 4} and seen.kernels[0].forward.needed == 4096
 
 
 def test_integer_arithmetic_agrees_with_tritons_interpreter(dry):

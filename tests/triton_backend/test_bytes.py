@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import gluon_kernels
 import kernels
 import launches
 import matmuls
@@ -8,6 +9,7 @@ import msgspec
 import pytest
 import torch
 import triton
+from attention import attend
 from triton.backends.compiler import GPUTarget
 
 from smemcheck.backends.triton import compiler
@@ -45,8 +47,8 @@ def attention():
     launches.attend[(8,)](q, q, q, q, 512, 0.1, TQ=64, TKV=64, D=64, num_stages=2)
 
 
-def descriptors():
-    matmuls.multiply_by_descriptor(halves(256, 256), halves(256, 256), halves(256, 256))
+def descriptors(split=False):
+    matmuls.multiply_by_descriptor(halves(256, 256), halves(256, 256), halves(256, 256), split=split)
 
 
 @pytest.mark.parametrize(
@@ -56,9 +58,9 @@ def descriptors():
         ("sm_86", descriptors),
         ("sm_90", attention),
         ("sm_90", descriptors),
-        ("sm_90", lambda: gemm(128, 64, 32, num_ctas=2)),
-        ("sm_100", attention),
-        ("sm_100", descriptors),
+        ("sm_90", lambda: gluon_kernels.staged[(1,)](*torch.empty(2, 1024, device="cuda"), 1024, 1024)),
+        ("sm_100", attend),
+        ("sm_100", lambda: descriptors(split=True)),
         ("sm_120", lambda: gemm(64, 64, 32)),
     ],
 )
@@ -80,8 +82,8 @@ def test_options_that_act_after_the_allocation_get_a_full_compile(dry, tmp_path)
     larger, smaller, overridden = (each.forward.needed for each in seen.kernels)
     assert overridden == larger > smaller
     with dry(compile="never", gaps=1) as seen:
-        gemm(64, 64, 32, num_stages=2, ir_override=str(replacement))
-    assert seen.kernels[0].forward.needed is None
+        gemm(128, 64, 32, num_ctas=2)
+    assert seen.kernels[0].forward.needed is None and "full compile" in seen.all_gaps[0].message
 
 
 def test_a_row_describes_its_launch(dry):

@@ -95,7 +95,7 @@ def test_a_checkpoint_is_not_overwritten(dry, tmp_path):
 
 def test_nothing_is_left_behind(dry):
     owners = [torch, torch.cuda, torch.Tensor, torch.autograd, triton, triton.runtime.driver, threading.Thread]
-    owners += [triton.JITFunction, matmuls.grouped, matmuls.grouped.fn.fn, triton._C.libtriton.nvidia.passes.ttgpuir]
+    owners += [triton.JITFunction, matmuls.grouped, matmuls.grouped.fn.fn, triton._C.libtriton.nvidia.passes.ttnvgpuir]
     before, environment, available = [dict(vars(each)) for each in owners], dict(os.environ), torch.cuda.is_available()
     with pytest.raises(ZeroDivisionError), dry():
         from torch.cuda import is_available

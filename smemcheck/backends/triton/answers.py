@@ -1,5 +1,6 @@
 """Keeps track of the answers that a dry run invents for the program."""
 
+import os
 import sys
 import threading
 from types import FrameType
@@ -44,6 +45,8 @@ class Answers:
 
 def _asked_by_test() -> bool:
     """True in the file of the test that is running, and in any `assert...` helper that it calls."""
+    if os.environ.get("SMEMCHECK_DRY_RUN"):  # under `smemcheck run`, tests that pass are reported as skipped
+        return False
     frames: list[FrameType] = []
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_globals.get("__name__") not in _TEST_RUNNERS:

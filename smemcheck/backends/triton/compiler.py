@@ -19,6 +19,7 @@ from smemcheck.core.patching import Patches
 from smemcheck.core.settings import Settings
 
 LIBRARY = os.path.dirname(triton.__file__)
+_LAST_ALLOCATION = "add_allocate_tensor_memory"  # the pass after the one for shared memory
 _SHELF = "triton-1"
 _ONE_AT_A_TIME = threading.RLock()  # stopping early and moving the cache both change Triton's globals
 
@@ -45,7 +46,9 @@ class Compilation:
         libtriton.ir.load_dialects(self._context)
         backend.load_dialects(self._context)
         generators = backend.get_codegen_implementation(self.options)
-        self._module = source.make_ir(target, self.options, generators, backend.get_module_map(), self._context)
+        # Outside debug mode the overflow checks are dead code, and half of the front end's time.
+        lean = backend.parse_options(options if options.get("debug") else {**options, "sanitize_overflow": False})
+        self._module = source.make_ir(target, lean, generators, backend.get_module_map(), self._context)
         # Triton's hash of the source misses globals that are not constexpr. The IR misses nothing.
         environment = sorted(libtriton.get_cache_invalidating_env_vars().items())
         self.key = digest(_installation(), repr((target, self.options, environment)), self._module.str())
@@ -68,21 +71,23 @@ class Compilation:
         return any(options) or knobs.compilation.override or knobs.runtime.add_stages_inspection_hook is not None
 
     def _measure_early(self) -> Measurement | None:
-        """None if this Triton's pipeline has no place to stop."""
-        passes = getattr(libtriton.nvidia.passes, "ttgpuir", None)
+        """None if there is no place to stop at which the figure is final."""
+        passes = getattr(libtriton.nvidia.passes, "ttnvgpuir", None)
         stages: dict[str, Any] = {}
         self._backend.add_stages(stages, self.options, self._source.language)
-        if "llir" not in stages or not hasattr(passes, "add_to_llvmir"):
+        allocate = getattr(passes, _LAST_ALLOCATION, None)
+        if "llir" not in stages or allocate is None or self.options.num_ctas > 1:  # clusters get barriers later
             return None
         module, ir = self._module, ""
         metadata = {"target": self._target, **vars(self.options)}
 
-        def stop(manager: Any, *_: object) -> None:
+        def stop(manager: Any, *arguments: object) -> None:
+            allocate(manager, *arguments)
             manager.run(module, "smemcheck")
             raise _Allocated
 
         with _ONE_AT_A_TIME, Patches() as patches, contextlib.suppress(_Allocated):
-            patches.set(passes, "add_to_llvmir", stop)
+            patches.set(passes, _LAST_ALLOCATION, stop)
             for name, stage in stages.items():
                 module = stage(module, metadata)
                 if name in ("ttir", "ttgir") and not ir:

@@ -66,9 +66,10 @@ def set_blocks(given):
 
 @triton.autotune([config(64, 64, 32, 2, pre_hook=set_blocks), config(128, 64, 64, 3, pre_hook=set_blocks)], key=[])
 @triton.jit
-def persistent(A, B, C, m, n, k, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr):
+def persistent(A, B, C, m, n, k, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, SPLIT: tl.constexpr):
     out = tl.make_tensor_descriptor(C, [m, n], [n, 1], [BM, BN])
-    for tile in tl.range(tl.program_id(0), tl.cdiv(m, BM) * tl.cdiv(n, BN), tl.num_programs(0), flatten=True):
+    count = tl.cdiv(m, BM) * tl.cdiv(n, BN)
+    for tile in tl.range(tl.program_id(0), count, tl.num_programs(0), flatten=True, warp_specialize=SPLIT):
         tile_m, tile_n = divided(tile, tl.cdiv(n, BN))
         total = tl.zeros((BM, BN), tl.float32)
         for start in range(0, k, BK):
@@ -76,9 +77,9 @@ def persistent(A, B, C, m, n, k, BM: tl.constexpr, BN: tl.constexpr, BK: tl.cons
         out.store([tile_m * BM, tile_n * BN], total.to(tl.float16))
 
 
-def multiply_by_descriptor(a, b, c, rows_of_a=None):
+def multiply_by_descriptor(a, b, c, rows_of_a=None, split=False):
     triton.set_allocator(lambda size, alignment, stream: torch.empty(size, dtype=torch.int8, device="cuda"))
     (m, k), n = a.shape, b.shape[1]
     first = TensorDescriptor(a, [rows_of_a or m, k], a.stride(), [1, 1])
     workers = torch.cuda.get_device_properties("cuda").multi_processor_count
-    persistent[(workers,)](first, TensorDescriptor.from_tensor(b, [1, 1]), c, rows_of_a or m, n, k)
+    persistent[(workers,)](first, TensorDescriptor.from_tensor(b, [1, 1]), c, rows_of_a or m, n, k, SPLIT=split)

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import pickle
 import threading
 
 import numpy as np
@@ -20,6 +21,7 @@ def devices():
     like = [made[0].new_ones(2), made[0].new_tensor([1]), torch.ones_like(made[0]), host.to(made[0]), made[0] + 1]
     for each in [*moved, *made, *like, host.type_as(made[0]), torch.as_tensor(np.ones(3), device=GPU)]:
         assert each.is_cuda and each.device == GPU and not each.is_meta and each.get_device() == 0
+    assert made[0].type() == "torch.cuda.FloatTensor"
     assert made[0].cuda() is made[0] and made[0].to(GPU) is made[0]
     assert not host.is_cuda and not torch.ones_like(made[0], device="cpu").is_cuda
     assert torch.empty(2, device="meta").half().is_meta
@@ -93,6 +95,7 @@ def modules():
     q = torch.randn(2, 4, 512, 64, device=GPU, dtype=torch.half)
     assert torch.nn.functional.scaled_dot_product_attention(q, q, q, is_causal=True).shape == q.shape
     assert q.to(torch.float8_e4m3fn).element_size() == 1
+    assert pickle.loads(pickle.dumps(torch.arange(3, device=GPU))).tolist() == [0, 1, 2]
     stored = io.BytesIO()
     torch.save({"w": torch.ones(3)}, stored)
     assert torch.load(io.BytesIO(stored.getvalue()), map_location="cuda")["w"].is_cuda

@@ -54,6 +54,7 @@ def install(patches: Patches, gpu: Gpu, answers: Answers) -> None:
         shared_memory_per_block_optin=gpu.limit,
         shared_memory_per_multiprocessor=gpu.per_sm,
         L2_cache_size=32 * 2**20,
+        uuid="00000000-0000-0000-0000-000000000000",
         is_integrated=0,
         is_multi_gpu_board=0,
         gcnArchName=product.name,
@@ -95,6 +96,7 @@ def install(patches: Patches, gpu: Gpu, answers: Answers) -> None:
             if hasattr(module, name):
                 stand_in_for(patches, module, name, function)
     stand_in_for(patches, torch.cuda, "get_device_capability", _always((major, minor)))
+    stand_in_for(patches, torch.backends.cuda, "is_built", _always(True))
     for name in ("range_push", "range_pop", "range_start", "range_end", "mark"):
         stand_in_for(patches, torch.cuda.nvtx, name, nothing)
     classes = {"Stream": Stream, "ExternalStream": Stream, "Event": event_class(answers), "CUDAGraph": Graph}

@@ -12,13 +12,14 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from smemcheck.backends.triton.answers import Answers
 from smemcheck.backends.triton.pytorch.cuda import stand_in_for
-from smemcheck.backends.triton.pytorch.memory import is_stand_in
+from smemcheck.backends.triton.pytorch.memory import is_known, is_stand_in, memory_of, on_host
 from smemcheck.backends.triton.pytorch.streams import nothing
 from smemcheck.core.patching import Patches
 
 
 def install(patches: Patches, answers: Answers) -> None:
     real_generator, real_load, real_save = torch.Generator, torch.load, torch.save
+    real_reduce = torch.Tensor._reduce_ex_internal
 
     def uncompiled(model: Any = None, **_: object) -> Any:
         answers.note("`torch.compile` is off in a dry run: the kernels that it would generate were not checked")
@@ -36,6 +37,15 @@ def install(patches: Patches, answers: Answers) -> None:
         else:
             real_save(saved, file, *arguments, **keywords)
 
+    def reduce(tensor: Any, protocol: int) -> Any:
+        """Pickled as a GPU tensor, a stand-in would be read through its null pointer."""
+        with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
+            if is_stand_in(tensor) and memory_of(tensor).place != "meta":
+                if not is_known(tensor):
+                    answers.invent("the contents of this saved tensor")
+                tensor = on_host(tensor)
+            return real_reduce(tensor, protocol)
+
     class AnyGenerator(type):
         def __instancecheck__(cls, value: object) -> bool:
             return isinstance(value, real_generator)
@@ -49,9 +59,17 @@ def install(patches: Patches, answers: Answers) -> None:
         stand_in_for(patches, torch, name, replacement)
     stand_in_for(patches, torch.library, "wrap_triton", lambda kernel: kernel)
     patches.set(torch, "Generator", Generator)
+    patches.set(torch.Tensor, "_reduce_ex_internal", reduce)
     patches.set(torch.Tensor, "record_stream", nothing)
+    patches.wrap(torch.autograd.profiler.profile, "__init__", _on_host_only)
     _steady_checkpoint_devices(patches)
     _keep_dynamo_unloaded(patches)
+
+
+def _on_host_only(construct: Callable[..., None]) -> Callable[..., None]:
+    """A profiler that times the GPU prints a stack trace for each event that it fails to record."""
+    on_host = {"use_device": None, "use_cpu": True}
+    return lambda *arguments, use_cuda=False, **keywords: construct(*arguments, **keywords | on_host)
 
 
 def _steady_checkpoint_devices(patches: Patches) -> None:

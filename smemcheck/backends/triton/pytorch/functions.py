@@ -66,6 +66,8 @@ class Functions(TorchFunctionMode):  # type: ignore[misc]
             return first
         if function is Tensor.to:
             return _to(first, args[1:], kwargs)
+        if function is Tensor.type and not kwargs and len(args) == 1 and place_of(first) == "cuda":
+            return function(first).replace(".meta.", ".cuda.")
         if function is Tensor.pin_memory:
             return first
         if function in (Tensor.__getitem__, Tensor.__setitem__) and is_stand_in(first):
@@ -110,6 +112,9 @@ class Functions(TorchFunctionMode):  # type: ignore[misc]
             place = place_of(data) if device is None else _place_named(device)
             copies = function is torch.tensor
             result = _moved(data.detach() if copies else data, place, kwargs.get("dtype"), copies, None)
+        elif (interface := getattr(data, "__cuda_array_interface__", None)) is not None:
+            place = "cuda" if device is None else _place_named(device)
+            result = _moved(_like_foreign_array(interface), place, kwargs.get("dtype"), False, None)
         else:
             place = "cpu" if device is None else _place_named(device)
             on_cpu = {**kwargs, "device": "cpu", **({"requires_grad": False} if "requires_grad" in kwargs else {})}
@@ -120,6 +125,17 @@ class Functions(TorchFunctionMode):  # type: ignore[misc]
         if isinstance(data, list | tuple) and any(isinstance(each, list | tuple | Tensor) for each in data):
             return [self._plain(each) for each in data]
         return self._read(Tensor.tolist, data, (), {}) if is_stand_in(data) else data
+
+
+def _like_foreign_array(interface: dict[str, Any]) -> Any:
+    """A stand-in for another library's GPU array, as `warp.to_torch` asks for."""
+    model = torch.from_numpy(np.empty(0, interface["typestr"]))
+    tensor = torch.empty(interface["shape"], dtype=model.dtype, device="meta")
+    if strides := interface.get("strides"):
+        steps = [each // model.element_size() for each in strides]
+        tensor = torch.empty_strided(tensor.shape, steps, dtype=model.dtype, device="meta")
+    forget(tensor)
+    return tensor
 
 
 def _with_host_lists(index: Any) -> Any:
