@@ -29,7 +29,8 @@ pre { background: #fff3f2; border-left: 4px solid #c62828; padding: 10px 14px; o
 .request { border-top: 2px dashed #c62828; color: #c62828; font-weight: bold; }
 .source { flex: 1; min-width: 0; overflow-x: auto; background: #f6f8fa; padding: 8px 0; white-space: pre; }
 .source div { padding-right: 8px; min-width: max-content; }
-.source i { display: inline-block; width: 44px; margin-right: 12px; text-align: right; color: #667; font-style: normal; }
+.source i { display: inline-block; width: 44px; margin-right: 12px; text-align: right;
+  color: #667; font-style: normal; }
 table { border-collapse: collapse; margin: 12px 0; font-size: 14px; }
 th, td { text-align: left; padding: 3px 16px 3px 0; border-bottom: 1px solid #dde; }
 td.number { text-align: right; font-variant-numeric: tabular-nums; }

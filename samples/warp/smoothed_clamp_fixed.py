@@ -1,0 +1,37 @@
+"""smoothed_clamp.py, fixed: a helper reserves the bytes of the gradient."""
+
+import warp as wp
+
+THREADS = 64
+
+
+@wp.func
+def clamp(x: float):
+    return wp.clamp(x, 0.0, 1.0)
+
+
+@wp.func_grad(clamp)
+def smoothed_gradient(x: float, adj_result: float):
+    slopes = wp.tile_arange(0.0, 256.0, 1.0, dtype=float, storage="shared")
+    wp.adjoint[x] += slopes[255 - wp.min(255, int(wp.abs(x - 0.5) * 128.0))] / 255.0 * adj_result
+
+
+@wp.func
+def reserve():
+    wp.tile_zeros(shape=512, dtype=wp.uint8, storage="shared")
+
+
+@wp.kernel
+def clamp_all(values: wp.array(dtype=float), clamped: wp.array(dtype=float)):
+    reserve()
+    block = wp.tid()
+    clamped[block] = clamp(values[block])
+
+
+if __name__ == "__main__":
+    values = wp.full(8, 1.25, dtype=float, requires_grad=True)
+    clamped = wp.zeros_like(values)
+    with wp.Tape() as tape:
+        wp.launch_tiled(clamp_all, dim=[8], inputs=[values], outputs=[clamped], block_dim=THREADS)
+    tape.backward(grads={clamped: wp.ones_like(clamped)})
+    print(values.grad.numpy())

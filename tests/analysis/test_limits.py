@@ -1,0 +1,114 @@
+import time
+
+import pytest
+
+import smemcheck
+from smemcheck.core.errors import UsageError
+from smemcheck.core.gpus import find_gpu
+from tests.support import FACTORY, RELEASE, ROOT, load, rules
+
+FACTORIES = ROOT / "samples" / "warp" / "factories.py"
+STATIC = '''
+import warp as wp
+
+@wp.func_native("""
+#if defined(__CUDA_ARCH__)
+    __shared__ float table[{length}];
+    table[threadIdx.x] = x;
+    __syncthreads();
+    x = table[int(x)];
+#endif
+    return x;
+""")
+def look_up(x: float) -> float: ...
+
+@wp.kernel(enable_backward=False)
+def kernel(dst: wp.array(dtype=float)):
+    dst[0] = look_up(dst[1])
+'''
+ALLOCATOR = 0 if RELEASE >= (1, 20) else 256  # in a kernel with no tiles, at block_dim 64
+
+
+@pytest.mark.parametrize(
+    ("name", "gpu"),
+    [
+        ("sm_86", 86),
+        ("8.6", 86),
+        ("RTX 4090", 89),
+        ("rtx3060ti", 86),
+        ("Orin", 87),
+        ("H100", 90),
+        ("12.0", 120),
+        ("CPU", 0),
+    ],
+)
+def test_gpu_names(name, gpu):
+    assert find_gpu(name).arch == gpu
+
+
+def test_an_unknown_gpu_gets_a_suggestion():
+    with pytest.raises(UsageError, match="Did you mean `rtx4090`"):
+        find_gpu("rtz4090")
+
+
+def test_the_limit_holds_to_the_byte_for_each_pass_and_gpu(workspace):
+    make = workspace.load(FACTORY).make
+    last = (101_376 - 256) // 4
+    assert smemcheck.analyze(make(last), 64, ["sm_86"], backward=False).ok
+    (finding,) = smemcheck.analyze(make(last + 1), 64, ["sm_86", "h100"]).findings[:1]
+    assert (finding.rule, finding.gpu, finding.pass_) == ("over-limit", "sm_86", "forward")
+    assert all(figure in finding.message for figure in ("101,136 B", "256 B", "101,376 B"))
+
+
+def test_with_no_gpu_named_it_fails_only_where_nothing_fits(workspace):
+    make = workspace.load(FACTORY).make
+    report = smemcheck.analyze(make(40_000), 64, backward=False)
+    fits = {name: each.fits for name, each in report.kernels[0].forward.gpus.items()}
+    assert report.ok
+    assert (fits["sm_86"], fits["sm_80"]) == (False, True)
+    assert rules(smemcheck.analyze(make(60_000), 64, backward=False)) == ["over-limit"]
+
+
+def test_the_cpu_arena(workspace):
+    make = workspace.load(FACTORY).make
+    assert smemcheck.analyze(make(65_536), 64, ["cpu"], backward=False).ok
+    assert rules(smemcheck.analyze(make(65_537), 64, ["cpu"], backward=False)) == ["over-limit"]
+
+
+def test_static_memory_over_the_cap_is_reported_with_its_bytes(workspace):
+    report = smemcheck.analyze(workspace.load(STATIC.format(length=13_000)).kernel, 64, ["sm_90"])
+    assert rules(report) == ["over-limit"]
+    assert report.kernels[0].forward.gpus["sm_90"].static == 52_000 + ALLOCATOR
+
+
+def test_auto_does_not_compile_where_the_verdict_is_safe(workspace):
+    kernel = workspace.load(STATIC.format(length=1000)).kernel
+    guessed = smemcheck.analyze(kernel, 64, ["sm_86"]).kernels[0].forward.gpus["sm_86"]
+    compiled = smemcheck.analyze(kernel, 64, ["sm_86"], compile="always").kernels[0].forward.gpus["sm_86"]
+    assert (guessed.static, guessed.static_exact, guessed.fits_certain) == (ALLOCATOR, False, True)
+    assert (compiled.static, compiled.static_exact) == (4000 + ALLOCATOR, True)
+
+
+def test_a_bvh_query_has_static_memory_without_any_tile(workspace):
+    kernel = workspace.load("""
+        import warp as wp
+
+        @wp.kernel(enable_backward=False)
+        def kernel(bvh: wp.uint64, hits: wp.array(dtype=int)):
+            query = wp.bvh_query_aabb(bvh, wp.vec3(0.0), wp.vec3(1.0))
+            found = int(0)
+            while wp.bvh_query_next(query, found):
+                hits[found] = 1
+    """).kernel
+    assert smemcheck.analyze(kernel, 256, ["sm_90"]).ok
+    assert not smemcheck.analyze(kernel, 512, ["sm_90"], compile="never").kernels[0].forward.gpus["sm_90"].fits_certain
+    report = smemcheck.analyze(kernel, 512, ["sm_90"])
+    assert rules(report) == ["over-limit"]
+    assert report.kernels[0].forward.gpus["sm_90"].static >= 65_536
+
+
+def test_a_cholesky_that_mathdx_cannot_build_gets_its_size_at_once():
+    started = time.monotonic()
+    report = smemcheck.analyze(load(FACTORIES).make_cholesky(570), 64, ["h100"])
+    assert (rules(report), report.kernels[0].forward.needed) == (["over-limit"], 2 * 570 * 570 * 4)
+    assert time.monotonic() - started < 10

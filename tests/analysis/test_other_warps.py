@@ -1,0 +1,74 @@
+"""A copy of the installed Warp is edited, as a later release might be."""
+
+import importlib.util
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.support import RELEASE, SOUND, rules
+
+
+@pytest.fixture
+def edit_warp(workspace, tmp_path):
+    home, copy = Path(importlib.util.find_spec("warp").origin).parent, tmp_path / "site" / "warp"
+    shutil.copytree(home, copy, ignore=shutil.ignore_patterns("bin", "native", "examples", "tests"))
+    for name in ("bin", "native"):
+        (copy / name).symlink_to(home / name)
+    workspace.environment["PYTHONPATH"] = str(copy.parent)
+    workspace.write("kernels.py", SOUND)
+
+    def append(name, code):
+        with open(copy / name, "a") as stream:
+            stream.write(f"\n{code}\n")
+
+    return append
+
+
+def emitting(statement):
+    return f"_plain = codegen_func_forward\ncodegen_func_forward = lambda *a, **k: _plain(*a, **k) + {statement!r}"
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "auto extra = wp::tile_alloc_empty<float,wp::tile_shape_t<8>,wp::tile_stride_t<1>,false>();\n",
+        "auto extra = wp::ring_buffer_alloc<float, 8>();\n",
+    ],
+)
+def test_an_allocation_that_the_model_lacks_is_unchecked(workspace, edit_warp, statement):
+    edit_warp("_src/codegen.py", emitting(statement))
+    report = workspace.report("check")
+    assert (report["status"], rules(report, "unchecked")) == (2, ["unchecked"])
+    assert "the CUDA that Warp emits" in report["findings"][0]["message"]
+    assert report["kernels"][0]["forward"]["needed"] is None
+
+
+def test_a_call_that_the_model_lacks_is_unchecked(workspace, edit_warp):
+    edit_warp("_src/codegen.py", emitting("adj_helper_0();\n"))
+    helper = "@wp.func\ndef helper():\n    return 1.0\n\n\n@wp.kernel"
+    workspace.write("kernels.py", SOUND.replace("@wp.kernel", helper) + "    dst[0] = helper()\n")
+    report = workspace.report("check")
+    assert report["status"] == 2
+    assert "calls `adj_helper_0`" in report["findings"][0]["message"]
+
+
+def test_needed_does_not_come_from_warps_totals(workspace, edit_warp):
+    edit_warp("_src/codegen.py", "Adjoint.get_total_required_shared = lambda *arguments: 16")
+    report = workspace.report("check")
+    assert (report["kernels"][0]["forward"]["needed"], rules(report)) == (2048, ["under-allocation"])
+
+
+@pytest.mark.skipif(RELEASE < (1, 19), reason="an older Warp is not what a newer one would look like")
+def test_a_newer_release_is_checked_while_the_cross_check_holds(workspace, edit_warp):
+    edit_warp("__init__.py", '__version__ = "1.99.0"')
+    report = workspace.report("check")
+    assert (report["status"], report["kernels"][0]["forward"]["needed"]) == (0, 2048)
+
+
+def test_moved_internals_are_named(workspace, edit_warp):
+    edit_warp("_src/context.py", "del ModuleBuilder.build_meta")
+    done = workspace.run("check")
+    assert done.returncode == 2
+    assert "internals have moved" in done.stdout
+    assert "build_meta" in done.stdout

@@ -1,0 +1,82 @@
+import html.parser
+
+import pytest
+
+import smemcheck
+from smemcheck.core.gpus import find_gpu
+from tests.support import CASES, FACTORY, RELEASE
+
+HEADER = """
+import warp as wp
+
+@wp.func
+def copy(a: wp.array2d(dtype=float)):
+    wp.tile_store(a, wp.tile_load(a, shape=(16, 16), storage="shared"))
+
+@wp.kernel(enable_backward=False)
+def kernel(a: wp.array2d(dtype=float), b: wp.array2d(dtype=float)):
+"""
+LOAD = 'wp.tile_load(a, shape=(16, 16), storage="shared")'
+# By kind: a kernel's body, and the same after the rewrite.
+REWRITES = {
+    "in-place": (
+        f"m = {LOAD}; wp.tile_store(b, wp.tile_cholesky(m))",
+        f"m = {LOAD}; wp.tile_cholesky_inplace(m); wp.tile_store(b, m)",
+    ),
+    "accumulate": (
+        f"m = {LOAD}; total = {LOAD}; total += wp.tile_matmul(m, m); wp.tile_store(b, total)",
+        f"m = {LOAD}; total = {LOAD}; wp.tile_matmul(m, m, total); wp.tile_store(b, total)",
+    ),
+    "alias": (f"m = {LOAD}; same = m; wp.tile_store(b, same)", f"m = {LOAD}; wp.tile_store(b, m)"),
+    "loop": (f"for _ in range(4): wp.tile_store(b, {LOAD})", f"for _ in range(a.shape[0]): wp.tile_store(b, {LOAD})"),
+    "phase": (f"wp.tile_store(a, {LOAD})\n    wp.tile_store(b, {LOAD})", "copy(a)\n    copy(b)"),
+}
+
+
+@pytest.mark.parametrize("kind", REWRITES)
+def test_each_suggested_rewrite_saves_what_it_says(workspace, kind):
+    if kind == "in-place" and RELEASE < (1, 11):
+        pytest.skip("this Warp has no in-place solvers")
+    before, after = (f"{HEADER}    {body}\n" for body in REWRITES[kind])
+    workspace.write("a.py", before)
+    report = workspace.report("explain", "a.py:kernel")
+    (rewrite,) = report["maps"][0]["rewrites"]
+    shrunk = smemcheck.analyze(workspace.load(after).kernel).kernels[0].forward.requested
+    assert (rewrite["kind"], rewrite["saves"]) == (kind, report["kernels"][0]["forward"]["requested"] - shrunk)
+
+
+def test_no_rewrite_that_would_destroy_a_tile_still_in_use(workspace):
+    workspace.write("a.py", f"{HEADER}    m = {LOAD}; wp.tile_store(b, wp.tile_cholesky(m)); wp.tile_store(a, m)\n")
+    assert workspace.report("explain", "a.py")["maps"][0]["rewrites"] == []
+
+
+def test_the_map_says_why_and_how_much_is_live(workspace):
+    text = workspace.run("explain", CASES / "return_then_matmul.py", "--gpu", "sm_86").stdout
+    assert "moved there by wp.tile_matmul on line" in text
+    assert "the result of wp.tile_matmul is shared" in text
+    assert "Call chain at the peak: kernel" in text
+    assert "at most 32,768 B of the 262,144 B" in workspace.run("explain", CASES / "limit_short_lived_tiles.py").stdout
+
+
+def test_shedding_the_stated_bytes_gains_exactly_one_block(workspace):
+    workspace.write("lib.py", FACTORY)
+    room = workspace.report("explain", "lib:make", "n=10000", "--gpu", "sm_86", "--block-dim", "64")["maps"][0][
+        "forward"
+    ]["gpus"]
+    gpu, shed = find_gpu("sm_86"), room["sm_86"]["shed_for_one_more"]
+    assert room["sm_86"]["blocks_per_sm"] == 2  # 100 KiB over 40,256 B and the reserved 1,024 B
+    assert (gpu.blocks_per_sm(40_256 - shed), gpu.blocks_per_sm(40_256 - shed + 1)) == (3, 2)
+
+
+def test_the_page_is_self_contained_and_user_text_stays_text(workspace):
+    attack = '<script src="x">alert(1)</script>'
+    workspace.write("<b>.py", f"{HEADER}    wp.tile_store(b, {LOAD})  # {attack}\n")
+    workspace.run("explain", "<b>.py", "--html", "map.html")
+    tags, texts = set(), []
+    parser = html.parser.HTMLParser()
+    parser.handle_starttag = lambda tag, attributes: tags.update([tag, *(name for name, _ in attributes)])
+    parser.handle_data = texts.append
+    parser.feed((workspace.folder / "map.html").read_text())
+    assert not tags & {"script", "b", "src", "href"}
+    assert attack in "".join(texts)
+    assert "1,024 B" in texts

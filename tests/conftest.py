@@ -1,0 +1,22 @@
+import os
+import shutil
+import tempfile
+
+import pytest
+
+from tests.support import Workspace
+
+
+def pytest_configure(config):
+    # Set before Warp is imported, so that no test reads or fills the developer's own caches.
+    folder = tempfile.mkdtemp(prefix="smemcheck-tests-")
+    os.environ["SMEMCHECK_CACHE_DIR"] = os.path.join(folder, "smemcheck")
+    os.environ["WARP_CACHE_PATH"] = os.path.join(folder, "warp")
+    config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    folder = tmp_path / "project"
+    (folder / ".git").mkdir(parents=True)  # ends the search for configuration
+    return Workspace(folder)
