@@ -1,8 +1,7 @@
-"""What `explain` prints for a CUDA kernel: its parameter layout and shared memory."""
+"""What `explain` prints for a CUDA kernel: its parameter layout."""
 
 from smemcheck.core.cuda_facts import Parameter
-from smemcheck.core.findings import titled
-from smemcheck.core.model import Kernel, Pass
+from smemcheck.core.model import Kernel
 
 _COLUMNS = ("argument", "offset", "size", "align", "pack as", "PTX", "")
 _NUMBERS = 4  # the columns that are aligned to the right
@@ -12,10 +11,10 @@ def parameter_layout(kernel: Kernel) -> str:
     facts = kernel.cuda
     if facts is None:
         raise ValueError(f"`{kernel.name}` is not a CUDA kernel")
-    lines = [f"{titled(kernel)} at {kernel.span}, {kernel.toolchain}"]
-    if facts.symbol != kernel.name:
-        lines.append(f"symbol: {facts.symbol}")
-    lines += ["", *_table(facts.parameters), "", *_shared_memory(kernel.forward)]
+    lines = [f"symbol: {facts.symbol}", ""] if facts.symbol != kernel.name else []
+    lines += _table(facts.parameters)
+    if any(parameter.align > 16 for parameter in facts.parameters):
+        lines.append("The offsets hold for this architecture only, because a parameter is aligned to over 16 B.")
     return "\n".join(lines) + "\n"
 
 
@@ -44,13 +43,3 @@ def _remark(parameter: Parameter) -> str:
     if parameter.source_type:
         return parameter.source_type[:60] + "..." * (len(parameter.source_type) > 60)
     return "or a pointer" if parameter.maybe_pointer else ""
-
-
-def _shared_memory(usage: Pass) -> list[str]:
-    needed = "not known" if usage.needed is None else f"at least {usage.needed:,} B (a lower bound, no proof of safety)"
-    requested = "not given (see --dynamic-bytes)" if usage.requested is None else f"{usage.requested:,} B"
-    return [
-        f"static shared memory: {'' if usage.static.exact else 'at least '}{usage.static.low:,} B",
-        f"dynamic, needed:      {needed}",
-        f"dynamic, requested:   {requested}",
-    ]

@@ -47,7 +47,7 @@ def random_module(seed, debug):
 
 
 @pytest.mark.parametrize("debug", [False, True])
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(60))
 def test_static_bytes(tmp_path, seed, debug):
     log = assemble(tmp_path, random_module(seed, debug), 90, *["-G"] * debug)
     kernels = analyze(tmp_path / "k.ptx").kernels

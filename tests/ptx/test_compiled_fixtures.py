@@ -103,4 +103,4 @@ def test_explain_prints_offsets_and_padding():
     rows = [line.split() for line in text.splitlines()]
     assert ["3", "16", "8", "8", "i64", ".u64"] in rows
     assert ["28", "4", "(padding)"] in rows
-    assert "no proof of safety" in text
+    assert "parameters: 48 B" in text

@@ -29,7 +29,7 @@ from smemcheck.core.source import Label, Span, shown_path
 
 _KERNEL_TEMPLATE = re.compile(
     r"^[ \t]*template\s*<[^;{}]+?\b__global__\b"
-    r"(?:\s|void\b|static\b|inline\b|__\w+__(?:\s*\([^;{}]*?\))?)*?(\w+)\s*\(",
+    r"(?:\s|void\b|static\b|inline\b|__\w+__(?:\s*\([^;{}]*?\))?)*?\b(?!__)(\w+)\s*\(",
     re.MULTILINE,
 )
 
@@ -143,7 +143,7 @@ class _Checker:
         compiled_names = self._add(Unit(module, places, toolchain, arch_of(job.target), names, lifts), job.source)
         text = source_text(job.source)
         for match in _KERNEL_TEMPLATE.finditer(text):
-            if match[1] not in compiled_names and not match[1].startswith("__"):
+            if match[1] not in compiled_names:
                 span = places.span(job.source, text.count("\n", 0, match.start(1)) + 1)
                 self.found.add(
                     Label(span, f"the template `{match[1]}` is not instantiated here, so it was not checked")

@@ -52,8 +52,8 @@ def lower(unit: Unit, launches: Launches, deadline: float | None) -> Iterator[Ke
                 found = tracer.trace(function, measures, requested)
             needed = found.furthest.end if found.furthest else 0
         except CannotCheck as error:
-            gaps.append(Gap(f"`{name.plain}` was not checked: {error}", span))
-        gaps += _untraced(unit.places, span, name, found)
+            gaps.append(Gap(str(error), span))
+        gaps += _untraced(unit.places, span, found)
         furthest = []
         if found.furthest and requested is not None and found.furthest.end > requested:
             furthest = _labels(unit.places, found.furthest.site, span, f"addresses up to byte {needed:,}")
@@ -75,6 +75,7 @@ def lower(unit: Unit, launches: Launches, deadline: float | None) -> Iterator[Ke
             qualified_name=name.qualified,
             overload=name.distinct() if namesakes[name.plain] > 1 else "",
             block_dim=function.threads,
+            block_dim_origin=".reqntid" if function.threads else "",
             only_gpus=unit.gpus,
             ignores=unit.places.ignores(span),
             gaps=tuple(gaps),
@@ -95,15 +96,17 @@ def _labels(places: Places, site: Site, kernel: Span, message: str) -> list[Labe
     return [Label(first, message), *(Label(span, "called from here") for span in outer)]
 
 
-def _untraced(places: Places, kernel: Span, name: Name, found: Trace) -> list[Gap]:
+def _untraced(places: Places, kernel: Span, found: Trace) -> list[Gap]:
     gaps = []
     for site, reason in found.untraced[:_MOST_SITES]:
+        if found.misplaced and site.instruction.op.name == "call":
+            continue  # most likely the copy that is reported, and this comes back once that is gone
         what = (
             "a TMA descriptor"
             if site.instruction.op.name == "call"
             else f"the descriptor of `{site.instruction.op.brief}`"
         )
-        message = f"in `{name.plain}`, {what} cannot be traced to its address space: {reason}"
+        message = f"{what} cannot be traced to its address space: {reason}"
         gaps.append(Gap(message, places.of_site(site, kernel)[0], _UNTRACED_HELP))
     return list(dict.fromkeys(gaps))
 

@@ -47,16 +47,12 @@ class Program:
         return name in self.module.external and not _RUNTIME.fullmatch(name)
 
     @cached_property
-    def device_functions(self) -> list[Function]:
-        return [function for function in self.module.functions.values() if not function.is_kernel]
-
-    @cached_property
     def pointed_to(self) -> list[Function]:
         """The functions that a call through a pointer may reach."""
         names = set().union(*self.module.tables.values())
         for function in self.module.functions.values():
             names.update(_ADDRESS_TAKEN.findall(function.text))
-        return [function for function in self.device_functions if function.name in names]
+        return [each for name, each in self.module.functions.items() if name in names and not each.is_kernel]
 
     def in_file_order(self, shared: set[str]) -> list[Variable]:
         return [self.module.shared[name] for name in sorted(shared, key=self._rank.__getitem__)]
