@@ -28,6 +28,9 @@ def read_rows(path):
 
 
 def append_rows(path, cases, measure_one, jobs):
+    """Cases that have a row already are left alone, so an interrupted step can be run again."""
+    done = read_rows(path)
+    cases = [case for case in cases if case.name not in done]
     with path.open("a") as rows, ThreadPoolExecutor(jobs) as pool:
         for case, row in zip(cases, pool.map(measure_one, cases), strict=True):
             print(json.dumps({"case": case.name, **row}), file=rows, flush=True)
@@ -80,8 +83,11 @@ def compare(folder):
     on_gpu = read_rows(folder / "gpu.jsonl")
     ran = {name: measurement for name, measurement in on_cpu.items() if not measurement.failure}
     tally = Counter({"generated": len(on_cpu), "ran": len(ran), "disagreed": 0})
-    for name in {**ran, **on_gpu}:
+    crashed = [name for name, measurement in on_cpu.items() if measurement.crashed]
+    for name in dict.fromkeys([*ran, *crashed, *on_gpu]):
         report, wrong = analyze(folder / name), []
+        if name in crashed:
+            wrong.append(f"the oracle could not measure it: {on_cpu[name].failure}")
         if name in ran:
             wrong += disagreements(report, ran[name])
             tally.update(ran[name].faults or ["sound"])

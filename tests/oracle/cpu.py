@@ -36,7 +36,9 @@ class Oracle:
             for _ in range(self._jobs):
                 scratch = stack.enter_context(tempfile.TemporaryDirectory())
                 command = [sys.executable, "-m", "tests.oracle.cpu_worker"]
-                worker = subprocess.Popen(command, env=environment(scratch, site), stdin=PIPE, stdout=PIPE, text=True)
+                # The worker forks, so nothing in it may start a thread.
+                settings = environment(scratch, site) | {"OPENBLAS_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+                worker = subprocess.Popen(command, env=settings, stdin=PIPE, stdout=PIPE, text=True)
                 self._idle.put(stack.enter_context(worker))
             self._cleanup = stack.pop_all()
         return self

@@ -34,7 +34,9 @@ def outcome(path):
 def _ending(output):
     if "FINISHED" in output:
         return "ran"
-    trap = re.search(r"illegal memory access|misaligned address|illegal instruction|timed out", output)
+    trap = re.search(
+        r"illegal (memory access|instruction)|misaligned address|unspecified launch failure|timed out", output
+    )
     return trap[0] if trap else f"did not run: {output[max(output.find('rror'), 0) :][:400]}"
 
 

@@ -86,7 +86,10 @@ def _watch_accesses(native):
 
 
 def _watch_raw_pointers(native):
-    """Three builtins take a tile's pointer and go on without its accessor."""
+    """Some builtins use a pointer without going through a tile's accessor."""
+    unallocated = rf"\g<0> if (!count) {{ probe::touch({LANE}, count, sizeof(int)); return *this; }}"
+    _edit(native / "tile.h", r"tile_stack_t& operator=\(int\)\s*\{", unallocated)
+
     walk = " ".join(f"probe::touch_every_element<Layout{x}>({x});" for x in "ABC")
     for header in ("tile.h", "tile_matmul.h"):
         _edit(native / header, r"const ElemA\* __restrict__ a_ptr = A\.ptr;", rf"{walk} \g<0>")

@@ -45,6 +45,11 @@ class Measurement:
     def null_access(self):
         return any(launch.null_access for launch in self.passes.values())
 
+    @property
+    def crashed(self):
+        """As opposed to refused by Warp. It means a fault that the probe does not catch."""
+        return (self.failure or "").startswith("crashed")
+
     @classmethod
     def from_json(cls, row):
         passes = {name: Pass(**fields) for name, fields in row["passes"].items()}

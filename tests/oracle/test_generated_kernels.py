@@ -53,6 +53,7 @@ def test_smemcheck_agrees_on_every_builtin_and_structure(one_of_everything):
 
 def test_smemcheck_agrees_on_random_kernels(oracle, tmp_path):
     measured = oracle.measure_all(case.save(tmp_path) for case in sample(cases(BUILTINS), seed=0, count=16))
+    assert not [path.read_text() for path, result in measured.items() if result.crashed]
     ran = {path: result for path, result in measured.items() if not result.failure}
     assert len(ran) > len(measured) / 2  # Warp refuses some, but a generator that rots must not pass
     assert found_wrong(ran) == []

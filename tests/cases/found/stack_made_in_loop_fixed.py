@@ -1,0 +1,25 @@
+"""A tile stack is made before a dynamic loop and cleared inside it."""
+
+import warp as wp
+
+BLOCK_DIM = 64
+BACKWARD = True
+N = 1024
+
+
+@wp.kernel
+def kernel(src: wp.array(dtype=float), dst: wp.array(dtype=float)):
+    pending = wp.tile_stack(capacity=8, dtype=float)
+    for i in range(int(src[0])):
+        wp.tile_stack_clear(pending)
+        wp.tile_stack_push(pending, src[i], True)
+        dst[i] = float(wp.tile_stack_count(pending))
+
+
+def launch(device):
+    src = wp.ones(N, dtype=float, device=device, requires_grad=True)
+    dst = wp.zeros(N, dtype=float, device=device, requires_grad=True)
+    with wp.Tape() as tape:
+        wp.launch_tiled(kernel, dim=[1], inputs=[src], outputs=[dst], block_dim=BLOCK_DIM, device=device)
+    tape.backward(grads={dst: wp.ones_like(dst)})
+    return dst
