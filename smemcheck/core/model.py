@@ -11,7 +11,7 @@ from smemcheck.core.triton_facts import TritonFacts
 Direction = Literal["forward", "backward"]
 BufferKind = Literal["tile", "gradient", "stack", "workspace", "native"]
 OverrunCause = Literal["inherited-strides", "parameter-layout", "dense-operand", "window", "index", "no-gradient"]
-DanglingCause = Literal["returned", "rebound", "unbound-in-adjoint"]
+DanglingCause = Literal["returned", "rebound", "unbound-in-adjoint", "nulled-in-adjoint"]
 CallKind = Literal["helper", "adjoint", "callback", "grad", "custom-grad", "replay", "builtin"]
 
 

@@ -133,7 +133,7 @@ class Session:
                         wanted[concrete] = by_name or by_line
         if not job.only:
             wanted |= {kernel: () for kernel in self._launches.sites if kernel not in wanted}
-        self._examine({kernel: self._block_dims(kernel, sites) for kernel, sites in wanted.items()})
+        self._examine({kernel: self._block_dims(kernel, sites) for kernel, sites in wanted.items()}, job.in_file)
 
     def _block_dims(self, kernel: Any, from_sites: Iterable[int]) -> dict[int, str]:
         launched, given = self._launches.sites.get(kernel, {}), self._setup.block_dim
@@ -142,12 +142,20 @@ class Session:
             found.setdefault(given, "--block-dim")
         return found or {internals.DEFAULT_BLOCK_DIM: "Warp's default"}
 
-    def _examine(self, wanted: Mapping[Any, Mapping[int, str]], apart: Any = (), **fields: Any) -> None:
+    def _examine(
+        self, wanted: Mapping[Any, Mapping[int, str]], others: Iterable[int], apart: Any = (), **fields: Any
+    ) -> None:
+        """`others` are block_dims to try for a kernel that Warp refuses to build with its default one."""
         for block_dim in sorted({each for origins_by_dim in wanted.values() for each in origins_by_dim}):
             kernels = [kernel for kernel in wanted if block_dim in wanted[kernel]]
             for kernel, model in zip(kernels, self._examiner.examine(kernels, block_dim, apart), strict=True):
                 launch = self._launches.sites.get(kernel, {}).get(block_dim)
-                self._outcome.add(replace(model, block_dim_origin=wanted[kernel][block_dim], launch=launch, **fields))
+                origin = wanted[kernel][block_dim]
+                if origin == "Warp's default" and model.forward.requested is None:
+                    tries = (self._examiner.examine([kernel], each, apart)[0] for each in others)
+                    if built := next((each for each in tries if each.forward.requested is not None), None):
+                        model, origin = built, "another launch in its file"
+                self._outcome.add(replace(model, block_dim_origin=origin, launch=launch, **fields))
 
     def _check_factory(self, job: FactoryJob, module: ModuleType) -> None:
         factory: Any = module
@@ -185,7 +193,7 @@ class Session:
             if not wanted:
                 self._outcome.add(Gap(f"{call} made no concrete kernel", Span(job.file, 0), arguments=point))
             fields = {"arguments": point} if point else {}
-            self._examine(wanted, _Others([*from_import, *self._made, *wanted]), **fields)
+            self._examine(wanted, (), _Others([*from_import, *self._made, *wanted]), **fields)
 
 
 def _signature(job: FactoryJob, factory: Any) -> inspect.Signature:

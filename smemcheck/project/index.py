@@ -2,7 +2,9 @@
 
 import operator
 import os
+import pathlib
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -21,6 +23,8 @@ _OPERATORS: dict[str, Callable[[int, int], int]] = {
     "<<": lambda left, right: left << min(right, 32),
     "**": lambda left, right: int(left ** min(right, 32)),
 }
+# Warp's compiler mentions tiles everywhere, and has no helpers.
+_WARPS_CORE = tuple(os.path.join("warp", "_src", f"{name}.py") for name in ("types", "context", "codegen", "builtins"))
 _LARGEST_BLOCK = 1024
 _LONGEST_ALIAS_CHAIN = 30
 
@@ -102,7 +106,8 @@ class Index:
                     break
                 place, rest = inner, rest[1:]
             module = os.path.join(place, "__init__.py") if os.path.isdir(place) else place
-            if rest and os.path.isfile(module) and (found := self._resolve(module, "#" + " ".join(rest))):
+            is_searched = rest and os.path.isfile(module) and not module.endswith(_WARPS_CORE)
+            if is_searched and (found := self._resolve(module, "#" + " ".join(rest))):
                 return found
         return None
 
@@ -114,7 +119,7 @@ class Index:
             places = [] if is_standard else find_module(package, [root, *self._search_path, key[0]])
             # Of other installed packages, only those that are built on Warp can hold its helpers.
             own = module.partition(".")[0] == package
-            self._tops[key] = [each for each in places if own or not is_installed(each) or _imports_warp(package)]
+            self._tops[key] = [each for each in places if own or not is_installed(each) or _is_built_on_warp(each)]
         return self._tops[key]
 
     def reaches_shared(self, file: str, definition: Definition) -> bool:
@@ -149,6 +154,11 @@ class Index:
                     found.setdefault(name, set()).add(valid)
         return found
 
+    def block_dims_in(self, file: str) -> tuple[int, ...]:
+        """The constant block_dims of a file's launches, commonest first."""
+        values = Counter(self._evaluate(file, site.block_dim) for site in self.summary(file).launches)
+        return tuple(value for value, _ in values.most_common() if value and 0 < value <= _LARGEST_BLOCK)
+
     def _origins(self, file: str, reference: Reference, depth: int = 0) -> Iterator[Name]:
         name = self._resolve(file, reference)
         if name is not None and depth < _LONGEST_ALIAS_CHAIN:
@@ -181,5 +191,7 @@ class Index:
         return self._evaluate(name.file, [binding.aliases[0]] if is_import else binding.value, depth)
 
 
-def _imports_warp(package: str) -> bool:
-    return "warp" in package or package == "newton"
+def _is_built_on_warp(place: str) -> bool:
+    folder, package = os.path.split(place.removesuffix(".py"))
+    records = pathlib.Path(folder).glob(f"{package}[-_]*.dist-info/METADATA")
+    return any(b"warp-lang" in record.read_bytes().replace(b"_", b"-") for record in records)

@@ -30,6 +30,7 @@ class ImportJob(Struct, frozen=True, tag=True):
     # Constant block_dims from launch sites, with 0 for a run-time value.
     by_line: dict[int, tuple[int, ...]] = {}
     by_name: dict[str, tuple[int, ...]] = {}
+    in_file: tuple[int, ...] = ()  # those of all the file's launches, commonest first
 
 
 class FactoryJob(Struct, frozen=True, tag=True):

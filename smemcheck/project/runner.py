@@ -132,7 +132,8 @@ class Run:
             if summary.kernels or any(names):
                 only = () if None in names else tuple(sorted(filter(None, names)))
                 by_name = {name: dims for name, dims in sorted(by_file.get(file, {}).items()) if "." not in name}
-                yield ImportJob(file, *self._index.module(file), only, self._by_line(file, sites), by_name)
+                by_line, in_file = self._by_line(file, sites), self._index.block_dims_in(file)
+                yield ImportJob(file, *self._index.module(file), only, by_line, by_name, in_file)
 
     def _by_line(self, file: str, sites: dict[Name, set[int | None]]) -> dict[int, tuple[int, ...]]:
         """A launch of a factory's result counts for the factory's kernel, if it has just one."""

@@ -32,6 +32,13 @@ def _wording(view: DanglingView) -> tuple[str, str, str]:
     if view.cause == "unbound-in-adjoint":
         problem = "uses a view after the loop that binds it, and in the backward pass it points nowhere there"
         return problem, "used here", "make the view again after the loop, or set `enable_backward=False`"
+    if view.cause == "nulled-in-adjoint":
+        problem = "reassigns a shared tile in a run-time loop, and its backward pass then goes through a null pointer"
+        update = f"wp.tile_assign(<the tile>, <its new value>, offset={(0,) * len(view.shape)})"
+        advice = (
+            f"set `enable_backward=False`; or make a view anew on each turn, and update a tile in place:\n    {update}"
+        )
+        return problem, "this loop carries a shared tile from turn to turn", advice
     label = "returns a view of a tile of its own"
     if view.cause == "rebound":
         label = "assigning to a parameter in this loop points the caller's view at a tile of the helper"

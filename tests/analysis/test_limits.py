@@ -16,7 +16,7 @@ import warp as wp
     __shared__ float table[{length}];
     table[threadIdx.x] = x;
     __syncthreads();
-    x = table[int(x)];
+    x = table[(int)x];
 #endif
     return x;
 """)

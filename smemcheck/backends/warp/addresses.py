@@ -55,6 +55,7 @@ class _Walk:
     def __init__(self, addresses: Addresses, routine: Routine, arguments: tuple[Pointers, ...]) -> None:
         self.addresses, self.routine = addresses, routine
         self.pointers = dict(zip(routine.parameters, arguments, strict=False))
+        self.in_adjoint = {operation for operation, _ in routine.adjoint or ()}
         self.tuples: dict[Value, list[Pointers]] = {}
         self.returned: list[Pointers] = []
         self.faults: dict[tuple[Routine, Operation], Fault] = {}
@@ -74,7 +75,9 @@ class _Walk:
                 self._allocate(operation, result)
         for callback in operation.callbacks:
             self._call(operation, callback, ())
-        self._unbound_in_adjoint(operation)
+        if operation in self.in_adjoint:
+            self._unbound_in_adjoint(operation)
+            self._nulled_in_adjoint(operation)
         if operation.is_grad and operation.callee is not None:
             self._missing_gradient(operation)
         elif operation.callee is not None:
@@ -163,8 +166,21 @@ class _Walk:
             bound = value.made_by
             is_view = value.tile and value.tile.shared and not value.tile.owner
             escapes = is_view and bound and not set(bound.loops) <= set(operation.loops)
-            if value.tile and bound and escapes and any(each is operation for each, _ in self.routine.adjoint or ()):
+            if value.tile and bound and escapes:
                 self._dangles("unbound-in-adjoint", operation, value.tile, Label(bound.span, "bound only in this loop"))
+
+    def _nulled_in_adjoint(self, operation: Operation) -> None:
+        """The adjoint of a loop-carried assignment between shared tiles of one type assigns a null tile to the first."""
+        if operation.name != "assign" or len(operation.operands) != 2:
+            return
+        value, (old, new) = operation.operands[0], (each.tile for each in operation.operands)
+        if not (old and new and old.shared and new.shared and (old.strides, old.owner) == (new.strides, new.owner)):
+            return
+        earlier = self.routine.operations[: operation.step]
+        # An owner is copied from the null tile at once. A view only becomes null, which matters if it is read again.
+        if old.owner or any(value in each.operands and each in self.in_adjoint for each in earlier):
+            source = operation.operands[1].made_by or operation
+            self._dangles("nulled-in-adjoint", operation, old, Label(source.span, "assigned to it on each turn"))
 
     def _missing_gradient(self, operation: Operation) -> None:
         """`wp.grad` runs an adjoint on tiles of the forward pass, which have no gradient buffers."""

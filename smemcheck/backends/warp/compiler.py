@@ -77,7 +77,7 @@ def _run(job: dict[str, Any]) -> bytes:
     if refused := re.search(r"uses too much shared data \((0x[\da-f]+) bytes", log):
         return f"{int(refused[1], 16)} {job['arch']}".encode()
     lines = [line.strip().replace(folder + os.sep, "") for line in log.splitlines() if line.strip()]
-    cause = next((line for line in lines if re.search(r"\berror\b.*:", line) and "driver" not in line), None)
+    cause = next((line for line in lines if re.search(r"\berror ?:", line)), None)
     raise CannotCheck(f"the CUDA compile failed: {cause or (lines[-1] if lines else done.returncode)}"[:500])
 
 

@@ -49,7 +49,7 @@ def measure(build: Build) -> list[Measured]:
             mine = [
                 faults.pop(key)
                 for key, fault in list(faults.items())
-                if key[0] in (adjoints if fault.cause == "unbound-in-adjoint" else routines)
+                if key[0] in (adjoints if fault.cause.endswith("-in-adjoint") else routines)
             ]
             requested, peak = entry.requested[direction], graph.peaks[root.key]
             allocator = peak > 0 or any(each.has_allocator for each in frames.emitted.functions(root.symbol))

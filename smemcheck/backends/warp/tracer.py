@@ -67,6 +67,7 @@ class Tracer:
     def install(self, patches: Patches) -> None:
         for owner, names in (
             (Adjoint, "build eval add_call add_grad_call add_return resolve_func format_args alloc_shared_extra"),
+            (Adjoint, "get_references"),
             (Function, "get_overload"),
             (internals.codegen, "specialize_callable_func codegen_func_reverse"),
         ):
@@ -86,6 +87,10 @@ class Tracer:
             self._building.pop()
         self._finished += 1
         trace.finished = self._finished
+
+    def _on_get_references(self, find: Any, adj: Any, *arguments: Any, **keywords: Any) -> Any:
+        self._journal.keep_adjoint(adj)  # hashing leaves notes on each function
+        return find(adj, *arguments, **keywords)
 
     def _on_function_build(self, build: Any, function: Any, *arguments: Any, **keywords: Any) -> None:
         self._journal.keep_function(function)
