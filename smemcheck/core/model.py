@@ -10,7 +10,9 @@ from smemcheck.core.triton_facts import TritonFacts
 
 Direction = Literal["forward", "backward"]
 BufferKind = Literal["tile", "gradient", "stack", "workspace", "native"]
-OverrunCause = Literal["inherited-strides", "parameter-layout", "dense-operand", "window", "index", "no-gradient"]
+OverrunCause = Literal[
+    "inherited-strides", "parameter-layout", "dense-operand", "window", "index", "no-gradient", "stack-in-adjoint"
+]
 DanglingCause = Literal["returned", "rebound", "unbound-in-adjoint", "nulled-in-adjoint"]
 CallKind = Literal["helper", "adjoint", "callback", "grad", "custom-grad", "replay", "builtin"]
 

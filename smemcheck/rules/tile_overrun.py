@@ -21,6 +21,7 @@ _WHAT_HAPPENS = {
     "parameter-layout": "this view has the strides {strides} of the parameter's type, which the argument lacks",
     "dense-operand": "this reads its operand as a {shape} tile with strides {strides}, which it is not",
     "window": "this {shape} window with strides {strides} does not lie inside the tile",
+    "stack-in-adjoint": "the backward pass clears a gradient of this stack on each turn, and allocates none",
     "index": "this element does not lie inside the tile",
     "no-gradient": "`wp.grad` writes the gradient of a shared tile, and a forward pass allocates none",
 }
@@ -44,6 +45,8 @@ def check(kernels: Sequence[Kernel], settings: Settings) -> Iterator[Finding]:
 def _fix(overrun: Overrun) -> str:
     if overrun.cause == "window":
         return "make the offset plus the shape fit inside the tile, or make the tile larger"
+    if overrun.cause == "stack-in-adjoint":
+        return "make the stack before the loop, and call `wp.tile_stack_clear` inside it"
     if overrun.cause == "index":
         return "use an index from 0 to one less than the tile's length"
     if overrun.cause == "no-gradient":

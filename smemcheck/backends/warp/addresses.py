@@ -19,6 +19,7 @@ class Pointer(NamedTuple):
     offset: int  # bytes
     strides: tuple[int, ...]  # those it really has, which a parameter's annotation may not say
     is_view: bool = False
+    is_reported: bool = False  # it overran where it was made, and all that derives from it would say the same
 
 
 Pointers = frozenset[Pointer]
@@ -73,6 +74,9 @@ class _Walk:
         for result in operation.results:
             if result.owns_shared:
                 self._allocate(operation, result)
+            elif result.stack is not None and operation.loops and operation.callee is None:
+                # A loop's adjoint clears the adjoint of each variable in its body, and a stack's has no memory.
+                self._without_memory("stack-in-adjoint", operation, result.stack)
         for callback in operation.callbacks:
             self._call(operation, callback, ())
         if operation in self.in_adjoint:
@@ -111,12 +115,12 @@ class _Walk:
     def _allocate(self, operation: Operation, value: Value) -> None:
         assert value.tile is not None
         pointer = Pointer(value, self.routine, 0, value.tile.strides)
-        self.pointers[value] = frozenset([pointer])
         if operation.callee is None:  # a helper's result has the layout of the tile it returns, which is reported there
             sources = [each for each in operation.operands if each.tile and each.tile.strides == value.tile.strides]
             views = [each.made_by for each in sources if each.made_by not in (None, operation)]
             trail = [Label(view.span, f"these strides come from this {_noun(view)}") for view in views[:1] if view]
             self._check(operation, "inherited-strides", value.tile, value.tile.strides, pointer, trail)
+        self.pointers[value] = frozenset([pointer._replace(is_reported=_outside(value.tile, pointer.strides, pointer))])
 
     def _alias(self, value: Value, pointers: Pointers) -> None:
         if value.tile is not None and value.tile.shared and not value.tile.owner:
@@ -146,8 +150,9 @@ class _Walk:
             if operation.conditional and _outside(view.tile, view.tile.strides, placed):
                 placed = pointer  # the condition may be what rules this offset out
             cause: OverrunCause = "window" if pointer.strides == parent.tile.strides else "parameter-layout"
-            if self._check(operation, cause, view.tile, view.tile.strides, placed):
-                moved.add(placed)
+            moved.add(
+                placed._replace(is_reported=not self._check(operation, cause, view.tile, view.tile.strides, placed))
+            )
         self._alias(view, frozenset(moved))
 
     def _rebind(self, operation: Operation, view: Value, source: Value) -> None:
@@ -170,7 +175,7 @@ class _Walk:
                 self._dangles("unbound-in-adjoint", operation, value.tile, Label(bound.span, "bound only in this loop"))
 
     def _nulled_in_adjoint(self, operation: Operation) -> None:
-        """The adjoint of a loop-carried assignment between shared tiles of one type assigns a null tile to the first."""
+        """The adjoint of a loop-carried assignment of like shared tiles assigns a null tile to the first."""
         if operation.name != "assign" or len(operation.operands) != 2:
             return
         value, (old, new) = operation.operands[0], (each.tile for each in operation.operands)
@@ -187,11 +192,12 @@ class _Walk:
         assert operation.callee is not None
         self._call(operation, operation.callee, tuple(map(self._of, operation.operands)))
         for tile in [each.tile for each in operation.operands if each.tile and self._of(each)]:
-            layout = (tile.shape, tile.strides, tile.dtype)
-            fault = Overrun(
-                "no-gradient", operation.name, operation.span, *layout, 0, tile.dense_bytes, 0, (), tile.shape
-            )
-            self.faults.setdefault((self.routine, operation), fault)
+            self._without_memory("no-gradient", operation, tile)
+
+    def _without_memory(self, cause: OverrunCause, operation: Operation, tile: TileType) -> None:
+        layout = (tile.shape, tile.strides, tile.dtype)
+        fault = Overrun(cause, operation.name, operation.span, *layout, 0, tile.dense_bytes, 0, (), tile.shape)
+        self.faults.setdefault((self.routine, operation), fault)
 
     def _element(self, operation: Operation) -> None:
         tile = operation.operands[0].tile if operation.operands else None
@@ -199,9 +205,8 @@ class _Walk:
             return
         indices = [each.constant for each in operation.operands[1 : 1 + len(tile.shape)] if each.constant is not None]
         for pointer in _ordered(self._of(operation.operands[0])) if len(indices) == len(tile.shape) else ():
-            if not _outside(tile, pointer.strides, pointer):  # else it is reported where it was made
-                element = dataclasses.replace(tile, shape=(1,) * len(indices))
-                self._check(operation, "index", element, pointer.strides, _moved(pointer, indices, tile.itemsize))
+            element = dataclasses.replace(tile, shape=(1,) * len(indices))
+            self._check(operation, "index", element, pointer.strides, _moved(pointer, indices, tile.itemsize))
 
     def _freed(self, pointer: Pointer) -> Label:
         return _allocation_label(pointer, f"this tile is freed when `{self.routine.name}` returns")
@@ -219,8 +224,7 @@ class _Walk:
             assert value.tile is not None
             strides = value.tile.strides if operation.mathdx == "strided" else _dense(value.tile.shape)
             for pointer in _ordered(self._of(value)):
-                if not _outside(value.tile, pointer.strides, pointer):  # else it is reported where it was made
-                    self._check(operation, "dense-operand", value.tile, strides, pointer)
+                self._check(operation, "dense-operand", value.tile, strides, pointer)
 
     def _write_window(self, operation: Operation) -> None:
         tiles = [each for each in operation.operands if each.tile]
@@ -228,8 +232,7 @@ class _Walk:
         if len(tiles) == 2 and tiles[0].tile and tiles[1].tile and not operation.conditional:
             for pointer in _ordered(self._of(tiles[0])):
                 placed = _moved(pointer, offsets, tiles[1].tile.itemsize)
-                if not _outside(tiles[0].tile, pointer.strides, pointer):
-                    self._check(operation, "window", tiles[1].tile, pointer.strides, placed)
+                self._check(operation, "window", tiles[1].tile, pointer.strides, placed)
 
     def _return(self, operation: Operation) -> None:
         views: list[tuple[TileType | None, Pointers]] = []
@@ -257,8 +260,8 @@ class _Walk:
         trail: list[Label] | None = None,
     ) -> bool:
         """Whether the access stays inside its allocation. If not, it is recorded."""
-        if not _outside(tile, strides, pointer):
-            return True
+        if pointer.is_reported or not _outside(tile, strides, pointer):
+            return not pointer.is_reported
         low, high = (pointer.offset + each for each in reach(tile.shape, strides, tile.itemsize))
         allocated = _allocated(pointer)
         labels = tuple([_allocation_label(pointer, f"the {allocated:,} B behind it")] if trail is None else trail)

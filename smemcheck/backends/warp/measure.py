@@ -45,7 +45,9 @@ def measure(build: Build) -> list[Measured]:
             measured.shares_tiles |= any(each.has_tiles for each in routines if each is not entry.routine)
             gaps = measured.gaps[direction] = [gap for node in reached for gap in node.gaps]
             # The backward pass replays the forward one, so a fault that both have is reported once.
-            adjoints = {node.routine for node in reached if node.variant == "adjoint"}
+            adjoints = {
+                node.routine for node in reached if node.variant == "adjoint" and node.routine.adjoint is not None
+            }
             mine = [
                 faults.pop(key)
                 for key, fault in list(faults.items())
