@@ -1,5 +1,6 @@
 """The command line."""
 
+import gc
 import os
 import signal
 import sys
@@ -12,6 +13,7 @@ from smemcheck.core.errors import CannotCheck, UsageError
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = parse(sys.argv[1:] if arguments is None else arguments)
+    gc.set_threshold(100_000)  # parsing a large project makes millions of objects, and next to no cycles
     # Being terminated cleans up as Ctrl-C does.
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -15,7 +15,7 @@ def execute(options: Namespace) -> int:
     if options.update_baseline and not project.config.baseline:
         raise UsageError("`--update-baseline` needs a file: give `--baseline FILE`, or `baseline` in [tool.smemcheck]")
     policy = policy_of(project, with_baseline=not options.update_baseline)
-    run = Run(project)
+    run = Run(project, reuse_results=options.command == "check")  # someone who asks for a run wants it run
     whole_project = options.command == "check" and not options.targets
     if options.command == "run":
         run.add_program(

@@ -1,9 +1,10 @@
-"""The result cache. An entry holds while every file that its job read, or looked for and missed, is as it was."""
+"""The result cache. An entry holds while all that its job read, or looked for and missed, is as it was."""
 
 import functools
 import importlib.util
 import os
 import sys
+from collections.abc import Iterable
 
 import msgspec
 from msgspec import Struct
@@ -21,6 +22,7 @@ _LARGEST_HASHED = 1 << 20
 class Entry(Struct):
     files: dict[str, str]  # fingerprints by path
     sources: tuple[str, ...]
+    variables: dict[str, str]  # digests by name, since a value may be a secret
     kernels: list[Kernel]
     notes: list[Label]
 
@@ -61,6 +63,10 @@ def _warp_version() -> str:
     return digest(home, *(each for part in ("", "_src", "native") for each in _sources_in(os.path.join(home, part))))
 
 
+def _variables(names: Iterable[str]) -> dict[str, str]:
+    return {name: digest(repr(os.environ.get(name))) for name in names}
+
+
 class ResultCache:
     def __init__(self) -> None:
         self._fingerprints: dict[tuple[str, bool], str] = {}
@@ -79,12 +85,10 @@ class ResultCache:
                 self._fingerprints[asked] = fingerprint(*asked)
             if self._fingerprints[asked] != known:
                 return None
-        return entry
+        return entry if _variables(entry.variables) == entry.variables else None
 
     @staticmethod
     def store(key: str, done: Done, outcome: Outcome) -> None:
         # What could not be checked is tried again: its cause may lie outside the files.
         if done.files is not None and not outcome.gaps and not any(kernel.gaps for kernel in outcome.kernels):
-            cache_write(
-                "results", key, msgspec.msgpack.encode(Entry(done.files, done.sources, outcome.kernels, outcome.notes))
-            )
+            cache_write("results", key, msgspec.msgpack.encode(entry))

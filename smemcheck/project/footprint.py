@@ -1,4 +1,4 @@
-"""Every file that a job's result can depend on: those it imported or opened, and those it looked for in vain."""
+"""What a job's result can depend on: files that it imported, opened or sought in vain, and environment variables."""
 
 import os
 import sys
@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any
 
+from smemcheck.core.patching import Patches
 from smemcheck.core.settings import cache_folder
 from smemcheck.project.cache import fingerprint
 from smemcheck.project.targets import is_installed
@@ -22,8 +23,17 @@ class Footprint:
         self._opened: set[str] = set()
         self._sought: set[str] = set()
         self._unseen = ("/proc/", "/sys/", "/dev/", cache_folder() + os.sep, tempfile.gettempdir() + os.sep)
+        self.variables: set[str] = set()
+        Patches().wrap(type(os.environ), "__getitem__", self._noting_variables)  # for the rest of the process
         sys.addaudithook(self._audit)
         sys.meta_path.insert(0, self)
+
+    def _noting_variables(self, look_up: Any) -> Any:
+        def noting(environment: Any, name: str | bytes) -> Any:
+            self.variables.add(os.fsdecode(name))
+            return look_up(environment, name)
+
+        return noting
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
         if (

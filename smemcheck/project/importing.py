@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import functools
 import importlib
 import importlib.util
 import inspect
@@ -248,5 +249,6 @@ def _put_on_path(root: str) -> None:
         sys.path.insert(0, root)
 
 
+@functools.cache
 def _same_file(one: str | None, other: str) -> bool:
     return one == other or (bool(one) and os.path.realpath(str(one)) == os.path.realpath(other))

@@ -67,6 +67,7 @@ class Deadline(Struct, tag=True):
 class Done(Struct, tag=True):
     files: dict[str, str] | None = None  # fingerprints of all that the job read; None if one changed under it
     sources: tuple[str, ...] = ()  # the project's own files that it imported
+    variables: tuple[str, ...] = ()  # the environment variables that it read
     refusal: str = ""  # the job itself is wrong
     status: int | None = None  # of a job that died
 

@@ -32,7 +32,8 @@ def policy_of(project: Project, with_baseline: bool = True) -> Policy:
 class Run:
     """Add what is to be checked, then `finish`."""
 
-    def __init__(self, project: Project) -> None:
+    def __init__(self, project: Project, reuse_results: bool = True) -> None:
+        self._reuse_results = reuse_results and project.config.cache
         self.project, self.settings = project, project.settings()
         self.outcome = Outcome()
         search_path = targets.search_path(project)
@@ -147,7 +148,7 @@ class Run:
         return found
 
     def _run(self, jobs: list[Job], progress: Callable[[Item], None] | None) -> None:
-        cache = ResultCache() if self.project.config.cache else None
+        cache = ResultCache() if self._reuse_results else None
         outcomes = [Outcome() for _ in jobs]
         keys = [cache.key(self._setup, job) if cache else "" for job in jobs]
         sources: list[Sequence[str]] = [() for _ in jobs]

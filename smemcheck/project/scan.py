@@ -5,12 +5,14 @@ import importlib.util
 import re
 import warnings
 from collections import Counter
+from collections.abc import Iterable
+from typing import Any
 
 from smemcheck.core.source import Span, ignored_rules
 from smemcheck.project.summary import Binding, Definition, Expression, LaunchSite, Reference, Summary
 
 LARGEST_FILE = 4 << 20
-DEEPEST_NESTING = 200
+DEEPEST_NESTING = 400
 _SHARED_BUILTIN = re.compile(r"warp\.(tile|untile|bvh_query_|mesh_query_(aabb|sphere))")
 _SHARED_SNIPPET = re.compile(r"__shared__|tile_alloc_|tile_stack_alloc|tile_shared_storage_t")
 _KERNEL_DECORATOR = re.compile(r"(^|[ .#_])kernel$")
@@ -24,11 +26,31 @@ _OPERATORS: dict[type, str] = {
 }
 _LAUNCH_BLOCK_DIM_POSITION = 12
 _DEFAULT_BLOCK_DIM = 256
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_LEAVES = frozenset({*_DEFINITIONS, ast.Name, ast.Constant, ast.Load, ast.Store})
 Scope = ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 class _TooDeep(Exception):
     pass
+
+
+class _Nodes:
+    """The nodes under some roots, by type. Nested definitions come without their insides."""
+
+    def __init__(self, roots: Iterable[ast.AST]) -> None:
+        self._by_type: dict[type, list[Any]] = {}
+        level = list(roots)
+        for _ in range(DEEPEST_NESTING):
+            if not level:
+                return
+            for node in level:
+                self._by_type.setdefault(type(node), []).append(node)
+            level = [child for node in level if type(node) not in _LEAVES for child in ast.iter_child_nodes(node)]
+        raise _TooDeep
+
+    def of(self, *kinds: type) -> list[Any]:
+        return [node for kind in kinds for node in self._by_type.get(kind, ())]
 
 
 def summarize(source: bytes, file: str) -> Summary:
@@ -71,28 +93,26 @@ class _Scanner:
         """A scope's statements. Its id prefix is its dotted name."""
         prefix = f"{name}." if name else ""
         scopes = [*outer, (node, prefix)]
-        own = self._own_nodes(node)
-        stores = Counter(each.id for each in own if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store))
-        stores.update(each.arg for each in own if isinstance(each, ast.arg))
-        stores.update(each.name for each in own if isinstance(each, Scope) and not isinstance(each, ast.Module))
+        own = _Nodes(ast.iter_child_nodes(node))
+        stores = Counter(each.id for each in own.of(ast.Name) if type(each.ctx) is ast.Store)
+        stores.update(each.arg for each in own.of(ast.arg))
+        stores.update(each.name for each in own.of(*_DEFINITIONS))
         for bound in stores:
             self._binding(prefix + bound)
-        for each in own:
-            if isinstance(each, ast.Import | ast.ImportFrom):
-                self._import(each, prefix)
+        for each in own.of(ast.Import, ast.ImportFrom):
+            self._import(each, prefix)
         if name:
             self._note_uses(self._binding(name), own, scopes)
-        for each in own:
-            if isinstance(each, ast.Assign | ast.AnnAssign | ast.AugAssign) and each.value is not None:
+        for each in own.of(ast.Assign, ast.AnnAssign, ast.AugAssign):
+            if each.value is not None:
                 self._assignment(each, each.value, scopes, stores)
-            elif isinstance(each, ast.Call):
-                self._call(each, scopes)
-            elif isinstance(each, ast.Global):
-                for rebound in each.names:
-                    self._binding(rebound).value = None
-        for each in own:
-            if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-                self._nested(each, scopes)
+        for each in own.of(ast.Call):
+            self._call(each, scopes)
+        for each in own.of(ast.Global):
+            for rebound in each.names:
+                self._binding(rebound).value = None
+        for each in own.of(*_DEFINITIONS):
+            self._nested(each, scopes)
 
     def _nested(
         self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, scopes: list[tuple[Scope, str]]
@@ -111,22 +131,10 @@ class _Scanner:
                     self._binding(forward[1:]).uses.append(f"#{binding}")
         self._scope(node, scopes, binding)
 
-    @staticmethod
-    def _own_nodes(scope: Scope) -> list[ast.AST]:
-        """Its nodes in source order, nested definitions without their insides."""
-        found: list[ast.AST] = []
-        pending = [(child, 1) for child in ast.iter_child_nodes(scope)][::-1]
-        while pending:
-            node, depth = pending.pop()
-            if depth > DEEPEST_NESTING:
-                raise _TooDeep
-            found.append(node)
-            if not isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef | ast.Name | ast.Constant):
-                pending += [(child, depth + 1) for child in ast.iter_child_nodes(node)][::-1]
-        return found
-
     def _binding(self, identifier: str) -> Binding:
-        return self.summary.bindings.setdefault(identifier, Binding())
+        if identifier not in self.summary.bindings:
+            self.summary.bindings[identifier] = Binding()
+        return self.summary.bindings[identifier]
 
     def _import(self, node: ast.Import | ast.ImportFrom, prefix: str) -> None:
         for alias in node.names:
@@ -163,19 +171,19 @@ class _Scanner:
             return ".".join(["warp", node.id, *attributes])
         return " ".join([f"#{node.id}", *attributes]) if self.summary.star_imports else None
 
-    def _note_uses(self, binding: Binding, nodes: list[ast.AST], scopes: list[tuple[Scope, str]]) -> None:
-        inner = {id(node.value) for node in nodes if isinstance(node, ast.Attribute | ast.Expr)}
+    def _note_uses(self, binding: Binding, nodes: _Nodes, scopes: list[tuple[Scope, str]]) -> None:
+        inner = {node.value for node in nodes.of(ast.Attribute, ast.Expr)}  # parts of a dotted name, and docstrings
+        for node in nodes.of(ast.Constant):
+            if type(node.value) is str and node not in inner and _SHARED_SNIPPET.search(node.value):
+                binding.shared = True
         uses = set(binding.uses)
-        for node in nodes:
-            if isinstance(node, ast.Constant):
-                is_code = isinstance(node.value, str) and id(node) not in inner  # a bare string is a docstring
-                binding.shared |= is_code and bool(_SHARED_SNIPPET.search(str(node.value)))
-            elif isinstance(node, ast.Name | ast.Attribute) and id(node) not in inner:
-                reference = self._reference(node, scopes)
-                if reference is not None and reference.startswith("warp.") and reference.count(".") == 1:
-                    binding.shared |= bool(_SHARED_BUILTIN.match(reference))
-                elif reference is not None:
-                    uses.add(reference)
+        for node in nodes.of(ast.Name, ast.Attribute):
+            if node in inner or (reference := self._reference(node, scopes)) is None:
+                continue
+            if reference.startswith("warp.") and reference.count(".") == 1:
+                binding.shared |= bool(_SHARED_BUILTIN.match(reference))
+            else:
+                uses.add(reference)
         binding.uses = sorted(uses)
 
     def _assignment(
@@ -191,7 +199,7 @@ class _Scanner:
                 if not reference.startswith("#") or " " in reference:
                     continue
                 binding = self._binding(reference[1:])
-                self._note_uses(binding, list(ast.walk(value)), scopes)
+                self._note_uses(binding, _Nodes([value]), scopes)
                 if name is target and isinstance(name, ast.Name | ast.Attribute):
                     binding.aliases += filter(None, [self._origin(value, scopes)])
                 if name is target and isinstance(name, ast.Name) and stores[name.id] == 1:
@@ -211,7 +219,7 @@ class _Scanner:
             left, right = self._expression(node.left, scopes), self._expression(node.right, scopes)
             return [*left, *right, _OPERATORS[type(node.op)]] if left and right else None
         if isinstance(node, ast.Call) and len(node.args) == 1:
-            is_cast = self._reference(node.func, scopes) == "warp.constant" or ast.unparse(node.func) == "int"
+            is_cast = getattr(node.func, "id", "") == "int" or self._reference(node.func, scopes) == "warp.constant"
             return self._expression(node.args[0], scopes) if is_cast else None
         reference = self._reference(node, scopes)
         return [reference] if reference else None
@@ -243,7 +251,7 @@ class _Scanner:
             return False
         annotations = [parameter.annotation for parameter in function.args.args if parameter.annotation]
         names = [self._reference(node, scopes) for annotation in annotations for node in ast.walk(annotation)]
-        returns_value = any(isinstance(node, ast.Return) and node.value for node in self._own_nodes(function))
+        returns_value = any(node.value for node in _Nodes(function.body).of(ast.Return))
         return not returns_value and any(name and name.startswith("warp") for name in names)
 
     def _definition(self, binding: str, function: ast.FunctionDef, scopes: list[tuple[Scope, str]]) -> Definition:

@@ -133,8 +133,7 @@ def serve() -> NoReturn:
             where = None if isinstance(job, RunJob) else Span(job.file, 0)
             channel.add(Gap(f"the analysis failed: {describe(error)}", where))
         channel.stop_clock()
-        files, sources = footprint.files(), footprint.sources()
-        channel.send(Done(files, sources, refusal))
+        channel.send(Done(footprint.files(), footprint.sources(), tuple(footprint.variables), refusal))
         os._exit(_FINISHED)
     os._exit(0)
 

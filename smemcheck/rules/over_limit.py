@@ -56,6 +56,7 @@ def _finding(kernel: Kernel, direction: Direction, usage: Pass, gpu: Gpu, named:
         advice = f"shed {excess:,} B of shared memory, or drop this target"
     elif direction == "backward" and fit.fits(kernel.forward, gpu):
         advice = f"the forward pass fits: if you take no gradients, set `enable_backward=False`; else shed {excess:,} B"
+        advice += ". Until then its module does not compile, for forward launches either" * (static > gpu.static_limit)
     elif static_only:
         advice = (
             f"shed {excess:,} B: BVH queries take static memory for each thread, so lower block_dim from "

@@ -47,6 +47,15 @@ def test_it_goes_by_everything_that_the_import_touched(project):
     assert needed_and_imports(project, "--no-cache") == (128, 6)
 
 
+def test_it_goes_by_the_environment_variables_that_were_read(project):
+    project.write("sizes.py", "import os\nN = int(os.environ.get('TILE', 4))\n")
+    assert needed_and_imports(project) == (16, 1)
+    project.environment["UNRELATED"] = "1"
+    assert needed_and_imports(project) == (16, 1)
+    project.environment["TILE"] = "8"
+    assert needed_and_imports(project) == (32, 2)
+
+
 def test_a_shared_damaged_or_unwritable_cache_is_harmless(project, tmp_path):
     with ThreadPoolExecutor(3) as threads:
         assert [each[0] for each in threads.map(lambda _: needed_and_imports(project), range(3))] == [2048] * 3

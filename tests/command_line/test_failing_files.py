@@ -20,7 +20,7 @@ ENDINGS = {
     "asks": ("input()", "EOFError"),
     "refused": ("@wp.kernel\ndef broken(a: float):\n    return a + undefined", "cannot generate code"),
     "huge": ("# padding\n" * 500_000, "limit of 4 MiB"),
-    "deep": ("x = " + "+".join("1" * 5000), "limit of 200 levels"),
+    "deep": ("x = " + "+".join("1" * 5000), "limit of 400 levels"),
 }
 
 

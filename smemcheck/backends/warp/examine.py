@@ -10,7 +10,7 @@ from smemcheck.backends.warp import compiler, internals, origins, spans
 from smemcheck.backends.warp.front_end import FrontEndError, run_front_end
 from smemcheck.backends.warp.measure import Measured, measure
 from smemcheck.core import fit
-from smemcheck.core.errors import CannotCheck
+from smemcheck.core.errors import CannotCheck, describe
 from smemcheck.core.gpus import CPU, DEFAULT, Gpu
 from smemcheck.core.model import Gap, Kernel, Pass, Static
 from smemcheck.core.outcome import Outcome
@@ -93,7 +93,10 @@ class Examiner:
 
     def _build(self, kernels: list[Any], block_dim: int, arch: int | None) -> dict[Any, Built]:
         build = run_front_end(kernels, block_dim, arch, pristine=self._pristine, cache=self._settings.cache)
-        return dict(zip(kernels, measure(build), strict=True))
+        try:
+            return dict(zip(kernels, measure(build), strict=True))
+        except (LookupError, ValueError, AssertionError, RecursionError) as error:
+            raise CannotCheck(f"smemcheck cannot follow what {internals.TOOLCHAIN} built: {describe(error)}") from None
 
     def _model(self, kernel: Any, block_dim: int, built: Built, on_cpu: Built | None) -> Kernel:
         model = outline(kernel, block_dim)
