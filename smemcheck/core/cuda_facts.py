@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from smemcheck.core.source import Label
 
+TENSOR_MAP_ALIGN = 64  # the least that any CUDA release gives a CUtensorMap
+
 # "bits" is a scalar that the PTX gives no type; "bytes" is a struct passed by value.
 ValueKind = Literal["pointer", "integer", "float", "bits", "bytes"]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from smemcheck.core.cuda_facts import PackedArgument, Parameter
+from smemcheck.core.cuda_facts import TENSOR_MAP_ALIGN, PackedArgument, Parameter
 from smemcheck.core.findings import Finding, finding_on, titled
 from smemcheck.core.model import Kernel
 from smemcheck.core.settings import Settings
@@ -19,8 +19,6 @@ reads its pointers from the wrong bytes.
 Give the types as they are packed with `--arguments KERNEL=ptr,ptr,i32`. The first one whose size, or kind (integer or
 floating point), differs from the PTX is reported. Pack the types that `smemcheck explain` prints for the kernel.
 """
-
-_TENSOR_MAP_ALIGN = 64
 
 
 class _Mismatch(NamedTuple):
@@ -88,7 +86,7 @@ def _fields(parameter: Parameter, packed: Sequence[PackedArgument], end: int) ->
         end = start + argument.size
         ends.append(end)
     # What is left must be padding, and a tensor map is never packed in parts.
-    return ends if ends and limit - ends[-1] < parameter.align < _TENSOR_MAP_ALIGN else []
+    return ends if ends and limit - ends[-1] < parameter.align < TENSOR_MAP_ALIGN else []
 
 
 def _missing(index: int, parameter: Parameter, parameters: Sequence[Parameter]) -> _Mismatch:

@@ -19,7 +19,7 @@ USE = "prefetch.tensormap [%rd1];"
         ("a.ptx", HEADER + entry() + "hello", "line 10: 'hello'"),
         ("a.ptx", HEADER + entry(parameters=".param x"), "declaration `.param x`"),
         ("a.ptx", HEADER + entry(USE + "bra nowhere;"), "no label `nowhere`"),
-        ("a.ptx", HEADER + entry(USE + "\nadd.s32 %r1;"), "line 8"),
+        ("a.ptx", HEADER + entry("\nadd.s32 %r1;" + USE), "line 8"),
         ("a.ptx", HEADER + entry(".shared .b8 [;"), "declaration"),
         ("compile_commands.json", "{", "not a compilation database"),
         ("compile_commands.json", '[{"file": 3}]', "not a compilation database"),

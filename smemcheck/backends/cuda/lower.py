@@ -14,7 +14,7 @@ from smemcheck.backends.cuda.static import has_dynamic_memory, static_bytes
 from smemcheck.backends.cuda.trace.kernel import Trace, Tracer
 from smemcheck.backends.cuda.trace.run import MapUse
 from smemcheck.backends.cuda.trace.values import Site
-from smemcheck.core.cuda_facts import CudaFacts, MisplacedTensorMap
+from smemcheck.core.cuda_facts import TENSOR_MAP_ALIGN, CudaFacts, MisplacedTensorMap
 from smemcheck.core.errors import CannotCheck
 from smemcheck.core.model import Gap, Kernel, Pass
 from smemcheck.core.source import Label, Span
@@ -88,7 +88,7 @@ def lower(unit: Unit, launches: Launches, deadline: float | None) -> Iterator[Ke
 def _may_hand_over_a_map(reach: Reach) -> bool:
     variables = (each for function in reach.functions for each in function.variables)
     opaque = bool(reach.unseen) or reach.has_indirect_calls
-    return opaque and any(each.space == "local" and each.align >= 64 for each in variables)
+    return opaque and any(each.space == "local" and each.align >= TENSOR_MAP_ALIGN for each in variables)
 
 
 def _labels(places: Places, site: Site, kernel: Span, message: str) -> list[Label]:

@@ -4,6 +4,8 @@ import math
 from functools import lru_cache
 from typing import NamedTuple
 
+from smemcheck.backends.cuda.ptx.body import Block, Instruction
+from smemcheck.backends.cuda.ptx.flow import Flow
 from smemcheck.backends.cuda.ptx.module import Function
 from smemcheck.backends.cuda.ptx.program import Program
 from smemcheck.backends.cuda.trace.frame import Frame
@@ -43,7 +45,7 @@ class Tracer:
             frame = Frame(run, self._program.flow(kernel), State({}, Memory()), None, None)
             for index, each in enumerate(kernel.parameters):
                 frame.fixed[each.name] = Pointer(Region("param", each.name, each.align, parameter=index), 0)
-            Walk(frame).finish()
+            Walk(frame).finish(math.inf if measures else _last_tensor_use(self._program, frame.flow))
             self._spare[is_given] -= run.steps if thread else allowed - run.spare_steps
             return run
 
@@ -58,6 +60,27 @@ class Tracer:
             list(every.misplaced.values()),
             list(every.untraced.values()),
         )
+
+
+def _last_tensor_use(program: Program, flow: Flow) -> int:
+    """The position after which the kernel can no longer use a descriptor."""
+    for block in reversed(flow.order):
+        if isinstance(block, Block) and any(_may_use_map(program, each) for each in block.instructions):
+            position, loop = flow.position[block], flow.loop_of[block]
+            while loop:
+                position, loop = loop.last, loop.outer
+            return position
+    return -1
+
+
+def _may_use_map(program: Program, instruction: Instruction) -> bool:
+    if instruction.op.name != "call":
+        return instruction.op.reads_tensor_map
+    name = next((operand for operand in instruction.operands if not operand.startswith("(")), "")
+    if name not in program.module.functions:
+        return True
+    reach = program.reach(program.module.functions[name])
+    return reach.reads_tensor_maps or reach.has_indirect_calls or bool(reach.unseen)
 
 
 def _furthest(accesses: list[Access | None]) -> Access | None:

@@ -1,19 +1,17 @@
-"""Running a function's blocks until nothing more can be learnt, and following its calls."""
+"""Running a function's blocks until nothing more can be learnt."""
 
 import heapq
+import math
 
-from smemcheck.backends.cuda.ptx.body import Block, Instruction, listed
+from smemcheck.backends.cuda.ptx.body import Block
 from smemcheck.backends.cuda.ptx.flow import Loop
-from smemcheck.backends.cuda.ptx.module import Function
 from smemcheck.backends.cuda.trace.arithmetic import negated
+from smemcheck.backends.cuda.trace.calls import call
 from smemcheck.backends.cuda.trace.frame import Frame
 from smemcheck.backends.cuda.trace.instructions import handler
 from smemcheck.backends.cuda.trace.state import Doubt, State
-from smemcheck.backends.cuda.trace.values import IF_LARGE, PER_THREAD, Pointer, Value, atoms
+from smemcheck.backends.cuda.trace.values import IF_LARGE, PER_THREAD, Value
 from smemcheck.core.errors import CannotCheck
-
-_TENSOR_MAP_ALIGN = 64
-_MAX_DEPTH = 100
 
 
 class Walk:
@@ -27,10 +25,10 @@ class Walk:
         self.unbounded: set[Loop] = set()
         self.repeating: Loop | None = None
 
-    def finish(self) -> State | None:
-        """The state on return, or None if no path returns."""
+    def finish(self, last: float = math.inf) -> State | None:
+        """The state on return, or None if no path returns. Blocks after position `last` are left out."""
         returned = None
-        while self.queue:
+        while self.queue and self.queue[0] <= last:
             position = self.frame.position = heapq.heappop(self.queue)
             node, state = self.flow.order[position], self.waiting.pop(position)
             if isinstance(node, Loop):
@@ -56,7 +54,7 @@ class Walk:
             try:
                 if instruction.op.name != "call":
                     handler(instruction.op.text)(frame, instruction)
-                elif not call(frame, instruction):
+                elif not call(frame, instruction, lambda inner: Walk(inner).finish()):
                     return
             except (IndexError, ValueError, ZeroDivisionError):
                 line, name = frame.body.line_of(instruction), instruction.op.text
@@ -140,92 +138,3 @@ class Walk:
         self.repeating = loop
         self.waiting[loop.first] = state
         heapq.heappush(self.queue, loop.first)
-
-
-def call(frame: Frame, instruction: Instruction) -> bool:
-    """Run the callee on the caller's memory, and say whether it returns."""
-    operands, program = list(instruction.operands), frame.run.program
-    results = listed(operands.pop(0)) if operands[0].startswith("(") else []
-    arguments = listed(operands[1]) if len(operands) > 1 and operands[1].startswith("(") else []
-    targets = atoms(frame.read(operands[0]))
-    names = sorted(each.region.name for each in targets if isinstance(each, Pointer) and each.region.space == "code")
-    guessed = len(names) < len(targets) or not names
-    callees = program.pointed_to if guessed else [program.module.functions.get(name) for name in names]
-    fitting = [each for each in callees if each and len(each.parameters) == len(arguments)]
-    followed = [each for each in fitting if not _is_too_deep(frame, each)]
-    if not followed or len(followed) < len(fitting):
-        _skip(frame, instruction, names, fitting, arguments, results)
-        return True
-    before, outcomes = frame.state, []
-    for callee in followed:
-        is_only = len(followed) == 1 and frame.guard == 1
-        state = State({}, before.memory if is_only else before.memory.copy())
-        inner = Frame(frame.run, program.flow(callee), state, frame, instruction)
-        inner.guessed |= guessed
-        inner.called_surely &= len(followed) == 1 and not guessed
-        for formal, actual in zip(callee.parameters + callee.results, arguments + results, strict=False):
-            if formal.space == "param":
-                inner.fixed[formal.name] = frame.read(actual)
-            elif formal in callee.parameters:
-                inner.write(formal.name, frame.read(actual))
-        if after := Walk(inner).finish():
-            inner.state = after
-            for formal, actual in zip(callee.results, results, strict=False):
-                if formal.space == "reg":
-                    frame.write(actual, inner.read(formal.name))
-            for region, size in inner.owned_regions():
-                after.memory.clear(region, size)
-            outcomes.append(after.memory)
-    if frame.guard != 1:
-        outcomes.append(before.memory)
-    for memory in outcomes[1:]:
-        outcomes[0].absorb(memory, by_thread=False)
-    if outcomes:
-        before.memory = outcomes[0]
-    return bool(outcomes)
-
-
-def _is_too_deep(frame: Frame, callee: Function) -> bool:
-    """Recursion is followed one level down."""
-    active, each = 0, frame.caller
-    while each is not None:
-        active += each.body.function is callee
-        each = each.caller
-    return active + (frame.body.function is callee) >= 2 or frame.depth >= _MAX_DEPTH
-
-
-def _skip(
-    frame: Frame,
-    instruction: Instruction,
-    names: list[str],
-    callees: list[Function],
-    arguments: list[str],
-    results: list[str],
-) -> None:
-    """A call that cannot be followed. Its results are unknown, and so is the local memory that it was handed."""
-    memory, program = frame.state.memory, frame.run.program
-    handed: list[Pointer] = []
-    for argument in map(frame.read, arguments):
-        is_buffer = isinstance(argument, Pointer) and argument.region.name in frame.body.call_parameters
-        values = [argument]
-        if is_buffer and isinstance(argument, Pointer):
-            values = [slot.value for _, word in memory.words_of(argument) for slot in word]
-        handed += [each for value in values for each in atoms(value) if isinstance(each, Pointer) and each.is_private]
-    if callees:
-        may_use_map = any(program.reach(callee).reads_tensor_maps for callee in callees)
-    else:
-        may_use_map = not names or any(map(program.is_unseen, names))
-    local = [each for each in handed if each.region.space == "local"]
-    could_be_map = any(each.region.align >= _TENSOR_MAP_ALIGN > each.offset % _TENSOR_MAP_ALIGN == 0 for each in local)
-    if may_use_map and (could_be_map or frame.depth >= _MAX_DEPTH):
-        reason = "a local variable that may be a descriptor goes to a function that cannot be followed"
-        frame.run.give_up_on(frame.site(instruction), reason)
-    if callees or may_use_map:  # the driver's functions only read
-        for pointer in local:
-            memory.forget(pointer)
-    for name in results:
-        result = frame.read(name) if name in frame.body.call_parameters else None
-        if isinstance(result, Pointer):
-            memory.forget(result)
-        else:
-            frame.write(name, None)
