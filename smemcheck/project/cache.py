@@ -91,4 +91,5 @@ class ResultCache:
     def store(key: str, done: Done, outcome: Outcome) -> None:
         # What could not be checked is tried again: its cause may lie outside the files.
         if done.files is not None and not outcome.gaps and not any(kernel.gaps for kernel in outcome.kernels):
+            entry = Entry(done.files, done.sources, _variables(done.variables), outcome.kernels, outcome.notes)
             cache_write("results", key, msgspec.msgpack.encode(entry))

@@ -1,15 +1,9 @@
-"""Inside a worker: importing a file or calling a factory, and examining the kernels that come of it."""
+"""Inside a worker: which kernels come of a file or a factory, and at which block_dims they are examined."""
 
-import ast
-import contextlib
-import functools
 import importlib
-import importlib.util
-import inspect
 import os
 import sys
-import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from types import ModuleType
 from typing import Any
 
@@ -20,16 +14,15 @@ from smemcheck.backends.warp.examine import Examiner
 from smemcheck.backends.warp.launches import Launch, Listener
 from smemcheck.backends.warp.spans import definition_span
 from smemcheck.backends.warp.stand_in import stand_in
-from smemcheck.core.errors import UsageError, suggestion
+from smemcheck.core.errors import CannotCheck
 from smemcheck.core.gpus import DEFAULT
 from smemcheck.core.model import Gap
 from smemcheck.core.outcome import Outcome
 from smemcheck.core.source import Span, calling_site, shown_path
+from smemcheck.project.factories import Factory
 from smemcheck.project.jobs import FactoryJob, ImportJob, Setup
-from smemcheck.project.programs import TimedOut, stopped
-from smemcheck.project.targets import is_installed
-
-_DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef, ast.Assign, ast.AnnAssign)
+from smemcheck.project.loading import load_file, put_on_path, same_file
+from smemcheck.project.programs import stopped
 
 
 class _TopLevelLaunches(Listener):
@@ -69,7 +62,7 @@ class Session:
 
     def preload(self, root: str, package: str) -> None:
         """What the package's own import does is the same for each of its files, so it is done once."""
-        _put_on_path(root)
+        put_on_path(root)
         self._restart_clock()
         try:
             importlib.import_module(package)
@@ -89,7 +82,11 @@ class Session:
             self._outcome.add(note)
 
     def _import(self, file: str, root: str, name: str) -> ModuleType:
-        _put_on_path(root)
+        def on_stop(error: BaseException, what: str = "") -> None:
+            self._outcome.add(stopped(f"importing {what}{shown_path(file)}", error, file))
+            self._restart_clock()
+
+        put_on_path(root)
         sys.path.append(os.path.dirname(file))  # a script inside a package may import its neighbours by name
         sys.argv = [file]
         try:
@@ -98,24 +95,8 @@ class Session:
             if "." in name:
                 importlib.import_module(name.rpartition(".")[0])
         except BaseException as error:
-            self._outcome.add(stopped(f"importing the package of {shown_path(file)}", error, file))
-            self._restart_clock()
-        loaded = sys.modules.get(name)
-        if loaded is not None and _same_file(getattr(loaded, "__file__", None), file):
-            return loaded
-        taken = loaded is not None or name in sys.stdlib_module_names
-        spec = importlib.util.spec_from_file_location(f"{name}_checked" if taken else name, file)
-        assert spec is not None
-        module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-        with open(file, "rb") as stream:
-            source = stream.read()
-        try:
-            exec(compile(source, file, "exec", dont_inherit=True), vars(module))
-        except BaseException as error:
-            self._outcome.add(stopped(f"importing {shown_path(file)}", error, file))
-            self._restart_clock()
-            _finish_definitions(source, module, error)
-        return module
+            on_stop(error, "the package of ")
+        return load_file(file, name, on_stop)
 
     def _check_file(self, job: ImportJob, module: ModuleType) -> None:
         names: dict[Any, list[str]] = {}
@@ -124,8 +105,8 @@ class Session:
                 names.setdefault(value, []).append(name)
         wanted: dict[Any, Iterable[int]] = {}
         for kernel in self._made:
-            is_defined_here = _same_file(kernel.adj.filename, job.file)
-            if is_defined_here or _same_file(origins.origin_of(kernel).importing, job.file):
+            is_defined_here = same_file(kernel.adj.filename, job.file)
+            if is_defined_here or same_file(origins.origin_of(kernel).importing, job.file):
                 for concrete in internals.overloads_of(kernel):
                     known_as = [*names.get(kernel, ()), *names.get(concrete, ())]
                     if not job.only or {*known_as, kernel.adj.fun_name, kernel.key} & {*job.only}:
@@ -159,35 +140,25 @@ class Session:
                 self._outcome.add(replace(model, block_dim_origin=origin, launch=launch, **fields))
 
     def _check_factory(self, job: FactoryJob, module: ModuleType) -> None:
-        factory: Any = module
-        for name in job.call.rpartition(":")[2].split("."):
-            if not hasattr(factory, name):
-                self._outcome.add(
-                    Gap(f"`{job.call}` is not defined.{suggestion(name, dir(factory))}", Span(job.file, 0))
-                )
-                return
-            factory = getattr(factory, name)
-        signature = _signature(job, factory)
-        namespace = getattr(inspect.unwrap(factory), "__globals__", vars(module))
+        try:
+            factory = Factory(job, module)
+        except CannotCheck as error:
+            self._outcome.add(Gap(str(error), Span(job.file, 0)))
+            return
         from_import = list(self._made)
         for point in job.points:
             self._restart_clock()
             self._made.clear()
             call = f"`{job.call}({', '.join(f'{name}={value!r}' for name, value in point.items())})`"
             try:
-                kinds = {name: parameter.annotation for name, parameter in signature.parameters.items()}
-                given = {name: origins.as_argument(value, namespace, kinds.get(name)) for name, value in point.items()}
-                found = list(_kernels_in(factory(**given))) or [(kernel, None) for kernel in self._made]
+                found = factory.call(point) or [(kernel, None) for kernel in self._made]
             except BaseException as error:
                 self._outcome.add(replace(stopped(call, error, job.file), arguments=point))
                 continue
             wanted: dict[Any, dict[int, str]] = {}
             for kernel, yielded in found:
-                sites = (
-                    job.by_line.get(definition_span(kernel.adj).line, ())
-                    if _same_file(kernel.adj.filename, job.file)
-                    else ()
-                )
+                is_defined_here = same_file(kernel.adj.filename, job.file)
+                sites = job.by_line.get(definition_span(kernel.adj).line, ()) if is_defined_here else ()
                 given_dims = dict.fromkeys([yielded] if yielded else job.block_dims, "configuration")
                 for concrete in internals.overloads_of(kernel):
                     wanted.setdefault(concrete, {}).update(given_dims or self._block_dims(concrete, sites))
@@ -195,60 +166,3 @@ class Session:
                 self._outcome.add(Gap(f"{call} made no concrete kernel", Span(job.file, 0), arguments=point))
             fields = {"arguments": point} if point else {}
             self._examine(wanted, (), _Others([*from_import, *self._made, *wanted]), **fields)
-
-
-def _signature(job: FactoryJob, factory: Any) -> inspect.Signature:
-    if not callable(factory) or isinstance(factory, internals.Kernel):
-        raise UsageError(f"`{job.call}` is not a function that makes kernels")
-    try:
-        signature = inspect.signature(factory, eval_str=True)
-    except (NameError, AttributeError, TypeError):
-        signature = inspect.signature(factory)
-    try:
-        signature.bind(**job.points[0])
-    except TypeError as error:
-        raise UsageError(f"`{job.call}({', '.join(signature.parameters)})` cannot be called so: {error}") from None
-    return signature
-
-
-def _kernels_in(result: object) -> Iterator[tuple[Any, int | None]]:
-    """A factory may return a kernel, a (kernel, block_dim) pair, or any collection or generator of these."""
-    if isinstance(result, internals.Kernel):
-        yield result, None
-    elif (
-        isinstance(result, tuple)
-        and len(result) == 2
-        and isinstance(result[0], internals.Kernel)
-        and type(result[1]) is int
-    ):
-        yield result[0], result[1]
-    elif isinstance(result, Mapping | list | tuple | set | Iterator):
-        for each in result.values() if isinstance(result, Mapping) else result:
-            yield from _kernels_in(each)
-
-
-def _finish_definitions(source: bytes, module: ModuleType, error: BaseException) -> None:
-    """Run the definitions below the statement that failed, so that kernels further down are still checked."""
-    lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_globals is vars(module)]
-    body = ast.parse(source).body if lines else []
-    last_decorated = max((each.lineno for each in body if getattr(each, "decorator_list", None)), default=0)
-    future = [each for each in body if isinstance(each, ast.ImportFrom) and each.module == "__future__"]
-    for statement in body:
-        start = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
-        if isinstance(statement, _DEFINITIONS) and lines[0] < start <= last_decorated:
-            code = compile(ast.Module([*future, statement], []), str(module.__file__), "exec", dont_inherit=True)
-            with contextlib.suppress(Exception, SystemExit):
-                try:
-                    exec(code, vars(module))
-                except TimedOut:
-                    return
-
-
-def _put_on_path(root: str) -> None:
-    if not is_installed(root + os.sep) or root not in sys.path:
-        sys.path.insert(0, root)
-
-
-@functools.cache
-def _same_file(one: str | None, other: str) -> bool:
-    return one == other or (bool(one) and os.path.realpath(str(one)) == os.path.realpath(other))

@@ -116,11 +116,16 @@ def test_an_unreached_factory_gives_the_configuration_that_reaches_it(workspace)
 def test_factory_grids_of_dtypes_enums_and_tuples_and_a_generator(workspace):
     extra = """
 import enum
+import functools
 
 class Size(enum.IntEnum):
     SMALL = 4
     LARGE = 8
 
+def positional_only(factory):
+    return functools.wraps(factory)(lambda *arguments: factory(*arguments))
+
+@positional_only
 def by_shape(size, shape):
     assert isinstance(size, Size) and isinstance(shape, tuple)
     return make(size.value * shape[0] * shape[1])
