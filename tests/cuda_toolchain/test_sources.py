@@ -13,12 +13,14 @@ TENSOR_MAPS = (SOURCES / "tensor_maps.cu").read_text()
 BOUNDS = re.findall(r"void (\w+)\(.*// needs (at most )?(\d+)", (SOURCES / "dynamic_memory.cu").read_text())
 VERDICTS = {"ok": [], "local": ["local-tensor-map"], "shared": ["local-tensor-map"], "untraced": ["unchecked"]}
 
-pytestmark = pytest.mark.parametrize("build", ["-O3", "-G"])
+# From sm_100 on, nvcc uses a newer code generator.
+pytestmark = pytest.mark.parametrize("build", ["sm_90 -O3", "sm_90 -G", "sm_100 -O3", "sm_100 -G"])
 
 
 @cache
-def checked(file, build):
-    return analyze(SOURCES / file, gpus=["sm_90"], nvcc_flags=(build,))
+def checked(file, build, **given):
+    gpu, flag = build.split()
+    return analyze(SOURCES / file, gpus=[gpu], nvcc_flags=(flag,), dynamic_bytes=given)
 
 
 @pytest.mark.parametrize(
@@ -31,7 +33,7 @@ def checked(file, build):
     ],
 )
 def test_programs_that_were_run_on_an_h100(build, file, given, verdict):
-    result = analyze(SOURCES / file, gpus=["sm_90"], nvcc_flags=(build,), dynamic_bytes=given)
+    result = checked(file, build, **given)
     assert (len(result.kernels), result.verdict) == (1, verdict)
 
 

@@ -62,6 +62,17 @@ __global__ void ok_published_pointer(GRID Job job) {
   __syncthreads();
   warm(chosen);
 }
+__global__ void ok_maybe_null(GRID Job job, const CUtensorMap* given) {
+  const CUtensorMap* map = nullptr;
+  if (threadIdx.x) map = &job.in;
+  if (given) map = given;
+  if (map) warm(map);
+}
+__global__ void ok_handle_copied_as_bytes(GRID Job job) {
+  Handle first{1, &job.in}, second;
+  memcpy(&second, &first, sizeof first);
+  warm_handle(second);
+}
 
 __global__ void local_kernel_parameter(CUtensorMap map) {  // copy of local_kernel_parameter
   warm(&map);

@@ -97,8 +97,8 @@ class Frame:
         key = (function.name if is_own else "", self.depth if space == "local" else 0, name)
         if key not in self.run.regions:
             region = self.run.regions[key] = Region(space, name, variable.align if variable else 1)
-            if name.startswith("__local_depot"):
-                region.starts = _variable_starts(function.text)
+            if variable and name.startswith("__local_depot"):
+                region.size, region.starts = variable.size, _variable_starts(function.text)
         return self.run.regions[key]
 
 

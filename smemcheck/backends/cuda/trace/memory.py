@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from smemcheck.backends.cuda.trace.values import (
     Argument,
-    Part,
     Pointer,
     Region,
     Site,
@@ -65,12 +64,15 @@ class Memory:
         region, offset, exact = pointer.region, pointer.offset, pointer.exact
         if region.parameter is not None:
             return Argument(region.parameter, offset, size) if exact else Argument(region.parameter, -size, size)
+        if exact and size == 8 and region.size is not None and offset >= region.size:
+            return 0  # only an unrolled trip that never runs reads past the frame, so call it a null pointer
         if exact:
             return _read(self.word(region, offset // 8), offset % 8, size)
         if size != 8:
             return None
         # An array of addresses. The variable's end is not known, so trust it only where all that is there agrees.
-        values = [_read(word, 0, 8) for _, word in self.words_of(pointer) if word[0].size == 8 or _is_address(word)]
+        words = [(word[0].size, _read(word, 0, 8)) for _, word in self.words_of(pointer)]
+        values = [value for width, value in words if width == 8 or is_address(value) or is_from_host(value)]
         choices = frozenset().union(*map(atoms, values))
         kinds = {isinstance(choice, Pointer) and choice.is_private for choice in choices}
         return any_of(choices) if len(kinds) == 1 else None
@@ -157,10 +159,6 @@ def differences(ours: dict[K, V], theirs: dict[K, V]) -> list[tuple[K, V]]:
     return list(
         itertools.compress(theirs.items(), map(operator.is_not, theirs.values(), map(ours.get, theirs, absent)))
     )
-
-
-def _is_address(word: Word) -> bool:
-    return isinstance(word[0].value, Part | Argument)
 
 
 def _cut(slot: Slot, start: int, end: int) -> Slot | None:

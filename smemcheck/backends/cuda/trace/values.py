@@ -19,6 +19,7 @@ class Region:
     align: int = 1
     is_dynamic: bool = False
     parameter: int | None = None  # which of the kernel's parameters it is
+    size: int | None = None  # of local memory
     starts: tuple[int, ...] = (0,)  # the offsets at which its variables start
 
     def variable_at(self, offset: int) -> tuple[int, int]:
