@@ -42,7 +42,7 @@ class Policy:
 
 class Judged(NamedTuple):
     report: Report
-    kernels: list[Kernel]  # one for each row
+    kernels: list[Kernel]  # those that have a row
     settings: Settings
     measured: list[Kernel]  # also those that have no row of their own
 
@@ -73,7 +73,7 @@ def judge(
     report = Report(
         schema=1,
         ok=all(each.severity == "warning" for each in findings),
-        kernels=tuple(_row(kernel, settings) for kernel in kernels),
+        kernels=tuple(_rows(kernels, settings)),
         findings=tuple(findings),
         coverage=Coverage(sum(seen.get(place, False) for place in counted), len(counted)),
         notes=tuple(Place.of(note) for note in dict.fromkeys(outcome.notes)),
@@ -124,6 +124,16 @@ def _one_row_for_launch_sites(kernels: list[Kernel], settings: Settings) -> list
         others = tuple(sorted(each.block_dim or 0 for each in group if each is not worst))
         rows.append(replace(worst, other_block_dims=others))
     return rows
+
+
+def _rows(kernels: list[Kernel], settings: Settings) -> Iterator[KernelRow]:
+    """A Triton config comes once for each launch that adds a fact about it, and has one row."""
+    configs: set[object] = set()
+    for kernel in kernels:
+        config = (merging.instance(kernel), kernel.forward.requested, kernel.only_gpus)
+        if kernel.backend != "triton" or config not in configs:
+            configs.add(config)
+            yield _row(kernel, settings)
 
 
 def _row(kernel: Kernel, settings: Settings) -> KernelRow:

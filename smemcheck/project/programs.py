@@ -4,8 +4,9 @@ import contextlib
 import os
 import runpy
 import sys
+import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
@@ -51,33 +52,38 @@ def dry_running(gpu: Gpu, settings: Settings, outcome: Outcome) -> Iterator[None
         yield
 
 
-def run_program(job: RunJob, setup: Setup, outcome: Outcome) -> None:
+def run_program(job: RunJob, setup: Setup, outcome: Outcome, restart_clock: Callable[[], None]) -> None:
+    restart_clock()
     gpu = next((each for each in setup.settings.gpus if each.name == job.gpu), DEFAULT)
     settings = replace(setup.settings, gpus=(gpu,) if setup.settings.gpus else ())
     os.chdir(job.folder)
     os.environ[DRY_RUN_VARIABLE] = "1"
+    with after_import("unittest", _no_test_passes), dry_running(gpu, settings, outcome):
+        try:
+            _run_as_python_would(job)
+        except BaseException as error:
+            if not isinstance(error, SystemExit) or error.code:
+                gap = stopped(f"`{' '.join(job.command)}`", error)
+                advice = "launches after this point were not seen; in a dry run, values read back mean nothing"
+                outcome.add(replace(gap, help=gap.help or advice))
+        restart_clock()  # a back end may have checks left to finish
+
+
+def _run_as_python_would(job: RunJob) -> None:
     first, *rest = job.command
-    stack = Patches()  # never closed: the process ends with the job
-    stack.enter_context(after_import("unittest", _no_test_passes))
-    stack.enter_context(dry_running(gpu, settings, outcome))
-    try:
-        if first == "-m":
-            sys.argv = rest
-            sys.path.insert(0, job.folder)
-            runpy.run_module(rest[0], run_name="__main__", alter_sys=True)
-        else:
-            sys.argv = [first, *rest]
-            sys.path.insert(0, os.path.dirname(os.path.abspath(first)))
-            runpy.run_path(os.path.abspath(first), run_name="__main__")
-    except BaseException as error:
-        if not isinstance(error, SystemExit) or error.code:
-            gap = stopped(f"`{' '.join(job.command)}`", error)
-            advice = "launches after this point were not seen; in a dry run, values read back mean nothing"
-            outcome.add(replace(gap, help=gap.help or advice))
-    _keep_alive.append(stack)
-
-
-_keep_alive: list[object] = []
+    if first == "-m":
+        sys.argv = rest
+        sys.path.insert(0, job.folder)
+        runpy.run_module(rest[0], run_name="__main__", alter_sys=True)
+    else:
+        sys.argv = [first, *rest]
+        sys.path.insert(0, os.path.dirname(os.path.abspath(first)))
+        runpy.run_path(os.path.abspath(first), run_name="__main__")
+    if "concurrent.futures.thread" in sys.modules:  # an idle pool's threads end only when Python tells them to
+        sys.modules["concurrent.futures.thread"]._python_exit()
+    for thread in threading.enumerate():
+        if not thread.daemon and thread is not threading.current_thread():
+            thread.join()
 
 
 def _no_test_passes() -> Patches:

@@ -118,8 +118,7 @@ def serve() -> NoReturn:
             if isinstance(job, RunJob):
                 from smemcheck.project.programs import run_program
 
-                channel.start_clock()
-                run_program(job, setup, channel)
+                run_program(job, setup, channel, channel.start_clock)
             elif session is None:
                 channel.add(Gap(str(broken)))
             else:

@@ -63,3 +63,12 @@ def test_warp_and_pytorch_trade_arrays():
         array = wp.from_torch(torch.ones(16, 8, device="cuda").T)
         tensor = wp.to_torch(array)
         assert array.device.is_cuda and tensor.is_cuda and tensor.stride() == (1, 8)
+
+
+def test_a_kernel_that_is_only_warmed_up_gets_its_row(tmp_path):
+    source = """
+        import launches, torch
+        launches.flip.warmup(torch.float32, torch.float32, grid=(1,), R=256, C=256, num_warps=16)
+    """
+    status, report = run_program(tmp_path, source)
+    assert (status, [each["severity"] for each in report["findings"]]) == (0, ["warning"])
