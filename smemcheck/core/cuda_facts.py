@@ -57,4 +57,3 @@ class CudaFacts(Struct, frozen=True):
     packed: tuple[PackedArgument, ...] | None = None
     misplaced_maps: tuple[MisplacedTensorMap, ...] = ()
     furthest_access: tuple[Label, ...] = ()  # the access that sets `needed`, where that passes `requested`
-    lifts_static_limit: bool = False  # the user builds it for a target such as sm_90a

@@ -16,10 +16,14 @@ def bytes_on(usage: Pass, gpu: Gpu) -> tuple[int, int]:
     return usage.dynamic, usage.static_on(gpu.name).low
 
 
+def static_cap(usage: Pass, gpu: Gpu) -> int:
+    return gpu.limit if usage.lifts_static_cap else gpu.static_limit
+
+
 def fits(usage: Pass, gpu: Gpu) -> bool:
     """By what is known: static bytes may be a lower bound."""
     dynamic, static = bytes_on(usage, gpu)
-    return dynamic + static <= gpu.limit and static <= gpu.static_limit
+    return dynamic + static <= gpu.limit and static <= static_cap(usage, gpu)
 
 
 def in_doubt(usage: Pass, gpu: Gpu) -> bool:
@@ -27,4 +31,4 @@ def in_doubt(usage: Pass, gpu: Gpu) -> bool:
     static = usage.static_on(gpu.name)
     if gpu.is_cpu or static.exact or not fits(usage, gpu):
         return False
-    return static.high is None or static.high > min(gpu.static_limit, gpu.limit - usage.dynamic)
+    return static.high is None or static.high > min(static_cap(usage, gpu), gpu.limit - usage.dynamic)

@@ -100,6 +100,7 @@ class Pass(Struct, frozen=True):
     needed_exact: bool = True  # else a lower bound
     static: Static = Static()
     static_by_gpu: dict[str, Static] = {}  # by GPU name, where it is known better than `static`
+    lifts_static_cap: bool = False  # the user builds it for a target such as sm_90a
     cpu_needed: int | None = None
     frames: tuple[Frame, ...] = ()  # the kernel's first, then those of its callees that lead to a buffer
     chain: tuple[Call, ...] = ()  # the calls from the kernel to the peak

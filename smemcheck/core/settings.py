@@ -17,6 +17,7 @@ class CudaSettings(Struct, frozen=True):
     nvcc_flags: tuple[str, ...] = ()
     dynamic_bytes: dict[str, int] = {}
     arguments: dict[str, tuple[str, ...]] = {}
+    optional_names: tuple[str, ...] = ()  # keys of those two whose kernel may be in a file that is not being checked
 
 
 class Settings(Struct, frozen=True):

@@ -75,6 +75,7 @@ class Project(Struct, frozen=True):
 
     root: str
     config: Config = Config()
+    optional_cuda_names: tuple[str, ...] = ()
 
     def path(self, relative: str) -> str:
         return os.path.normpath(os.path.join(self.root, relative))
@@ -96,7 +97,15 @@ class Project(Struct, frozen=True):
     def settings(self) -> Settings:
         config, cuda = self.config, self.config.cuda
         include = tuple(map(self.path, cuda.include))
-        toolchain = CudaSettings(include, cuda.define, cuda.nvcc, cuda.nvcc_flags, cuda.dynamic_bytes, cuda.arguments)
+        toolchain = CudaSettings(
+            include,
+            cuda.define,
+            cuda.nvcc,
+            cuda.nvcc_flags,
+            cuda.dynamic_bytes,
+            cuda.arguments,
+            self.optional_cuda_names,
+        )
         gpus = find_gpus(config.gpus, self.custom_gpus())
         return Settings(gpus, config.backward, config.compile, config.cache, toolchain)
 
@@ -107,7 +116,7 @@ def load_project(start: str) -> Project:
     while True:
         path = os.path.join(folder, "pyproject.toml")
         if os.path.isfile(path) and (config := _read(path)) is not None:
-            return Project(folder, config)
+            return Project(folder, config, (*config.cuda.dynamic_bytes, *config.cuda.arguments))
         if os.path.exists(os.path.join(folder, ".git")) or folder == os.path.dirname(folder):
             return Project(os.path.abspath(start))
         folder = os.path.dirname(folder)

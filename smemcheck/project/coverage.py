@@ -1,5 +1,6 @@
 """Which of the source's kernels were checked, and the configuration that would reach the rest."""
 
+import functools
 import json
 import math
 import os
@@ -9,6 +10,8 @@ from typing import Any, NamedTuple
 from smemcheck.core.model import Kernel
 from smemcheck.project.index import Index
 from smemcheck.project.summary import Definition
+
+_real_path = functools.lru_cache(os.path.realpath)
 
 
 class Defined(NamedTuple):
@@ -40,7 +43,7 @@ def _advice(definition: Definition, module: str) -> str:
 
 
 def place_of(file: str, line: int, name: str) -> tuple[str, int, str]:
-    return os.path.realpath(file), line, name
+    return _real_path(file), line, name
 
 
 def suggested_configuration(kernels: Sequence[Kernel]) -> str | None:

@@ -7,6 +7,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
+from types import FrameType
 
 from msgspec.structs import replace
 
@@ -95,10 +96,19 @@ def _no_test_passes() -> Patches:
     return patches
 
 
+def _is_warps_core(frame: FrameType) -> bool:
+    """Warp is not the user's code, wherever it is installed."""
+    return str(frame.f_globals.get("__name__")).startswith("warp._")
+
+
 def stopped(subject: str, error: BaseException, file: str | None = None) -> Gap:
     """At the innermost line of the user's own code, or of `file`."""
     own = os.path.dirname(os.path.dirname(__file__)) + os.sep
-    places = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    places = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if not _is_warps_core(frame)
+    ]
     places = [place for place in places if not place[0].startswith(("<", own)) and os.path.isabs(place[0])]
     places += (
         [(error.filename, error.lineno)] if isinstance(error, SyntaxError) and error.filename and error.lineno else []

@@ -56,6 +56,7 @@ class Run:
     def add_configured(self) -> None:
         """Everything in [tool.smemcheck], or the current folder if that names nothing."""
         config = self.project.config
+        self.settings = replace(self.settings, cuda=replace(self.settings.cuda, optional_names=()))
         self.add_targets(config.targets, self.project.root)
         for factory in config.factories:
             self.add_factory(factory.call, grid.points_of(factory.arguments), factory.block_dims)

@@ -14,7 +14,7 @@ OCCUPANCY_HEADINGS = ("GPU", "limit", "used", "blocks per SM", "to shed for one 
 
 def buffer_row(frame: Frame, buffer: Buffer) -> tuple[object, ...]:
     shape = "x".join(map(str, buffer.shape)) or "-"
-    name = f"{buffer.name or 'tile'}.grad" if buffer.kind == "gradient" else buffer.name or "-"
+    name = f"{buffer.name or buffer.operation}.grad" if buffer.kind == "gradient" else buffer.name or "-"
     return frame.name, str(buffer.span.line), name, shape, buffer.dtype or "-", buffer.size, memory_map.reason(buffer)
 
 

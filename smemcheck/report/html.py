@@ -19,7 +19,7 @@ _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; margin: 24px auto; max-width: 1240px; padding: 0 20px; color: #1c2128; }
 h1 { font-size: 20px; } h2 { font-size: 17px; margin: 28px 0 4px; } p { margin: 6px 0; }
 pre, .source, .map { font: 13px/20px ui-monospace, monospace; }
-pre { background: #fff3f2; border-left: 4px solid #c62828; padding: 10px 14px; overflow-x: auto; }
+pre { background: #fff3f2; border-left: 4px solid #c62828; padding: 10px 14px; white-space: pre-wrap; }
 .pair { display: flex; gap: 24px; align-items: flex-start; margin: 14px 0; }
 .map { flex: 0 0 340px; position: relative; }
 .block { box-sizing: border-box; border: 1px solid #fff; padding: 0 8px; display: flex;
@@ -93,8 +93,8 @@ def _map(usage: Pass, colors: dict[tuple[str, int], str]) -> str:
 
 
 def _caption(frame: Frame, buffer: Buffer) -> str:
-    _, line, name, shape, *_ = explain.buffer_row(frame, buffer)
-    return f"{line}: " + " ".join(str(part) for part in (name, shape) if part != "-")
+    _, _, name, shape, *_ = explain.buffer_row(frame, buffer)
+    return f"{buffer.operation if name == '-' else name}" + f" [{shape}]" * (shape != "-")
 
 
 def _source(frames: Sequence[Frame], colors: dict[tuple[str, int], str]) -> str:

@@ -70,5 +70,5 @@ def pass_line(kernel: Kernel, usage: Pass, settings: Settings) -> str:
         return f"{figures}; fits every known GPU"
     if not settings.gpus and len(over) == len(targets) > 1:
         return f"{figures}; fits no known GPU"
-    verdicts = (("fits", fitting), ("may fit, by static bytes not yet compiled,", doubtful), ("does not fit", over))
+    verdicts = (("fits", fitting), ("may fit, depending on its exact static bytes,", doubtful), ("does not fit", over))
     return "; ".join([figures, *(f"{words} {' '.join(names)}" for words, names in verdicts if names)])

@@ -16,7 +16,7 @@ class Launches:
     def __init__(self, settings: CudaSettings) -> None:
         self._bytes = settings.dynamic_bytes
         self._arguments = {kernel: packed_arguments(types) for kernel, types in settings.arguments.items()}
-        self._matched: set[str] = set()
+        self._matched = set(settings.optional_names)
         self._known: set[str] = set()
         for kernel, size in self._bytes.items():
             if size < 0:

@@ -64,13 +64,18 @@ def lower(unit: Unit, launches: Launches, deadline: float | None) -> Iterator[Ke
             launches.arguments(name),
             _misplaced(unit.places, span, found.misplaced),
             tuple(furthest),
-            unit.lifts_static_limit,
         )
         yield Kernel(
             name.plain,
             span,
             "cuda",
-            Pass(requested, needed, needed_exact=False, static=static_bytes(program, function)),
+            Pass(
+                requested,
+                needed,
+                needed_exact=False,
+                static=static_bytes(program, function),
+                lifts_static_cap=unit.lifts_static_limit,
+            ),
             toolchain=unit.toolchain,
             qualified_name=name.qualified,
             overload=name.distinct() if namesakes[name.plain] > 1 else "",

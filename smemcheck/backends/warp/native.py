@@ -116,7 +116,7 @@ def _sizes(word: str, code: str, after: int, scope: Scope) -> list[int] | None:
     sizes: list[int | None] = [None]
     if word == "tile_shared_storage_t" and len(arguments) == 1:
         sizes = [scope.value(arguments[0])]
-    elif word.endswith("fft") and len(arguments) > 6:
+    elif word.endswith("fft"):
         sizes = [fft_workspace(code, after)]
     elif word == "tile_stack_alloc" and len(arguments) == 2:
         sizes = [scope.product([f"sizeof({arguments[0]})", arguments[1]]), 4]
@@ -129,8 +129,8 @@ def _sizes(word: str, code: str, after: int, scope: Scope) -> list[int] | None:
 
 
 def fft_workspace(code: str, after_name: int) -> int | None:
-    """The FFT macros take their workspace size as the fourth argument. The third, a type, holds no comma."""
-    found = re.compile(r"\([^,]*,[^,]*,[^,]*,\s*(\d+)\s*,").match(code, after_name)
+    """The FFT macros take their workspace size right after the element type."""
+    found = re.compile(r"\([^;]*?\bvec2[fd],\s*(\d+)\s*,").match(code, after_name)
     return int(found[1]) if found else None
 
 
