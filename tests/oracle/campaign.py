@@ -90,7 +90,7 @@ def compare(folder):
             wrong.append(f"the oracle could not measure it: {on_cpu[name].failure}")
         if name in ran:
             wrong += disagreements(report, ran[name])
-            tally.update(ran[name].faults or ["sound"])
+            tally.update([*ran[name].faults, *["null access"] * ran[name].null_access] or ["sound"])
             tally["with a backward pass"] += "backward" in ran[name].passes
         if name in on_gpu:
             wrong += gpu_disagreements(report, on_gpu[name], ran.get(name))
