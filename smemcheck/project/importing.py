@@ -56,6 +56,8 @@ class Session:
         self._broken_package: BaseException | None = None
         self._examiner = Examiner(setup.settings, outcome, pristine=False)
         internals.quiet_start()
+        if setup.many_jobs:
+            importlib.import_module("networkx")  # once here, or again in each job that has a helper
         gpu = next(iter(setup.settings.gpus), DEFAULT)
         self._stand_in = stand_in(DEFAULT if gpu.is_cpu else gpu, self._invented, self._launches, self._made)
         self._stand_in.__enter__()
@@ -68,7 +70,6 @@ class Session:
             importlib.import_module(package)
         except BaseException as error:
             self._broken_package = error
-        importlib.import_module("networkx")
 
     def run(self, job: ImportJob | FactoryJob) -> None:
         self._restart_clock()

@@ -19,6 +19,7 @@ class Setup(Struct, frozen=True):
     timeout: float
     block_dim: int | None = None
     imports_warp: bool = True
+    many_jobs: bool = False
     package: tuple[str, str] | None = None  # the folder and name of one that all its jobs would import first
 
 

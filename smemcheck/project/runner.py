@@ -184,7 +184,12 @@ class Run:
         shared = {each for each in set(packages) if packages.count(each) > 2}
         return [
             (
-                replace(self._setup, imports_warp=not isinstance(job, RunJob), package=own if own in shared else None),
+                replace(
+                    self._setup,
+                    imports_warp=not isinstance(job, RunJob),
+                    many_jobs=len(jobs) > 2,
+                    package=own if own in shared else None,
+                ),
                 job,
             )
             for job, own in zip(jobs, packages, strict=True)

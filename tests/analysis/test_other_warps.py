@@ -1,12 +1,14 @@
 """A copy of the installed Warp is edited, as a later release might be."""
 
 import importlib.util
+import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support import RELEASE, SOUND, rules
+from tests.support import FAULTY, RELEASE, SOUND, rules
 
 
 @pytest.fixture
@@ -21,6 +23,7 @@ def edit_warp(workspace, tmp_path):
     def append(name, code):
         with open(copy / name, "a") as stream:
             stream.write(f"\n{code}\n")
+        return copy / name
 
     return append
 
@@ -64,6 +67,24 @@ def test_a_newer_release_is_checked_while_the_cross_check_holds(workspace, edit_
     edit_warp("__init__.py", '__version__ = "1.99.0"')
     report = workspace.report("check")
     assert (report["status"], report["kernels"][0]["forward"]["needed"]) == (0, 2048)
+
+
+def test_the_guard_passes_on_a_launch_parameter_that_is_new(workspace, edit_warp):
+    added = "    block_dim: int | None = None,\n    priority=0,\n):\n    assert priority == 7\n"
+    context = edit_warp("_src/context.py", "")
+    context.write_text(
+        re.sub(r"(?s)(\ndef launch\(.*?)    block_dim: [^\n]*\n\):\n", rf"\1{added}", context.read_text(), count=1)
+    )
+    program = """
+import pytest, smemcheck
+a = wp.zeros(N, dtype=float)
+with smemcheck.guard():
+    wp.launch(stage, 0, [a, a], priority=7)
+    with pytest.raises(smemcheck.SharedMemoryError):
+        wp.launch(strip, 0, [a, a], priority=7)
+"""
+    done = workspace.execute(sys.executable, workspace.write("main.py", SOUND + FAULTY + program))
+    assert done.returncode == 0, done.stderr
 
 
 def test_moved_internals_are_named(workspace, edit_warp):

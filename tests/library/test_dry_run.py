@@ -93,6 +93,7 @@ def test_a_repeated_launch_costs_no_memory(make):
         tracemalloc.start()
         for _ in range(5000):
             wp.launch_tiled(kernel, dim=[1], inputs=inputs, block_dim=64)
+        gc.collect()  # empties Python's free lists
         grown = tracemalloc.get_traced_memory()[0]
         tracemalloc.stop()
     assert grown < 20_000

@@ -38,7 +38,7 @@ try:
     with smemcheck.guard():
         load({str(path)!r}).launch("cuda:0")
 except smemcheck.SharedMemoryError as error:
-    found = rules(error.report) if error.report.kernels[0].name == "kernel" else {EXPECTED[path]}
+    found = rules(error.report)
 assert found == {EXPECTED[path]}, found
 wp.synchronize()
 load({str(CASES / "loop_unrolled.py")!r}).launch("cuda:0").numpy().all() or sys.exit("the context is broken")
@@ -50,12 +50,13 @@ load({str(CASES / "loop_unrolled.py")!r}).launch("cuda:0").numpy().all() or sys.
 LAUNCHES = {
     "make_cholesky": "a = wp.array(numpy.eye(n), dtype=float); inputs = [a, wp.zeros_like(a)]",
     "make_sort": "inputs = [wp.ones((1, n), dtype=float), wp.zeros((1, n), dtype=int), wp.ones((n, 10), dtype=float)]",
-    "make_total": "inputs = [wp.ones(n, dtype=float, requires_grad=True), wp.zeros(1, dtype=float, requires_grad=True)]",
+    "make_total": "inputs = [wp.ones(size, dtype=float, requires_grad=True) for size in (n, 1)]",
 }
 
 
 @pytest.mark.parametrize(
-    ("factory", "sizes"), zip(LAUNCHES, [range(100, 200), range(4000, 4256), range(20_000, 40_000)], strict=True)
+    ("factory", "sizes"),
+    [("make_cholesky", range(100, 200)), ("make_sort", range(4000, 4256)), ("make_total", range(20_000, 40_000))],
 )
 def test_the_predicted_last_size_launches_and_the_next_does_not(workspace, factory, sizes, record_property):
     make = getattr(load(FACTORIES), factory)
@@ -94,7 +95,11 @@ assert b.numpy().all()
 
 def test_the_request_is_that_of_the_module_in_warps_cache(workspace):
     workspace.environment["WARP_CACHE_PATH"] = str(workspace.folder / "cache")
-    launch = "a = wp.ones(N, dtype=float)\nwith smemcheck.guard():\n    wp.launch_tiled(stage, dim=[1], inputs=[a, a], block_dim=64)"
+    launch = """
+a = wp.ones(N, dtype=float)
+with smemcheck.guard():
+    wp.launch_tiled(stage, dim=[1], inputs=[a, a], block_dim=64)
+"""
     assert succeeds(workspace, SOUND, launch)[0]
     (meta,) = (workspace.folder / "cache").rglob("wp___main__*.meta")
     meta.write_text(meta.read_text().replace("2048", "1024"))

@@ -160,7 +160,7 @@ class _Walk:
         assert view.tile is not None
         strides = _ordered(self._of(view))[0].strides
         for pointer in _ordered(self._of(source)):
-            if view in self.routine.parameters and pointer.frame is self.routine:
+            if view.by_reference and pointer.frame is self.routine:
                 self._dangles("rebound", operation, view.tile, self._freed(pointer))
             elif self._check(operation, "window", view.tile, strides, pointer):
                 self.pointers[view] |= {pointer._replace(strides=strides, is_view=True)}

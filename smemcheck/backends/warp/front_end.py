@@ -161,6 +161,7 @@ class _Reader:
         kind = variable.type
         name = trace.names.get(variable) or (variable.label if variable in trace.adj.args else "")
         value = ir.Value(name, constant=trace.constant(variable))
+        value.by_reference = internals.TILES_BY_REFERENCE and variable in trace.adj.args
         if isinstance(kind, Tile):
             if id(kind) not in self._tiles:
                 shape, strides = tuple(map(int, kind.shape)), tuple(map(int, kind.strides))

@@ -9,7 +9,7 @@ import re
 import threading
 import types
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import warp
@@ -24,6 +24,7 @@ TOOLCHAIN = f"Warp {VERSION}"
 DEFAULT_BLOCK_DIM = 256
 # Up to 1.16 a module builds its kernels in the order of a set, which varies between runs.
 ORDER_VARIES = RELEASE < (1, 17)
+TILES_BY_REFERENCE = RELEASE >= (1, 12)  # before that, a helper gets a copy of a view
 
 try:
     from warp._src import build as _build
@@ -204,32 +205,6 @@ def loaded_static(device: Any, function: object) -> int | None:
     ask = getattr(context.runtime.core, "wp_cuda_get_kernel_static_shared_memory", None)
     found = ask(device.context, function) if ask and function else -1
     return int(found) if found >= 0 else None
-
-
-def _forward(*arguments: Any, _smemcheck_target: Any, **keywords: Any) -> Any:
-    return _smemcheck_target(arguments, keywords)
-
-
-def redirect(patches: Patches, name: str, wrapper: Callable[[Any], Any]) -> None:
-    """Send calls of Warp's function `name` to `wrapper(original)`, which gets their arguments and keywords.
-
-    The function's code is swapped, since `from warp import launch` has bound the function object for good.
-    """
-    function = inspect.unwrap(getattr(context, name))
-    if function.__code__.co_freevars:
-        raise moved(f"{name} is a closure")
-    original = types.FunctionType(function.__code__, function.__globals__, name, function.__defaults__)
-    original.__kwdefaults__ = function.__kwdefaults__
-    patches.set(function, "__signature__", inspect.signature(function))
-
-    def become(code: types.CodeType, keyword_defaults: dict[str, Any] | None) -> None:
-        function.__code__ = code
-        function.__kwdefaults__ = keyword_defaults
-
-    patches.callback(become, function.__code__, function.__kwdefaults__)
-    # The default goes in first, so that a call from another thread finds its target at every moment.
-    function.__kwdefaults__ = {**(function.__kwdefaults__ or {}), "_smemcheck_target": wrapper(original)}
-    function.__code__ = _forward.__code__
 
 
 def snapshot_kernel(kernel: Any) -> Any:

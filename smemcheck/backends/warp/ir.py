@@ -44,6 +44,7 @@ class Value:
     tile: TileType | None = None
     stack: TileType | None = None  # a tile stack, as a tile of its capacity
     constant: int | None = None
+    by_reference: bool = False  # a parameter through which the caller's own tile is reached
     made_by: "Operation | None" = None
 
     @property

@@ -13,6 +13,7 @@ from smemcheck.backends.warp.driver import CONTEXT, READ_BACK, Driver
 from smemcheck.backends.warp.examine import Examiner
 from smemcheck.backends.warp.internals import context
 from smemcheck.backends.warp.launches import Listener, listening
+from smemcheck.backends.warp.redirection import replace_function
 from smemcheck.core.gpus import Gpu
 from smemcheck.core.outcome import Outcome
 from smemcheck.core.patching import Patches
@@ -124,9 +125,9 @@ def _skip_loading(patches: Patches, gpu: Gpu, invented: Invented) -> None:
     patches.set(context.Launch, "__init__", functools.wraps(context.Launch.__init__)(record))
     for name in [name for name in vars(context.Launch) if name.startswith("set_")]:
         patches.set(context.Launch, name, lambda *arguments, **keywords: None)
-    _replace(patches, "capture_launch", lambda *arguments, **keywords: None)
+    replace_function(patches, "capture_launch", lambda *arguments, **keywords: None)
     if hasattr(context, "get_cuda_kernel_properties"):
-        _replace(patches, "get_cuda_kernel_properties", properties)
+        replace_function(patches, "get_cuda_kernel_properties", properties)
 
 
 def _take_every_branch(patches: Patches, invented: Invented) -> None:
@@ -142,9 +143,5 @@ def _take_every_branch(patches: Patches, invented: Invented) -> None:
         if callable(while_body):
             while_body(**keywords)
 
-    _replace(patches, "capture_if", capture_if)
-    _replace(patches, "capture_while", capture_while)
-
-
-def _replace(patches: Patches, name: str, function: Callable[..., Any]) -> None:
-    internals.redirect(patches, name, lambda original: lambda arguments, keywords: function(*arguments, **keywords))
+    replace_function(patches, "capture_if", capture_if)
+    replace_function(patches, "capture_while", capture_while)
