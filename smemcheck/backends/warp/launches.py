@@ -74,15 +74,12 @@ class _Hub:
             patches.wrap(context.Launch, "launch", self._command_entry)
             self._patches.enter_context(patches.pop_all())
 
-    def _slowly(self, original: Any, key: Key, arguments: tuple[Any, ...]) -> Any:
-        call = dict(zip(redirection.LAUNCH_PARAMETERS, arguments, strict=True))
+    def _slowly(self, original: Any, key: Key, call: dict[str, Any]) -> Any:
         named, hearing = call["kernel"], self._hearing
         if not isinstance(named, internals.Kernel):
-            return original(*arguments)  # Warp says what is wrong with the call
+            return original(**call)  # Warp says what is wrong with the call
         context.init()
-        caller = sys._getframe()
-        while caller.f_back and (caller.f_code.co_filename in (__file__, redirection.__file__)):
-            caller = caller.f_back
+        caller = sys._getframe(2)
         tape = context.runtime.tape if call["record_tape"] else None
         launch = self._describe(call, tape, from_tape=caller.f_globals.get("__name__", "").endswith(".tape"))
         first_time = self._tell(launch, named, (*key, launch.use) if key else ())
@@ -91,7 +88,7 @@ class _Hub:
         else:
             # A first launch builds its module, which no other thread's analysis may overlap.
             with internals.front_end_lock if first_time else contextlib.nullcontext():
-                result = original(*arguments)
+                result = original(**call)
             if key and launch.use != "taped" and not call["record_cmd"] and hearing is self._hearing:
                 _clear(self._plain, key, named)
         if launch.block_dim is not None and (tape or result):
