@@ -29,4 +29,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
         return 2
     finally:
+        gc.freeze()  # or Python walks every object once more on its way out
         signal.signal(signal.SIGTERM, before)

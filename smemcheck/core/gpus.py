@@ -29,7 +29,7 @@ class Gpu(Struct, frozen=True):
     @property
     def static_limit(self) -> int:
         """Architecture-specific targets such as sm_90a lift the cap on static memory."""
-        return self.limit if re.fullmatch(r"sm_\d+a", self.name) else STATIC_LIMIT
+        return self.limit if self.name[-1] == "a" and self.name == f"sm_{self.arch}a" else STATIC_LIMIT
 
     def blocks_per_sm(self, used: int) -> int:
         """Resident blocks, as shared memory alone allows."""

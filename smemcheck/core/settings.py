@@ -1,5 +1,6 @@
 """What a check is asked to do, whichever way it was started."""
 
+import functools
 import os
 from typing import Literal
 
@@ -34,8 +35,12 @@ class Settings(Struct, frozen=True):
 
 def cache_folder() -> str:
     """smemcheck's own cache, apart from Warp's and Triton's. It may be missing or read-only."""
-    if chosen := os.environ.get("SMEMCHECK_CACHE_DIR"):
-        return os.path.abspath(chosen)
+    chosen = os.environ.get("SMEMCHECK_CACHE_DIR")
+    return os.path.abspath(chosen) if chosen else _users_cache_folder()
+
+
+@functools.cache
+def _users_cache_folder() -> str:
     import platformdirs
 
     return platformdirs.user_cache_dir("smemcheck")

@@ -2,7 +2,6 @@
 
 import operator
 import os
-import pathlib
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -192,6 +191,8 @@ class Index:
 
 
 def _is_built_on_warp(place: str) -> bool:
+    import pathlib
+
     folder, package = os.path.split(place.removesuffix(".py"))
     records = pathlib.Path(folder).glob(f"{package}[-_]*.dist-info/METADATA")
     return any(b"warp-lang" in record.read_bytes().replace(b"_", b"-") for record in records)

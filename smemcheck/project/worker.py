@@ -101,6 +101,7 @@ def serve() -> NoReturn:
     except Exception as error:
         broken = str(error) if isinstance(error, CannotCheck) else f"Warp cannot be loaded: {describe(error)}"
     gc.freeze()
+    gc.set_threshold(200_000)  # ASTs by the million, and few cycles among them
     gc.enable()
     sys.dont_write_bytecode = True
     footprint = Footprint()

@@ -62,9 +62,7 @@ def pass_line(kernel: Kernel, usage: Pass, settings: Settings) -> str:
         needed = f"at least {needed} (a lower bound, no proof of safety)"
     figures = f"requests {requested}, needs {needed}, static {'' if static.exact else 'at least '}{static.low:,} B"
     over = [gpu.name for gpu in targets if not fit.fits(usage, gpu)]
-    doubtful = [
-        gpu.name for gpu in targets if fit.in_doubt(usage, gpu) and usage.static_on(gpu.name).high != static.low
-    ]
+    doubtful = [gpu.name for gpu in targets if fit.in_doubt(usage, gpu)]
     fitting = [gpu.name for gpu in targets if gpu.name not in over + doubtful]
     if not settings.gpus and len(fitting) == len(targets) > 1:
         return f"{figures}; fits every known GPU"

@@ -59,7 +59,7 @@ class LaunchChecker(Listener):
         key = (settings.gpus, settings.compile)
         if key not in self._examiners:
             self._examiners[key] = Examiner(settings, self._outcome, pristine=True)
-        return self._examiners[key].examine([kernel], block_dim)[0]
+        return self._examiners[key].examine_launched(kernel, block_dim)
 
     def _examine_loaded(self, launch: Launch, block_dim: int, settings: Settings) -> Kernel:
         """On a GPU the module may come from Warp's cache or an earlier build, so its own figures have the last word."""

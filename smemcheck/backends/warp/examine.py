@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from smemcheck.backends.warp import compiler, internals, origins, spans
 from smemcheck.backends.warp.front_end import FrontEndError, run_front_end
 from smemcheck.backends.warp.measure import Measured, measure
+from smemcheck.backends.warp.screening import may_use_shared
 from smemcheck.core import fit
 from smemcheck.core.errors import CannotCheck, describe
 from smemcheck.core.gpus import CPU, DEFAULT, Gpu
@@ -41,6 +42,14 @@ class Examiner:
         on_cpu = self._build_all(kernels, internals.cpu_block_dim(block_dim), None, apart) if wants_cpu else {}
         source = built if self._cuda else on_cpu
         return [self._model(kernel, block_dim, source[kernel], on_cpu.get(kernel)) for kernel in kernels]
+
+    def examine_launched(self, kernel: Any, block_dim: int) -> Kernel:
+        """As `examine`, but a kernel that cannot reach shared memory is not built: Warp's errors in it go unseen."""
+        if self._settings.compile == "always" or may_use_shared(kernel):
+            return self.examine([kernel], block_dim)[0]
+        nothing = Pass(0, 0, static=Static(0, 4 * block_dim), cpu_needed=0)
+        has_backward = self._settings.backward and internals.has_backward(kernel)
+        return replace(outline(kernel, block_dim), forward=nothing, backward=nothing if has_backward else None)
 
     def _build_all(
         self, kernels: Sequence[Any], block_dim: int, arch: int | None, apart: Collection[Any]

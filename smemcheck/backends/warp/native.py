@@ -134,6 +134,12 @@ def fft_workspace(code: str, after_name: int) -> int | None:
     return int(found[1]) if found else None
 
 
+def may_use_shared(snippet: str) -> bool:
+    """Also by calling one of the module's helpers, whose C++ names end in a number."""
+    code = device_code(snippet)[0]
+    return bool(re.search(r"__shared__|tile|smem|\w_\d+\s*\(", code) or _STATIC_LIBRARY_CALL.search(code))
+
+
 def static_bound(code: str, scope: Scope) -> int | None:
     """At most how many static bytes a snippet declares, or None if its text does not tell."""
     if _STATIC_LIBRARY_CALL.search(code):

@@ -100,7 +100,7 @@ def _skip_loading(patches: Patches, gpu: Gpu, invented: Invented) -> None:
     examiner = Examiner(Settings(gpus=(gpu,), compile="never"), Outcome(), pristine=True)
 
     def hooks(block_dim: int, kernel: Any) -> Any:
-        model = examiner.examine([kernel], block_dim)[0]
+        model = examiner.examine_launched(kernel, block_dim)
         backward = model.backward.requested if model.backward else 0
         return context.KernelHooks(1, 1, model.forward.requested or 0, backward or 0)
 
