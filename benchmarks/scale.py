@@ -19,7 +19,7 @@ def level_{depth}(a: wp.array(dtype=float)):
 KERNEL = """
 @wp.kernel
 def kernel_{number}(a: wp.array(dtype=float)):
-    wp.tile_store(a, wp.tile_load(a, shape={number} + 1, storage="shared"))
+    wp.tile_store(a, wp.tile_load(a, shape={length}, storage="shared"))
     level_{depth}(a)
 """
 # Warp's own share: importing each file and generating its CUDA, with no smemcheck.
@@ -36,7 +36,9 @@ def write_project(folder, kernels, per_file):
     levels = [LEVEL.format(depth=each, below=f"level_{each - 1}(a)" if each else "pass") for each in range(DEPTH)]
     (folder / "helpers.py").write_text("import warp as wp\n" + "".join(levels))
     for first in range(0, kernels, per_file):
-        body = [KERNEL.format(number=each, depth=each % DEPTH) for each in range(first, first + per_file)]
+        body = [
+            KERNEL.format(number=each, length=each + 1, depth=each % DEPTH) for each in range(first, first + per_file)
+        ]
         (folder / f"kernels_{first}.py").write_text("import warp as wp\nfrom helpers import *\n" + "".join(body))
 
 

@@ -1,7 +1,6 @@
 """The pytest plugin. Switched off, it is only these options, a marker and a fixture."""
 
 import os
-from collections.abc import Generator
 from typing import TYPE_CHECKING
 
 import pytest
@@ -23,23 +22,11 @@ def pytest_configure(config: pytest.Config) -> None:
     marker = "smemcheck(enabled=True, gpus=None, backward=None): opt out of the launch guard, or change its targets"
     config.addinivalue_line("markers", marker)
     if os.environ.get("SMEMCHECK_DRY_RUN"):
-        config.pluginmanager.register(_DryRun())
+        config.pluginmanager.import_plugin("smemcheck.pytest_plugin.dry_run")
     elif config.getoption("smemcheck") or config.getoption("smemcheck_gpu") or config.getini("smemcheck"):
         from smemcheck.pytest_plugin.session import Session
 
         config.pluginmanager.register(Session(config))
-
-
-class _DryRun:
-    """Under `smemcheck run -m pytest` no kernel executes, so no test has shown anything."""
-
-    @pytest.hookimpl(wrapper=True, tryfirst=True)
-    def pytest_runtest_makereport(self, item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        report = yield
-        if report.when == "call" and report.passed:
-            report.outcome = "skipped"
-            report.longrepr = (str(item.path), item.location[1] or 0, "dry run: no kernel was executed")
-        return report
 
 
 @pytest.fixture(name="smemcheck")
