@@ -52,3 +52,19 @@ def test_the_model_explains_all_the_cuda_that_this_warp_emits():
     assert by_file["view_renamed"] == "tile-overrun"
     assert by_file["native_allocates_tile"] == "under-allocation"
     assert not by_file.keys() & {"loop_unrolled", "view_used_in_place", "backward_helper_frames", "dtype_odd_sizes"}
+
+
+def test_an_overload_has_the_same_name_on_every_release(workspace):
+    """Baselines are keyed by it."""
+    source = """
+        from typing import Any
+        import warp as wp
+
+        @wp.kernel
+        def kernel(a: wp.array(dtype=Any), b: wp.array2d(dtype=Any), c: Any, count: int):
+            pass
+
+        wp.overload(kernel, [wp.array(dtype=float), wp.array2d(dtype=wp.vec3), wp.mat22d, int])
+    """
+    workspace.write("a.py", source)
+    assert workspace.report("check")["kernels"][0]["overload"] == "a: array[float32], b: array2d[vec3f], c: mat22d"

@@ -172,9 +172,6 @@ def _weight(built: Built) -> tuple[bool, int, int]:
 def outline(kernel: Any, block_dim: int | None) -> Kernel:
     """Who a kernel is, with nothing measured."""
     origin = origins.origin_of(kernel)
-    type_repr = internals.context.type_str
-    declared = kernel.func.__annotations__
-    picked = [each for each in kernel.adj.args if kernel.sig and declared.get(each.label) is not each.type]
     return Kernel(
         name=kernel.adj.fun_name,
         span=spans.definition_span(kernel.adj),
@@ -182,7 +179,7 @@ def outline(kernel: Any, block_dim: int | None) -> Kernel:
         forward=Pass(None, None),
         toolchain=internals.TOOLCHAIN,
         qualified_name=kernel.func.__qualname__.replace(".<locals>", ""),
-        overload=", ".join(f"{each.label}: {type_repr(each.type)}" for each in picked),
+        overload=internals.overload_name(kernel),
         block_dim=block_dim,
         arguments=origin.arguments,
         factory=origin.factory,

@@ -175,5 +175,4 @@ class _Reader:
     def _element(self, dtype: Any) -> tuple[str, int]:
         size = int(internals.warp_types.type_size_in_bytes(dtype))
         self.type_sizes[Var.type_to_ctype(dtype).replace(" ", "")] = size
-        is_struct = isinstance(dtype, internals.codegen.Struct)
-        return str(dtype.cls.__name__ if is_struct else internals.warp_types.type_repr(dtype)), size
+        return internals.type_name(dtype), size

@@ -44,11 +44,11 @@ warp_types: Any = _types
 
 _RELIED_ON = {
     _build: "build_cuda build_lto_dot build_lto_solver build_lto_fft",
-    _codegen: "codegen_func_reverse Var.type_to_ctype Adjoint.build Adjoint.eval Adjoint.add_call Adjoint.add_return "
+    _codegen: "codegen_func_reverse get_full_arg_spec Var.type_to_ctype Adjoint.build Adjoint.eval Adjoint.add_call Adjoint.add_return "
     "Adjoint.resolve_func Adjoint.format_args Adjoint.alloc_shared_extra",
     _context: "launch launch_tiled Launch.launch Device Module.load Kernel.add_overload Function.get_overload "
     "Function.build ModuleBuilder.build_meta ModuleBuilder.codegen",
-    _types: "tile type_size_in_bytes type_repr",
+    _types: "tile type_size_in_bytes type_repr type_is_generic",
 }
 
 
@@ -88,6 +88,21 @@ def overloads_of(kernel: Any) -> list[Any]:
 def overload_for(kernel: Any, arguments: Sequence[Any]) -> Any:
     """The kernel that a launch with these arguments runs. Like the launch, this adds the overload if it is new."""
     return kernel.add_overload(kernel.infer_argument_types(list(arguments))) if kernel.is_generic else kernel
+
+
+def overload_name(kernel: Any) -> str:
+    """The types that an overload picks. Baselines are keyed by it, so it must not vary with Warp's own spelling."""
+    declared = codegen.get_full_arg_spec(kernel.func).annotations if kernel.sig else {}
+    generic = {name for name, kind in declared.items() if name != "return" and warp_types.type_is_generic(kind)}
+    return ", ".join(f"{each.label}: {type_name(each.type)}" for each in kernel.adj.args if each.label in generic)
+
+
+def type_name(kind: Any) -> str:
+    if isinstance(kind, codegen.Struct):
+        return str(kind.cls.__name__)
+    if not isinstance(kind, type) and hasattr(kind, "ndim"):
+        return f"array{f'{kind.ndim}d' * (kind.ndim != 1)}[{type_name(kind.dtype)}]"
+    return str(warp_types.type_repr(kind))
 
 
 def module_stamp(module: Any) -> object:
