@@ -4,6 +4,8 @@ import re
 
 
 def dtype_source(dtype: str) -> str:
+    if dtype.startswith(("vector(", "matrix(")):
+        return "wp.types." + re.sub(r"\w+\)$", r"wp.\g<0>", dtype)
     is_warps = re.fullmatch(r"bool|b?float\d+|u?int\d+|(vec\d|mat\d\d|quat|transform|spatial_\w+)u?[a-z]?", dtype)
     return f"wp.{dtype}" if is_warps else dtype
 

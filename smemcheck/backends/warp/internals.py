@@ -42,10 +42,12 @@ codegen: Any = _codegen
 context: Any = _context
 warp_types: Any = _types
 
+_SCALAR_SUFFIXES = {"float16": "h", "float32": "f", "float64": "d"}
+_SCALAR_SUFFIXES |= {f"{u}int{8 << at}": u + letter for at, letter in enumerate("bsil") for u in ("", "u")}
 _RELIED_ON = {
     _build: "build_cuda build_lto_dot build_lto_solver build_lto_fft",
-    _codegen: "codegen_func_reverse get_full_arg_spec Var.type_to_ctype Adjoint.build Adjoint.eval Adjoint.add_call Adjoint.add_return "
-    "Adjoint.resolve_func Adjoint.format_args Adjoint.alloc_shared_extra",
+    _codegen: "codegen_func_reverse get_full_arg_spec Var.type_to_ctype Adjoint.build Adjoint.eval Adjoint.add_call "
+    "Adjoint.add_return Adjoint.resolve_func Adjoint.format_args Adjoint.alloc_shared_extra",
     _context: "launch launch_tiled Launch.launch Device Module.load Kernel.add_overload Function.get_overload "
     "Function.build ModuleBuilder.build_meta ModuleBuilder.codegen",
     _types: "tile type_size_in_bytes type_repr type_is_generic",
@@ -102,7 +104,14 @@ def type_name(kind: Any) -> str:
         return str(kind.cls.__name__)
     if not isinstance(kind, type) and hasattr(kind, "ndim"):
         return f"array{f'{kind.ndim}d' * (kind.ndim != 1)}[{type_name(kind.dtype)}]"
-    return str(warp_types.type_repr(kind))
+    if not hasattr(kind, "_wp_generic_type_str_"):
+        return str(warp_types.type_repr(kind))
+    family, scalar = kind._wp_generic_type_str_.removesuffix("_t"), kind._wp_scalar_type_.__name__
+    size = "".join(map(str, kind._shape_)) if family in ("vec", "mat") else ""
+    alias = f"{family}{size}{_SCALAR_SUFFIXES.get(scalar, '?')}"
+    if alias in vars(wp) or not size:
+        return alias
+    return f"vector({size}, {scalar})" if family == "vec" else f"matrix({kind._shape_}, {scalar})"
 
 
 def module_stamp(module: Any) -> object:
