@@ -105,7 +105,7 @@ def type_name(kind: Any) -> str:
     if not isinstance(kind, type) and hasattr(kind, "ndim"):
         return f"array{f'{kind.ndim}d' * (kind.ndim != 1)}[{type_name(kind.dtype)}]"
     if not hasattr(kind, "_wp_generic_type_str_"):
-        return str(warp_types.type_repr(kind))
+        return str(warp_types.type_repr(kind)).removeprefix("warp._src.types.")
     family, scalar = kind._wp_generic_type_str_.removesuffix("_t"), kind._wp_scalar_type_.__name__
     size = "".join(map(str, kind._shape_)) if family in ("vec", "mat") else ""
     alias = f"{family}{size}{_SCALAR_SUFFIXES.get(scalar, '?')}"
