@@ -1,4 +1,4 @@
-"""A clamp with a smoothed gradient. Up to Warp 1.14, the tiles of a custom gradient are not counted."""
+"""A clamp with a smoothed gradient. Up to Warp 1.15, the tiles of a custom gradient are not counted."""
 
 import warp as wp
 

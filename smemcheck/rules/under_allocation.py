@@ -35,8 +35,8 @@ class Cause(NamedTuple):
 _MISSED_CALLS = {
     "grad": (0, "`wp.grad` runs the {name}, and Warp leaves it out of the request", ""),
     "callback": (2, "`{name}` is passed as a value, and Warp leaves it out of the request", "1.20"),
-    "custom-grad": (3, "the custom gradient `{name}` runs here, and Warp leaves it out of the request", "1.15"),
-    "replay": (3, "the custom replay `{name}` runs here, and Warp leaves it out of the request", "1.15"),
+    "custom-grad": (3, "the custom gradient `{name}` runs here, and Warp leaves it out of the request", "1.16"),
+    "replay": (3, "the custom replay `{name}` runs here, and Warp leaves it out of the request", "1.16"),
 }
 
 

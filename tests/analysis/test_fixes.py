@@ -25,7 +25,7 @@ def suggested_code(finding):
         ("grad_only_tiles", (12, 99)),
         ("grad_inside_custom_grad", (12, 99)),
         ("map_function_with_tiles", (10, 19)),
-        ("custom_grad_with_tiles", (10, 14)),
+        ("custom_grad_with_tiles", (10, 15)),
         ("custom_replay_in_while_test", (16, 19)),
     ],
 )
@@ -42,7 +42,7 @@ def test_reserving_the_missing_frame(workspace, name, releases):
     report = analyzed(workspace, fixed)
     assert report.findings == ()
     usage = getattr(report.kernels[0], finding.pass_)
-    assert usage.requested - usage.needed < 32 or RELEASE < (1, 15)  # it reserves no more than is missing
+    assert usage.requested - usage.needed < 32 or RELEASE < (1, 16)  # it reserves no more than is missing
 
 
 @pytest.mark.skipif(RELEASE >= (1, 20), reason="this Warp does not have the fault")
@@ -107,7 +107,7 @@ def test_a_finding_points_at_the_tile_and_the_missed_call():
 
 @pytest.mark.skipif(RELEASE < (1, 12), reason="one sample uses wp.grad")
 def test_each_faulty_sample_is_found_and_each_fixed_twin_is_clean():
-    faulty_in = {"row_weights": (10, 19), "tone_curve": (10, 19), "smoothed_clamp": (10, 14), "step_limit": (16, 19)}
+    faulty_in = {"row_weights": (10, 19), "tone_curve": (10, 19), "smoothed_clamp": (10, 15), "step_limit": (16, 19)}
     folder = ROOT / "samples" / "warp"
     twins = [path.name.removesuffix("_fixed.py") for path in folder.glob("*_fixed.py")]
     expected = {name for name in twins if (span := faulty_in.get(name, (0, 99)))[0] <= RELEASE[1] <= span[1]}

@@ -112,3 +112,21 @@ def test_a_cholesky_that_mathdx_cannot_build_gets_its_size_at_once():
     report = smemcheck.analyze(load(FACTORIES).make_cholesky(570), 64, ["h100"])
     assert (rules(report), report.kernels[0].forward.needed) == (["over-limit"], 2 * 570 * 570 * 4)
     assert time.monotonic() - started < 10
+
+
+@pytest.mark.skipif(RELEASE < (1, 20), reason="the figure is that of this Warp's reduction")
+def test_static_memory_that_only_the_other_pass_reads_still_counts(workspace):
+    """Compiled alone, the backward pass would lose the reduction's buffer. Warp compiles the passes together."""
+    source = """
+        import warp as wp
+
+        @wp.kernel
+        def kernel(x: wp.array2d(dtype=float), y: wp.array(dtype=float)):
+            wp.tile_store(y, wp.tile_sum(wp.tile_load(x, shape=(2, 128), storage="shared"), axis=0))
+
+        @wp.kernel(enable_backward=False)
+        def sibling(x: wp.array(dtype=float)):
+            wp.tile_store(x, wp.tile_sum(wp.tile_load(x, shape=128)))
+    """
+    row = smemcheck.analyze(workspace.load(source).kernel, 32, ["sm_90"], compile="always").kernels[0]
+    assert (row.forward.gpus["sm_90"].static, row.backward.gpus["sm_90"].static) == (4 * 32 + 4 * 128,) * 2

@@ -38,7 +38,12 @@ def test_warps_tile_tests_have_only_the_faults_that_they_plant(workspace):
         ("shared_tile_negative_oob_kernel", "tile-overrun"),
         ("tile_shared_mem_oversize_kernel", "over-limit"),
     }
-    assert all("does not support bfloat16" in each["message"] for each in findings(report, "unchecked"))
+    # Warp builds none of these for CUDA: the tests expect the first two to be refused, and run the FFTs on the CPU.
+    assert {each["kernel"] for each in findings(report, "unchecked")} == {
+        "tile_gemm_bf16_grad_kernel",
+        "tile_gemm_bf16_func_kernel_backward_enabled",
+        *(f"tile_{direction}_kernel_vec2{precision}_npo2" for direction in ("fft", "ifft") for precision in "fd"),
+    }
 
 
 @pytest.mark.whole_package

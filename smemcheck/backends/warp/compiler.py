@@ -5,6 +5,7 @@ They run in a process of their own, which keeps the compiler's output, files and
 
 import contextlib
 import io
+import json
 import os
 import pickle
 import re
@@ -20,7 +21,7 @@ from smemcheck.core.files import cache_read, cache_write, digest
 
 _LONGEST_COMPILE_S = 900
 _RESERVED_IN_CUBIN = 1024  # from sm_90 on, a kernel's shared section starts with the driver's reserved bytes
-_workspaces: dict[str, int] = {}
+_answers: dict[str, bytes] = {}
 
 
 def placeholder(index: int) -> str:
@@ -29,30 +30,30 @@ def placeholder(index: int) -> str:
 
 
 def fft_workspace(call: dict[str, Any], cache: bool) -> int:
-    key = repr(call)
-    if key not in _workspaces:
-        _workspaces[key] = _ask({"fft": call}, cache)[0]
-    return _workspaces[key]
+    return int(_ask({"fft": call}, cache))
 
 
 def static_bytes(
-    source: str, symbol: str, arch: int, mathdx_calls: list[Any], options: dict[str, Any], cache: bool
-) -> tuple[int, bool]:
-    """An entry point's static bytes, and whether they are for `arch` itself and not the nearest that compiles."""
+    source: str, arch: int, mathdx_calls: list[Any], options: dict[str, Any], cache: bool
+) -> tuple[dict[str, int], bool]:
+    """By entry point, and whether they are for `arch` itself and not for the nearest that compiles.
+
+    If entry points are refused for their static memory, only those have a figure.
+    """
     used = {index: call for index, call in enumerate(mathdx_calls) if placeholder(index) in source}
-    job = {"source": source, "symbol": symbol, "arch": arch, "mathdx": used, "options": options}
-    size, compiled_for = _ask(job, cache and not options["extra_include_dirs"])  # such headers are not in the key
-    return size, compiled_for == arch
+    job = {"source": source, "arch": arch, "mathdx": used, "options": options}
+    sizes, compiled_for = _ask(job, cache and not options["extra_include_dirs"])  # such headers are not in the key
+    return sizes, compiled_for == arch
 
 
-def _ask(job: dict[str, Any], cache: bool) -> list[int]:
+def _ask(job: dict[str, Any], cache: bool) -> Any:
     key = digest(internals.VERSION, internals.wp.__file__, repr(job))
-    answer = cache_read("compiles", key) if cache else None
-    if answer is None:
-        answer = _run(job)
-        if cache:
-            cache_write("compiles", key, answer)
-    return [int(each) for each in answer.split()]
+    if key not in _answers:
+        stored = cache_read("compiled", key) if cache else None
+        _answers[key] = stored or _run(job)
+        if cache and not stored:
+            cache_write("compiled", key, _answers[key])
+    return json.loads(_answers[key])
 
 
 def _run(job: dict[str, Any]) -> bytes:
@@ -74,8 +75,8 @@ def _run(job: dict[str, Any]) -> bytes:
         with contextlib.suppress(FileNotFoundError), open(os.path.join(folder, "answer"), "rb") as stream:
             return stream.read()
     log = done.stdout.decode(errors="replace")
-    if refused := re.search(r"uses too much shared data \((0x[\da-f]+) bytes", log):
-        return f"{int(refused[1], 16)} {job['arch']}".encode()
+    if refused := re.findall(r"'(\S+)' uses too much shared data \((0x[\da-f]+) bytes", log):
+        return json.dumps([{symbol: int(size, 16) for symbol, size in refused}, job["arch"]]).encode()
     lines = [line.strip().replace(folder + os.sep, "") for line in log.splitlines() if line.strip()]
     cause = next((line for line in lines if re.search(r"\berror ?:", line)), None)
     raise CannotCheck(f"the CUDA compile failed: {cause or (lines[-1] if lines else done.returncode)}"[:500])
@@ -98,7 +99,7 @@ def _complex_type(scalar: str) -> Any:
     return getattr(internals.wp, {"float16": "vec2h", "float32": "vec2f", "float64": "vec2d"}[scalar])
 
 
-def _work(job: dict[str, Any], folder: str) -> list[int]:
+def _work(job: dict[str, Any], folder: str) -> Any:
     internals.quiet_start()
     linked = types.SimpleNamespace(ltoirs={}, ltoirs_decl={}, fatbins={}, shared_memory_bytes={})
     archs = internals.compilable_archs()
@@ -106,7 +107,7 @@ def _work(job: dict[str, Any], folder: str) -> list[int]:
         raise SystemExit("error: this build of Warp has no CUDA compiler")
     if "fft" in job:
         arch = min(archs, key=lambda each: abs(each - job["fft"]["arch"]))
-        return [internals.build.build_lto_fft(**{**job["fft"], "arch": arch}, builder=linked)[2]]
+        return internals.build.build_lto_fft(**{**job["fft"], "arch": arch}, builder=linked)[2]
     arch = min(archs, key=lambda each: abs(each - job["arch"]))
     source = job["source"]
     for index, (name, arguments) in job["mathdx"].items():
@@ -119,22 +120,20 @@ def _work(job: dict[str, Any], folder: str) -> list[int]:
         stream.write(source.replace(header, header + declarations, 1))
     libraries = {"ltoirs": list(linked.ltoirs.values()), "fatbins": list(linked.fatbins.values())}
     internals.build_cubin(source_path, arch, cubin_path, **job["options"], **libraries)
-    return [_static_in_cubin(cubin_path, job["symbol"], arch), arch]
+    return [_static_in_cubin(cubin_path, arch), arch]
 
 
-def _static_in_cubin(path: str, symbol: str, arch: int) -> int:
+def _static_in_cubin(path: str, arch: int) -> dict[str, int]:
     from elftools.elf.elffile import ELFFile
 
     with open(path, "rb") as stream:
-        cubin = ELFFile(stream)
-        if cubin.get_section_by_name(f".text.{symbol}") is None:
-            raise SystemExit(f"error: the compiled module has no kernel {symbol}")
-        section = cubin.get_section_by_name(f".nv.shared.{symbol}")
-        size = int(section["sh_size"]) if section else 0
-    return max(0, size - _RESERVED_IN_CUBIN) if arch >= 90 else size
+        sizes = {section.name: int(section["sh_size"]) for section in ELFFile(stream).iter_sections()}
+    symbols = [name.removeprefix(".text.") for name in sizes if name.startswith(".text.")]
+    reserved = _RESERVED_IN_CUBIN if arch >= 90 else 0
+    return {symbol: max(0, sizes.get(f".nv.shared.{symbol}", 0) - reserved) for symbol in symbols}
 
 
 if __name__ == "__main__":
     _answer = _work(pickle.load(sys.stdin.buffer), sys.argv[1])
     with open(os.path.join(sys.argv[1], "answer"), "w") as _stream:
-        _stream.write(" ".join(map(str, _answer)))
+        json.dump(_answer, _stream)

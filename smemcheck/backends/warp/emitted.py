@@ -68,8 +68,8 @@ class Emitted:
             seen[symbol] = peaks.pop() if len(peaks) == 1 else None
         return seen[symbol]
 
-    def source_for(self, symbol: str) -> str:
-        """The source with one entry point left in it."""
+    def source_for(self, symbols: set[str]) -> str:
+        """The source with only these entry points left in it."""
         kernels = [place for name, places in self._places.items() if "_cuda_kernel_" in name for place in places]
-        start, _, end = self._places[symbol][0]
-        return self.source[: min(kernels)[0]] + self.source[start:end]
+        kept = sorted(self._places[symbol][0] for symbol in symbols)
+        return self.source[: min(kernels)[0]] + "".join(self.source[start:end] for start, _, end in kept)

@@ -1,15 +1,17 @@
 """From live Warp kernels to the model: which kernels to build together, and when to compile."""
 
+import functools
 import weakref
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from smemcheck.backends.warp import compiler, internals, origins, spans
+from smemcheck.backends.warp import internals, origins, spans
 from smemcheck.backends.warp.front_end import FrontEndError, run_front_end
 from smemcheck.backends.warp.measure import Measured, measure
 from smemcheck.backends.warp.screening import may_use_shared
+from smemcheck.backends.warp.static_sizes import compiled_static, has_static
 from smemcheck.core import fit
 from smemcheck.core.errors import CannotCheck, describe
 from smemcheck.core.gpus import CPU, DEFAULT, Gpu
@@ -41,7 +43,7 @@ class Examiner:
         wants_cpu = CPU in self._settings.gpus
         on_cpu = self._build_all(kernels, internals.cpu_block_dim(block_dim), None, apart) if wants_cpu else {}
         source = built if self._cuda else on_cpu
-        return [self._model(kernel, block_dim, source[kernel], on_cpu.get(kernel)) for kernel in kernels]
+        return [self._model(kernel, block_dim, source[kernel], on_cpu.get(kernel), apart) for kernel in kernels]
 
     def examine_launched(self, kernel: Any, block_dim: int) -> Kernel:
         """As `examine`, but a kernel that cannot reach shared memory is not built: Warp's errors in it go unseen."""
@@ -75,8 +77,7 @@ class Examiner:
         if not sharing:
             return built
         module = wanted[0].module
-        live = [kernel for kernel in internals.live_kernels(module) if kernel in built or kernel not in apart]
-        everyone = list(dict.fromkeys([*live, *wanted]))
+        everyone = _module_around(wanted, apart)
         whole = built if len(everyone) == len(wanted) else self._build_sound(everyone, block_dim, arch)
         sharing = [kernel for kernel, found in whole.items() if isinstance(found, Measured) and found.shares_tiles]
         if internals.ORDER_VARIES and len(sharing) > 1:
@@ -107,7 +108,7 @@ class Examiner:
         except (LookupError, ValueError, AssertionError, RecursionError) as error:
             raise CannotCheck(f"smemcheck cannot follow what {internals.TOOLCHAIN} built: {describe(error)}") from None
 
-    def _model(self, kernel: Any, block_dim: int, built: Built, on_cpu: Built | None) -> Kernel:
+    def _model(self, kernel: Any, block_dim: int, built: Built, on_cpu: Built | None, apart: Collection[Any]) -> Kernel:
         model = outline(kernel, block_dim)
         directions = ["forward", *["backward"] * (self._settings.backward and internals.has_backward(kernel))]
         if isinstance(built, CannotCheck):
@@ -115,15 +116,23 @@ class Examiner:
             gap = Gap(str(built), help=advice if isinstance(built, FrontEndError) else "")
             return replace(model, backward=model.forward if "backward" in directions else None, gaps=(gap,))
         gaps = [gap for direction in directions for gap in built.gaps[direction]]
+        with_siblings = functools.cache(lambda: self._with_siblings(kernel, built, apart))
         passes = {}
         for direction in directions:
             usage = built.passes[direction]
             if on_cpu is not None:
                 usage = self._with_cpu(usage, on_cpu, direction, gaps)
-            passes[direction] = self._with_static(usage, built, direction, gaps)
+            passes[direction] = self._with_static(usage, with_siblings, direction, gaps)
         return replace(
             model, forward=passes["forward"], backward=passes.get("backward"), gaps=tuple(dict.fromkeys(gaps))
         )
+
+    def _with_siblings(self, kernel: Any, built: Measured, apart: Collection[Any]) -> tuple[Measured, list[Measured]]:
+        everyone = _module_around([kernel], apart) if has_static(built) else []
+        whole = self._build_sound(everyone, built.build.block_dim, self._arch) if len(everyone) > 1 else {}
+        mine = whole.get(kernel)
+        module = [each for each in whole.values() if isinstance(each, Measured)]
+        return (mine, module) if isinstance(mine, Measured) else (built, [])
 
     @staticmethod
     def _with_cpu(usage: Pass, on_cpu: Built, direction: str, gaps: list[Gap]) -> Pass:
@@ -138,28 +147,32 @@ class Examiner:
             gaps.append(Gap("with `enable_cpu_blocks`, the builtins' scratch may take it past the CPU arena"))
         return replace(usage, cpu_needed=cpu.needed)
 
-    def _with_static(self, usage: Pass, built: Measured, direction: str, gaps: list[Gap]) -> Pass:
+    def _with_static(
+        self, usage: Pass, with_siblings: Callable[[], tuple[Measured, list[Measured]]], direction: str, gaps: list[Gap]
+    ) -> Pass:
         mode, named = self._settings.compile, bool(self._settings.gpus)
         doubtful = [gpu for gpu in self._cuda if fit.in_doubt(usage, gpu)]
         chosen: list[Gpu] = {"never": [], "auto": doubtful, "always": self._cuda}[mode]
         found: dict[str, Static] = {}
         # With no GPU named, one compile informs the whole table.
         for gpu in chosen if named else [DEFAULT] * bool(chosen):
-            symbol = built.entry.symbols[direction]
-            source, build = built.frames.emitted.source_for(symbol), built.build
             try:
                 with self._outcome.compiling():
-                    size, exact = compiler.static_bytes(
-                        source, symbol, gpu.arch, build.mathdx_calls, build.compile_options, self._settings.cache
-                    )
+                    static = compiled_static(*with_siblings(), direction, gpu.arch, self._settings.cache)
             except CannotCheck as error:
                 if any(fit.fits(usage, each) for each in ([gpu] if named else self._cuda)):
                     gaps.append(Gap(f"its static shared memory is unknown: {error}"))
                 continue
-            found[gpu.name] = Static(size, size, exact)
+            found[gpu.name] = static
             if not named:
-                usage = replace(usage, static=Static(size, size))
+                usage = replace(usage, static=replace(static, exact=False))
         return replace(usage, static_by_gpu=found)
+
+
+def _module_around(wanted: list[Any], apart: Collection[Any]) -> list[Any]:
+    chosen = set(wanted)
+    live = [kernel for kernel in internals.live_kernels(wanted[0].module) if kernel in chosen or kernel not in apart]
+    return list(dict.fromkeys([*live, *wanted]))
 
 
 def _weight(built: Built) -> tuple[bool, int, int]:
