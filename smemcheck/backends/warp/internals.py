@@ -141,7 +141,9 @@ def cpu_block_dim(block_dim: int) -> int:
 def new_builder(module: Any, kernels: Sequence[Any], block_dim: int, arch: int | None) -> Any:
     """Run the front end over some of a module's kernels, as loading the module would. No `arch` means the CPU."""
     double = object.__new__(Module)
-    vars(double).update(vars(module), _live_kernels=list(kernels), _tid_extent_limits={})
+    # The double has its own copy of each table, since a build leaves notes in them.
+    tables = {name: dict(value) for name, value in vars(module).items() if type(value) is dict}
+    vars(double).update(vars(module), **tables, _live_kernels=list(kernels))
     options = module_options(module, block_dim)
     double.options = {**module.options, "block_dim": block_dim}
     owners = (*kernels, *module.functions.values())
