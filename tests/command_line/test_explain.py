@@ -80,3 +80,19 @@ def test_the_page_is_self_contained_and_user_text_stays_text(workspace):
     assert not tags & {"script", "b", "src", "href"}
     assert attack in "".join(texts)
     assert "1,024 B" in texts
+
+
+@pytest.mark.skipif(RELEASE < (1, 11), reason="this Warp has no in-place solvers")
+@pytest.mark.parametrize("solve", ["tile_cholesky_solve", "tile_lower_solve", "tile_upper_solve"])
+def test_each_in_place_solve_saves_what_it_says(workspace, solve):
+    start = f"{HEADER}    m = {LOAD}; y = {LOAD}\n"
+    workspace.write("a.py", f"{start}    wp.tile_store(b, wp.{solve}(m, y))\n")
+    (rewrite,) = workspace.report("explain", "a.py:kernel")["maps"][0]["rewrites"]
+    after = workspace.load(f"{start}    wp.{solve}_inplace(m, y); wp.tile_store(b, y)\n")
+    assert f"wp.{solve}_inplace" in rewrite["text"]
+    assert smemcheck.analyze(after.kernel).kernels[0].forward.requested == 3 * 1024 - rewrite["saves"]
+
+
+def test_the_module_option_that_stops_unrolling_shrinks_the_request(workspace):
+    module = workspace.load(f"{HEADER}    {REWRITES['loop'][0]}\n\nwp.set_module_options({{'max_unroll': 0}})\n")
+    assert smemcheck.analyze(module.kernel).kernels[0].forward.requested == 1024
