@@ -16,6 +16,8 @@ OverrunCause = Literal[
 DanglingCause = Literal["returned", "rebound", "unbound-in-adjoint", "nulled-in-adjoint"]
 CallKind = Literal["helper", "adjoint", "callback", "grad", "custom-grad", "replay", "builtin"]
 
+WARPS_DEFAULT = "Warp's default"  # the origin of a block_dim that nothing named
+
 
 class Promotion(Struct, frozen=True):
     """The operation that moved a tile from registers to shared memory."""

@@ -1,10 +1,11 @@
 """Places in the user's source."""
 
+import ast
 import linecache
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
@@ -61,3 +62,10 @@ def ignored_rules(header: Iterable[str]) -> tuple[str, ...]:
     """The rule names in the `# smemcheck: ignore[...]` comments of a kernel's decorator and `def` lines."""
     names = (name.strip() for line in header for group in _IGNORE.findall(line) for name in group.split(","))
     return tuple(dict.fromkeys(names))
+
+
+def ignored_by(function: ast.FunctionDef, lines: Sequence[str], first_line: int) -> tuple[str, ...]:
+    """The rules that a function, parsed from `lines`, ignores. A comment on a line of its own does not count."""
+    body_line = getattr(function.body[0], "lineno", function.lineno + 1)  # a code transformer's node may have none
+    header = lines[first_line - 1 : max(function.lineno, body_line - 1)]
+    return ignored_rules(line for line in header if not line.lstrip().startswith("#"))

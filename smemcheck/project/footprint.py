@@ -11,7 +11,7 @@ from typing import Any
 from smemcheck.core.patching import Patches
 from smemcheck.core.settings import cache_folder
 from smemcheck.project.cache import fingerprint
-from smemcheck.project.targets import is_installed
+from smemcheck.project.targets import OWN_FOLDER, is_installed
 
 _CLOCK_SLACK_NS = 20_000_000  # file times come from a coarser clock than ours
 
@@ -56,9 +56,8 @@ class Footprint:
         return [os.path.abspath(file) for file in files if isinstance(file, str)]
 
     def sources(self) -> tuple[str, ...]:
-        own = os.path.dirname(os.path.dirname(__file__)) + os.sep
         files = {*self._imported(), *self._opened}
-        kept = (file for file in files if file.endswith(".py") and not file.startswith((own, *self._unseen)))
+        kept = (file for file in files if file.endswith(".py") and not file.startswith((OWN_FOLDER, *self._unseen)))
         return tuple(sorted(file for file in kept if not is_installed(file) and os.path.isfile(file)))
 
     def files(self) -> dict[str, str] | None:

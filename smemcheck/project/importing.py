@@ -16,7 +16,7 @@ from smemcheck.backends.warp.spans import definition_span
 from smemcheck.backends.warp.stand_in import stand_in
 from smemcheck.core.errors import CannotCheck
 from smemcheck.core.gpus import DEFAULT
-from smemcheck.core.model import Gap
+from smemcheck.core.model import WARPS_DEFAULT, Gap
 from smemcheck.core.outcome import Outcome
 from smemcheck.core.source import Span, calling_site, shown_path
 from smemcheck.project.factories import Factory
@@ -123,7 +123,7 @@ class Session:
         found = dict.fromkeys([*filter(None, from_sites), *launched], "launch site")
         if given and (not found or (0 in from_sites and not launched)):
             found.setdefault(given, "--block-dim")
-        return found or {internals.DEFAULT_BLOCK_DIM: "Warp's default"}
+        return found or {internals.DEFAULT_BLOCK_DIM: WARPS_DEFAULT}
 
     def _examine(
         self, wanted: Mapping[Any, Mapping[int, str]], others: Iterable[int], apart: Any = (), **fields: Any
@@ -134,7 +134,7 @@ class Session:
             for kernel, model in zip(kernels, self._examiner.examine(kernels, block_dim, apart), strict=True):
                 launch = self._launches.sites.get(kernel, {}).get(block_dim)
                 origin = wanted[kernel][block_dim]
-                if origin == "Warp's default" and model.forward.requested is None:
+                if origin == WARPS_DEFAULT and model.forward.requested is None:
                     tries = (self._examiner.examine([kernel], each, apart)[0] for each in others)
                     if built := next((each for each in tries if each.forward.requested is not None), None):
                         model, origin = built, "another launch in its file"

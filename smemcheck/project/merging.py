@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from smemcheck.core.model import Kernel
+from smemcheck.core.model import WARPS_DEFAULT, Kernel
 
 _USES = ("unused", "launched", "unknown")  # in rising order of what counts as an error
 
@@ -29,10 +29,8 @@ def merge(kernels: Iterable[Kernel]) -> list[Kernel]:
         key = identity(kernel)
         merged[key] = _both(merged[key], kernel) if key in merged else kernel
     # A block_dim that was only assumed yields to one that is known.
-    known = {instance(each) for each in merged.values() if each.block_dim_origin != "Warp's default"}
-    kept = [
-        each for each in merged.values() if each.block_dim_origin != "Warp's default" or instance(each) not in known
-    ]
+    known = {instance(each) for each in merged.values() if each.block_dim_origin != WARPS_DEFAULT}
+    kept = [each for each in merged.values() if each.block_dim_origin != WARPS_DEFAULT or instance(each) not in known]
     return sorted(kept, key=lambda each: (each.span.file, each.span.line, each.overload))
 
 
@@ -43,7 +41,7 @@ def _both(first: Kernel, second: Kernel) -> Kernel:
     for (direction, one), (_, other) in zip(first.passes(), second.passes(), strict=True):
         by_gpu = other.static_by_gpu | one.static_by_gpu
         passes[direction] = replace(one, static_by_gpu=by_gpu, cpu_needed=one.cpu_needed or other.cpu_needed)
-    origin = second.block_dim_origin if first.block_dim_origin == "Warp's default" else first.block_dim_origin
+    origin = second.block_dim_origin if first.block_dim_origin == WARPS_DEFAULT else first.block_dim_origin
     return replace(
         main,
         forward=passes["forward"],

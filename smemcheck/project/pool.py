@@ -3,6 +3,7 @@
 import contextlib
 import os
 import queue
+import re
 import signal
 import subprocess
 import sys
@@ -14,8 +15,9 @@ from typing import IO
 
 from smemcheck.core.model import Gap
 from smemcheck.core.outcome import Item, Outcome
-from smemcheck.core.source import Span
+from smemcheck.core.source import Span, line_span
 from smemcheck.project.jobs import Deadline, Done, Found, Job, Message, RunJob, Setup, receive, send
+from smemcheck.project.targets import is_installed
 
 _STARTING_S = 300  # for importing Warp on a slow machine; the user's code has its own limit
 _GRACE_S = 3  # for a job to say where it was stopped
@@ -29,7 +31,7 @@ class _Worker:
         self.deadline = 0.0
         self.timed_out = False
         self.log = tempfile.TemporaryFile(dir=scratch)  # noqa: SIM115
-        # Nothing may touch a real GPU, Warp's kernel cache or the user's __pycache__ folders.
+        # Nothing may touch a real GPU or Warp's kernel cache.
         changed = {"CUDA_VISIBLE_DEVICES": "", "WARP_CACHE_PATH": scratch, "SMEMCHECK_SCRATCH": scratch}
         changed |= {"OPENBLAS_NUM_THREADS": "1", "MPLBACKEND": "Agg", "PYTHONUNBUFFERED": "1"}
         self.process = subprocess.Popen(
@@ -40,8 +42,7 @@ class _Worker:
             env={**os.environ, **changed},
             start_new_session=True,
         )
-        self._reader = threading.Thread(target=self._read, args=(self.process.stdout, inbox), daemon=True)
-        self._reader.start()
+        threading.Thread(target=self._read, args=(self.process.stdout, inbox), daemon=True).start()
         self._tell(setup)
 
     def _read(self, stream: IO[bytes], inbox: "queue.SimpleQueue[tuple[_Worker, Message | None]]") -> None:
@@ -147,11 +148,6 @@ def run_jobs(
 
 
 def _death(worker: _Worker, job: Job, status: int) -> Gap:
-    import re
-
-    from smemcheck.core.source import line_span
-    from smemcheck.project.targets import is_installed
-
     log = worker.last_words()
     span = None if isinstance(job, RunJob) else Span(job.file, 0)
     # The worker has faulthandler print its stack, innermost first, on a crash and at the deadline.

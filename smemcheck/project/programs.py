@@ -21,7 +21,7 @@ from smemcheck.core.settings import Settings
 from smemcheck.core.source import Span, line_span
 from smemcheck.project.jobs import RunJob, Setup
 from smemcheck.project.merging import identity
-from smemcheck.project.targets import is_installed
+from smemcheck.project.targets import OWN_FOLDER, is_installed
 
 DRY_RUN_VARIABLE = "SMEMCHECK_DRY_RUN"
 
@@ -103,13 +103,12 @@ def _is_warps_core(frame: FrameType) -> bool:
 
 def stopped(subject: str, error: BaseException, file: str | None = None) -> Gap:
     """At the innermost line of the user's own code, or of `file`."""
-    own = os.path.dirname(os.path.dirname(__file__)) + os.sep
     places = [
         (frame.f_code.co_filename, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
         if not _is_warps_core(frame)
     ]
-    places = [place for place in places if not place[0].startswith(("<", own)) and os.path.isabs(place[0])]
+    places = [place for place in places if not place[0].startswith(("<", OWN_FOLDER)) and os.path.isabs(place[0])]
     places += (
         [(error.filename, error.lineno)] if isinstance(error, SyntaxError) and error.filename and error.lineno else []
     )

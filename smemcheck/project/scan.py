@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from smemcheck.core.source import Span, ignored_rules
+from smemcheck.core.source import Span, ignored_by
 from smemcheck.project.summary import Binding, Definition, Expression, LaunchSite, Reference, Summary
 
 LARGEST_FILE = 4 << 20
@@ -256,8 +256,7 @@ class _Scanner:
 
     def _definition(self, binding: str, function: ast.FunctionDef, scopes: list[tuple[Scope, str]]) -> Definition:
         first = min([function.lineno, *(node.lineno for node in function.decorator_list)])
-        header = self._lines[first - 1 : max(function.lineno, function.body[0].lineno - 1)]
-        ignores = ignored_rules(line for line in header if not line.lstrip().startswith("#"))
+        ignores = ignored_by(function, self._lines, first)
         span = Span(self._file, function.lineno, self._lines[function.lineno - 1].rstrip())
         definition = Definition(binding, function.name, binding, span, ignores, nested=len(scopes) > 1)
         if len(scopes) > 1 and isinstance(factory := scopes[1][0], ast.FunctionDef):

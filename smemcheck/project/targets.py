@@ -12,6 +12,7 @@ from smemcheck.core.errors import UsageError
 from smemcheck.core.source import shown_path
 from smemcheck.project.config import Project
 
+OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _SKIPPED_FOLDERS = {"__pycache__", "node_modules", "site-packages"}
 _NAMESPACE_DEPTH = 3  # folders without __init__.py that may lie between a file and its package
 

@@ -11,7 +11,7 @@ from smemcheck.backends.warp.emitted import Emitted
 from smemcheck.backends.warp.examine import Examiner, outline
 from smemcheck.backends.warp.launches import Launch, Listener, nothing_executes
 from smemcheck.core import gpus
-from smemcheck.core.model import Gap, Kernel, Pass, Static
+from smemcheck.core.model import WARPS_DEFAULT, Gap, Kernel, Pass, Static
 from smemcheck.core.outcome import Outcome
 from smemcheck.core.settings import Settings
 from smemcheck.core.source import calling_site
@@ -39,7 +39,7 @@ class LaunchChecker(Listener):
         block_dim = launch.block_dim
         if block_dim is None:
             block_dim = self._guess(outline(kernel, None))
-            origin = "launch site" if block_dim else "Warp's default"
+            origin = "launch site" if block_dim else WARPS_DEFAULT
         block_dim = block_dim or internals.DEFAULT_BLOCK_DIM
         device = launch.device if launch.device.is_cuda and not nothing_executes() else None
         settings = self._settings

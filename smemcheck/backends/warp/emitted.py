@@ -15,8 +15,6 @@ _OTHER_ALLOCATION = re.compile(r"\bwp::(?!tile_alloc_empty\b|tile_stack_alloc\b)
 
 @dataclass
 class Function:
-    start: int
-    end: int
     sizes: list[int]  # held at its peak, ascending
     calls: frozenset[str]  # every emitted function that it names, called or passed
     problems: list[str]
@@ -38,13 +36,15 @@ class Emitted:
 
     def functions(self, symbol: str) -> list[Function]:
         if symbol not in self._read:
-            self._read[symbol] = [self._function(*place) for place in self._places.get(symbol, ())]
+            self._read[symbol] = [
+                self._function(after_name, end) for _, after_name, end in self._places.get(symbol, ())
+            ]
         return self._read[symbol]
 
     def names_in(self, code: str) -> frozenset[str]:
         return frozenset(self._places.keys() & set(_NAME.findall(code)))
 
-    def _function(self, start: int, after_name: int, end: int) -> Function:
+    def _function(self, after_name: int, end: int) -> Function:
         text = self.source[after_name:end]
         code = device_code(text)[0] if "#if" in text else code_only(text)
         code = code[code.find("{") :]
@@ -53,7 +53,7 @@ class Emitted:
         sizes = sorted(each.size for each in reading.peak)
         oddities = [one or other for one, other in _OTHER_ALLOCATION.findall(code)]
         problems = [problem for _, problem in reading.problems]
-        return Function(start, end, sizes, self.names_in(code), problems, oddities, "tile_mem;" in code)
+        return Function(sizes, self.names_in(code), problems, oddities, "tile_mem;" in code)
 
     def peak(self, symbol: str, seen: dict[str, int | None] | None = None) -> int | None:
         """The peak by the text alone, or None if the text leaves it open, as overloads of one name can."""

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from smemcheck.backends.warp import internals
 from smemcheck.backends.warp.examine import Examiner, outline
 from smemcheck.core.errors import UsageError
-from smemcheck.core.model import Gap
+from smemcheck.core.model import WARPS_DEFAULT, Gap
 from smemcheck.core.outcome import Outcome
 from smemcheck.core.settings import Settings
 
@@ -29,4 +29,4 @@ def examine_live(
         outcome.add(replace(outline(kernel, block_dim), gaps=(gap,)))
     examiner = Examiner(settings, outcome, pristine=True)
     for model in examiner.examine(concrete, block_dim or internals.DEFAULT_BLOCK_DIM):
-        outcome.add(replace(model, block_dim_origin="argument" if block_dim else "Warp's default"))
+        outcome.add(replace(model, block_dim_origin="argument" if block_dim else WARPS_DEFAULT))

@@ -5,7 +5,7 @@ import linecache
 from typing import Any
 
 from smemcheck.backends.warp import internals
-from smemcheck.core.source import Span, absolute, ignored_rules
+from smemcheck.core.source import Span, absolute, ignored_by
 
 
 def span_of(adj: Any, node: ast.AST) -> Span:
@@ -30,7 +30,4 @@ def definition_span(adj: Any) -> Span:
 
 
 def suppressions(adj: Any) -> tuple[str, ...]:
-    definition = adj.tree.body[0]
-    body_line = getattr(definition.body[0], "lineno", definition.lineno + 1)
-    header = adj.source_lines[: max(definition.lineno, body_line - 1)]
-    return ignored_rules(line for line in header if not line.lstrip().startswith("#"))
+    return ignored_by(adj.tree.body[0], adj.source_lines, first_line=1)
