@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from importlib import import_module
 from types import FrameType
 
+from smemcheck.cli.program_arguments import note_on
 from smemcheck.support.errors import (
     DEBUG_VARIABLE,
     CannotCheck,
@@ -61,7 +62,10 @@ def _execute(arguments: Sequence[str]) -> int:
     except FileNotFoundError:
         raise UsageError("the current folder no longer exists") from None
     command = "check" if options.command == "run" else options.command
-    return int(import_module(f"smemcheck.cli.{command}").execute(options))
+    status = int(import_module(f"smemcheck.cli.{command}").execute(options))
+    if options.misplaced:  # last, where the program's output does not bury it
+        print(f"smemcheck: {note_on(options.misplaced)}", file=sys.stderr)
+    return status
 
 
 def _cause(error: Exception) -> str:

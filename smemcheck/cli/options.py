@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable, Sequence
 
 import smemcheck
+from smemcheck.cli.program_arguments import take_program
 
 
 def _number(kind: Callable[[str], float], lowest: float, highest: float) -> Callable[[str], float]:
@@ -123,7 +124,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     rule = commands.add_parser("rule", help="explain a rule, or list them all")
     rule.add_argument("name", nargs="?", metavar="NAME")
     _add_init(commands.add_parser("init", help="write [tool.smemcheck], and show the hook and CI lines"))
-    commands.add_parser("server", help="run the language server on standard input and output")
+    server = commands.add_parser("server", help="run the language server on standard input and output")
+    server.add_argument("--stdio", action="store_true", help="the default, which some editors ask for")
 
     # argparse stops taking positional arguments at the first option; these commands let the two mix.
     options, rest = parser.parse_known_args(arguments)
@@ -132,5 +134,6 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     if collector is not None:
         collector += rest
+    options.misplaced = take_program(options, commands.choices[options.command]) if "program" in options else []
     options.typed = list(arguments)
     return options

@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from smemcheck.cli.options import parse
 from tests.support import FACTORY, rules
 
 PROGRAM = """
@@ -37,9 +40,10 @@ def test_each_gpu_gets_the_kernels_that_the_program_picks_for_it(workspace):
 
 def test_a_program_that_launches_nothing_is_not_told_to_use_run(workspace):
     workspace.write("main.py", "import warp\n")
-    report = workspace.report("run", "main.py")
-    (finding,) = report["findings"]
-    assert (report["status"], finding["rule"]) == (2, "unchecked")
+    done = workspace.run("run", "--format", "json", "main.py", "--gpu", "t4")
+    (finding,) = json.loads(done.stdout)["findings"]
+    assert (done.returncode, finding["rule"]) == (2, "unchecked")
+    assert "`--gpu` went to the program" in done.stderr
     assert finding["help"].startswith("the program launched none")
 
 
@@ -81,3 +85,17 @@ def test_no_test_passes_in_a_dry_run(workspace):
     report = workspace.report("run", "--allow-writes", "--gpu", "a100", "-m", "pytest", "--junitxml", "results.xml")
     assert len(report["kernels"]) == 1
     assert 'skipped="1" tests="1"' in (workspace.folder / "results.xml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("typed", "module", "program", "named"),
+    [
+        ("main.py --gpu=t4 --steps 1 --strict --help", None, "main.py --gpu=t4 --steps 1 --strict --help", 2),
+        ("-m main --format json", ["main", "--format", "json"], "", 1),
+        ("--gpu t4 -- main.py --gpu 0", None, "main.py --gpu 0", 0),
+        ("-- -m main --gpu 0", ["main", "--gpu", "0"], "", 0),
+    ],
+)
+def test_the_program_gets_all_that_follows_its_name(typed, module, program, named):
+    options = parse(["run", *typed.split()])
+    assert (options.module, options.program, len(options.misplaced)) == (module, program.split(), named)
