@@ -7,6 +7,7 @@ from typing import Any
 
 from smemcheck.backends.warp.adapter import kernels, origins
 from smemcheck.backends.warp.discovery.work import FactoryWork
+from smemcheck.support.annotations import signature_of
 from smemcheck.support.errors import CannotCheck, UsageError, suggestion
 
 
@@ -19,10 +20,7 @@ class Factory:
             function = getattr(function, name)
         if not callable(function) or kernels.is_kernel(function):
             raise UsageError(f"`{job.call}` is not a function that makes kernels")
-        try:
-            self._signature = inspect.signature(function, eval_str=True)
-        except (NameError, AttributeError, TypeError):
-            self._signature = inspect.signature(function)
+        self._signature = signature_of(function)
         try:
             self._signature.bind(**job.points[0])
         except TypeError as error:
@@ -40,7 +38,7 @@ class Factory:
 
 def call_by_position(function: Callable[..., object], arguments: dict[str, Any]) -> object:
     """As far as that is possible: caching decorators often pass on nothing else."""
-    bound = inspect.signature(function).bind_partial()
+    bound = signature_of(function).bind_partial()
     bound.arguments.update(arguments)
     if bound.kwargs:
         bound.apply_defaults()

@@ -1,7 +1,6 @@
 """Inside a worker: arguments for a factory, from one of its calls, its defaults and its annotations."""
 
 import collections.abc
-import contextlib
 import dataclasses
 import enum
 import inspect
@@ -16,6 +15,7 @@ from msgspec import UNSET
 from smemcheck.backends.warp.adapter import guessed_types
 from smemcheck.backends.warp.discovery.loading import look_up
 from smemcheck.backends.warp.discovery.work import Argument, FactoryCall
+from smemcheck.support.annotations import signature_of
 
 _SWITCH = re.compile(r"_*(use|is|has|with|enable|include|skip|do)_")
 _THREADS = re.compile(r"block_?dim|(^|_)threads($|_per_block)", re.IGNORECASE)
@@ -55,14 +55,13 @@ class Guess:
         self.threads: int | None = None  # the value of a parameter that is named like a block_dim
 
     def arguments_for(self, function: Callable[..., Any]) -> dict[str, Any]:
-        signature, annotations = inspect.signature(function), _annotations(function)
-        call = self._variant.call
+        signature, call = signature_of(function), self._variant.call
         passed = _by_parameter(call, signature) if call else {}
         values = {}
         for name, parameter in signature.parameters.items():
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 continue
-            kind = annotations.get(name)
+            kind = _annotation(parameter)
             default = UNSET if parameter.default is parameter.empty else parameter.default
             value = _value_of(passed.get(name))
             if name in passed:
@@ -148,12 +147,12 @@ class Guess:
         return tuple(self._value(f"{path}.{at}", each, hints[at]) for at, each in enumerate(kinds))
 
     def _record(self, path: str, kind: Any) -> Any:
-        annotations, values = _annotations(kind), {}
-        for name, field in inspect.signature(kind).parameters.items():
+        values = {}
+        for name, field in signature_of(kind).parameters.items():
             is_plain = isinstance(field.default, int | float | str | tuple | type | enum.Enum)
             default = field.default if is_plain and field.default is not field.empty else UNSET
             if default is not UNSET or field.default is field.empty:
-                values[name] = self._value(f"{path}.{name}", annotations.get(name), default)
+                values[name] = self._value(f"{path}.{name}", _annotation(field), default)
         return kind(**values)
 
 
@@ -187,17 +186,8 @@ def _is_record(kind: Any) -> bool:
     return is_named_tuple or dataclasses.is_dataclass(kind)
 
 
-def _annotations(owner: Any) -> dict[str, Any]:
-    """One that cannot be evaluated, such as a name imported only for type checkers, stays text."""
-    found: dict[str, Any] = {}
-    for each in reversed(owner.__mro__) if isinstance(owner, type) else [inspect.unwrap(owner)]:
-        namespace = getattr(each, "__globals__", None) or getattr(inspect.getmodule(each), "__dict__", {})
-        for name, annotation in getattr(each, "__annotations__", {}).items():
-            found[name] = getattr(annotation, "__forward_arg__", annotation)
-            if isinstance(found[name], str):
-                with contextlib.suppress(Exception):
-                    found[name] = eval(found[name], namespace)
-    return found
+def _annotation(parameter: inspect.Parameter) -> Any:
+    return None if parameter.annotation is parameter.empty else parameter.annotation
 
 
 def _by_parameter(call: FactoryCall, signature: inspect.Signature) -> dict[str, Argument]:
