@@ -27,7 +27,7 @@ def sarif_report(report: Report, explanations: Mapping[str, str], project_file: 
         for each in report.notes
     ]
     invocation = {
-        "executionSuccessful": all(finding.severity != "unchecked" for finding in report.findings),
+        "executionSuccessful": _has_results(report),
         "toolExecutionNotifications": [*notes, {"level": "note", "message": _message(summary(report))}],
     }
     run = {
@@ -38,6 +38,13 @@ def sarif_report(report: Report, explanations: Mapping[str, str], project_file: 
     }
     schema = "https://json.schemastore.org/sarif-2.1.0.json"
     return json.dumps({"$schema": schema, "version": "2.1.0", "runs": [run]}, indent=2) + "\n"
+
+
+def _has_results(report: Report) -> bool:
+    """Tell whether the analysis itself worked. What it could not check is a result, unless that is everything."""
+    unchecked = {(each.file, each.line) for each in report.findings if each.severity == "unchecked"}
+    is_any_checked = any((row.file, row.line) not in unchecked for row in report.kernels)
+    return not unchecked or is_any_checked or any(each.severity == "error" for each in report.findings)
 
 
 def _rule(name: str, explanation: str) -> Json:

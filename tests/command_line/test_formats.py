@@ -81,6 +81,10 @@ def test_every_sarif_result_has_a_place_from_the_root(sarif):
     assert places_in(sarif[1]) == [("unchecked", "empty/pyproject.toml", 1)]
 
 
+def test_sarif_calls_a_run_failed_only_if_it_checked_nothing(sarif):
+    assert [each["runs"][0]["invocations"][0]["executionSuccessful"] for each in sarif] == [True, False]
+
+
 def test_sarif_is_valid_by_the_official_schema(sarif):
     if not (schema := os.environ.get("SMEMCHECK_SARIF_SCHEMA")):
         pytest.skip("SMEMCHECK_SARIF_SCHEMA does not name OASIS's sarif-schema-2.1.0.json")
