@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from smemcheck.model.kernel import Gap, Kernel
 from smemcheck.model.source import Label
+from smemcheck.support import clock
 
 Item = Kernel | Gap | Label
 
@@ -33,4 +34,5 @@ class Outcome:
     @contextlib.contextmanager
     def compiling(self) -> Iterator[None]:
         """Wraps compiler runs, whose time does not count towards `--timeout`."""
-        yield
+        with clock.compiling():
+            yield

@@ -11,6 +11,7 @@ from types import FrameType
 from typing import IO
 
 from smemcheck.model.outcome import Item, Outcome
+from smemcheck.support import clock
 from smemcheck.support.accounting import unaccounted
 from smemcheck.support.errors import TimedOut
 from smemcheck.workers.messages import Deadline, Found, Reply, send_reply
@@ -28,7 +29,9 @@ class Channel(Outcome):
         super().__init__()
         self.is_guessing = False
         self._stream, self._timeout = stream, timeout
-        self._ends = self._seconds = self._cpu_before = 0.0
+        self._ends = self._seconds = self._cpu_before = self._left = 0.0
+        self._compiles = 0
+        clock.pause = self.compiling
         self._sending = threading.RLock()
         self._owner, self.spool = os.getpid(), Spool("")
         faulthandler.enable()
@@ -71,12 +74,19 @@ class Channel(Outcome):
 
     @contextlib.contextmanager
     def compiling(self) -> Iterator[None]:
-        left = max(self._ends - time.monotonic(), 0.01)
-        self.start_clock(_LONGEST_COMPILE_S, compiling=True)
+        """The clock stands from the first of several nested or parallel compiles to the end of the last."""
+        with self._sending:
+            self._compiles += 1
+            if self._compiles == 1:
+                self._left = max(self._ends - time.monotonic(), 0.01)
+                self.start_clock(_LONGEST_COMPILE_S, compiling=True)
         try:
             yield
         finally:
-            self.start_clock(left)
+            with self._sending:
+                self._compiles -= 1
+                if not self._compiles:
+                    self.start_clock(self._left)
 
     def _on_alarm(self, number: int, frame: FrameType | None) -> None:
         """A guess is timed by its own work, so that what is probed does not depend on the machine's load."""

@@ -6,7 +6,6 @@ import os
 import sys
 import textwrap
 from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
 
 from msgspec.structs import replace
 
@@ -81,9 +80,6 @@ class Runner(Outcome):
 
     def note(self, span: Span, message: str) -> None:
         self.host.outcome.add(Label(span, message))
-
-    def compiling(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        return self.host.outcome.compiling()
 
     def collecting(self) -> None:
         self.host.restart_clock()

@@ -16,6 +16,7 @@ from smemcheck.backends.warp.adapter import compile_jobs, internals
 from smemcheck.backends.warp.adapter.compile_jobs import FftJob, StaticJob, placeholder
 from smemcheck.backends.warp.ir.program import Build
 from smemcheck.backends.warp.native.headers import included_code
+from smemcheck.support import clock
 from smemcheck.support.errors import CannotCheck
 from smemcheck.support.files import digest
 from smemcheck.support.processes import Processes
@@ -82,7 +83,7 @@ def _run(job: FftJob | StaticJob) -> bytes:
     if inherited := os.environ.get("PYTHONPATH"):
         search.append(inherited)
     # It stays in this process's group, so that it ends with a worker that is killed.
-    with Processes("the CUDA compile", _LONGEST_COMPILE_S, own_groups=False) as processes:
+    with clock.compiling(), Processes("the CUDA compile", _LONGEST_COMPILE_S, own_groups=False) as processes:
         folder = processes.scratch
         variables = {"WARP_CACHE_PATH": folder, "CUDA_VISIBLE_DEVICES": "", "PYTHONPATH": os.pathsep.join(search)}
         command = [sys.executable, "-P", "-c", f"from {compile_jobs.__name__} import main; main()", folder]

@@ -17,6 +17,7 @@ from smemcheck.model.gpus import Gpu
 from smemcheck.model.kernel import Kernel
 from smemcheck.model.outcome import Outcome
 from smemcheck.model.source import Label, calling_site
+from smemcheck.support import clock
 from smemcheck.support.patching import Patches
 
 Invented = Callable[[str], None]
@@ -138,6 +139,8 @@ def _skip_loading(patches: Patches, examine: Examine, invented: Invented) -> Non
         return {"register_count": 32, "local_memory_size": 0}
 
     patches.set(internals.Module, "load", load)
+    for name in ("build_cpu", "build_cuda"):  # for launches on the CPU, and for ahead-of-time builds
+        patches.set(internals.build, name, clock.compiling()(getattr(internals.build, name)))
     if hasattr(context, "get_cuda_kernel_properties"):
         replace_function(patches, "get_cuda_kernel_properties", properties)
 

@@ -1,7 +1,6 @@
 """Inside a worker: examining only the kernels that have changed. An edit reruns every job that imports its file."""
 
 from collections.abc import Container, Mapping
-from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -36,20 +35,10 @@ class _Key(NamedTuple):
     places: list[Place]
 
 
-class _Notes(Outcome):
-    """Keeps the notes on one kernel apart, so that they can be stored with it."""
-
-    def __init__(self, outer: Outcome) -> None:
-        super().__init__()
-        self._outer = outer
-
-    def compiling(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        return self._outer.compiling()
-
-
 class ReusingExaminer:
     def __init__(self, settings: Settings, outcome: Outcome) -> None:
-        self._settings, self._outcome, self._notes = settings, outcome, _Notes(outcome)
+        self._settings, self._outcome = settings, outcome
+        self._notes = Outcome()  # those on one kernel, which are stored with it
         self._examiner = Examiner(settings, self._notes, pristine=False)
         self._is_storing = settings.cache and not is_debugging()
         self._setup = digest(own_version(), installed_version(), repr(settings)) if self._is_storing else ""
