@@ -54,6 +54,10 @@ RACES = {
     "assign after a read": synced(
         ROW + "x = row[N - 1 - lane]\n<<||sync()>>\nwp.tile_assign(row, wp.tile(x), offset=(0,))  # !" + STORE
     ),
+    "indices of a gather": Twins(
+        'at = wp.tile_load(ids, shape=N, storage="shared")\n'
+        "x = wp.tile_load_indexed(<<mat, at, shape=(N, 2)||src, at, shape=(N,)>>)\nat[lane] = 0  # !"
+    ),
     "through a view": synced(
         ROW + "top = wp.tile_view(row, offset=(32,), shape=(32,))\nx = top[lane % 32]\n<<||sync()>>\nrow[lane] = x  # !"
     ),

@@ -36,6 +36,7 @@ VIEW_ROLES = frozenset({"view", "transpose", "reshape", "broadcast", "squeeze"})
 Walk = Literal[
     "each",  # element i in row-major order belongs to thread i % block_dim
     "wide",  # as "each", but in 16-byte pieces where the layout allows
+    "indices",  # an index tile: as "each" where the tile that it picks has one axis, else as "any"
     "any",  # not known
     "diagonal",  # not known, and only the diagonal is sure to be read
 ]

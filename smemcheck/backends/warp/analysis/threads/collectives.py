@@ -179,7 +179,8 @@ class _Collective:
         if name == "out" and "beta" in self._operation.arguments:  # a product that is added to nothing
             beta = self._run.number(self._operation.arguments["beta"], self._state)
             reads = beta.constant not in (None, 0)
-        per_thread = 1 if step.walk in ("each", "wide") else None
+        is_own_index = step.walk == "indices" and all(len(each.shape) == 1 for each in self._tiles.values())
+        per_thread = 1 if is_own_index or step.walk in ("each", "wide") else None
         use = Use(reads, step.action != "read", name, per_thread, is_diagonal=step.walk == "diagonal")
         return use._replace(only_copies=self._operation.name == "copy" or self._builtin.role == "rebind")
 
