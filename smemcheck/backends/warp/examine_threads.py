@@ -73,6 +73,7 @@ class ThreadExaminer:
 
 def _values_at(site: SourceLaunch, parameters: list[str]) -> dict[str, int]:
     values = {parameters[at]: int(value) for at, value in site.arguments.items() if at < len(parameters)}
+    values |= {f"{parameters[at]}.sliced": 1 for at in site.sliced if -len(parameters) <= at < len(parameters)}
     values["dim.tiled"] = int(site.tiled)
     if site.dim is not None:
         values["dim.rank"] = len(site.dim) + site.tiled

@@ -13,6 +13,7 @@ class SourceLaunch(Struct, frozen=True, kw_only=True):
     span: Span
     dim: tuple[int | None, ...] | None = None  # one entry for each axis, as written
     arguments: dict[int, int | bool] = {}  # the constant ones, by position
+    sliced: tuple[int, ...] = ()  # the positions of arrays that are cut out of others, and so may not be dense
     differentiated: bool = False  # a tape records it, or it launches the adjoint
     is_certain: bool = True  # else it launches a variable, which may never hold this kernel there
     overridable: bool = False  # block_dim is the default of a field

@@ -1,4 +1,8 @@
+import warp as wp
+
+import smemcheck
 from tests.analysis.threads.twins import Twins, assert_only_the_faulty_twin_has, each_of
+from tests.support import rules
 
 EMPTY = 'row = wp.tile_empty(shape=N, dtype=float, storage="shared")\n'
 EITHER = 'row = wp.tile_<<empty||zeros>>(shape=N, dtype=float, storage="shared")\n'
@@ -109,6 +113,24 @@ def test_a_read_of_what_nothing_wrote(twins, workspace):
 @each_of(MISALIGNED)
 def test_a_wide_access_at_an_odd_address(twins, workspace):
     assert_only_the_faulty_twin_has("misaligned-access", twins, workspace)
+
+
+@each_of({"a view at an odd offset": MISALIGNED["view at the argument"]})
+def test_only_a_dense_array_is_stored_in_pieces(twins, workspace):
+    kernel = workspace.load(twins.text(0)).kernel
+    flat, wide = wp.zeros(256), wp.zeros((8, 16))
+    for out, expected in ((wide, ["misaligned-access"]), (wide[:, :8], []), (wp.zeros((16, 8))[::2], [])):
+        inputs = [flat, wide, wp.zeros(1, dtype=int), flat, out, 3]
+        assert rules(smemcheck.analyze(kernel, 64, inputs=inputs, dim=[1], compile="never")) == expected
+
+
+@each_of({"a view at an odd offset": MISALIGNED["view at the argument"]})
+def test_check_sees_that_a_launch_passes_a_slice(twins, workspace):
+    launch = "def launch(a, b):\n    part = {}\n    wp.launch_tiled(kernel, 1, [a, b, a, a, part, 3], block_dim=64)\n"
+    for name, array in {"rows": "b[1:]", "columns": "b[:, :8]", "every_other": "b[::2]"}.items():
+        workspace.write(f"{name}.py", twins.text(0) + launch.format(array))
+    report = workspace.report("check", "--compile", "never")
+    assert [(each["file"], each["rule"]) for each in report["findings"]] == [("rows.py", "misaligned-access")]
 
 
 @each_of(STRIDES)

@@ -63,6 +63,7 @@ class Launches:
             span=site.span,
             dim=tuple(each if isinstance(each, int) else None for each in axes) if isinstance(axes, tuple) else None,
             arguments={at: value for at, value in arguments.items() if isinstance(value, int)},
+            sliced=tuple(site.sliced),
         )
 
 

@@ -252,6 +252,11 @@ class _Scanner:
             is_field = path is not None and len(path) > 1 and scope.is_variable(path[0])
             if not is_field and (value := scope.value(argument)) != Value():
                 site.arguments[position] = value
+            if scope.is_slice(argument):
+                site.sliced.append(position)
+        # The outputs are the last arguments, even where it is not known how many inputs there are.
+        outputs = getattr(given.get("outputs"), "elts", [])
+        site.sliced += [at - len(outputs) for at, each in enumerate(outputs) if scope.is_slice(each)]
         self._summary.launches.append(site)
 
 

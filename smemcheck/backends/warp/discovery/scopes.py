@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import itertools
 import sys
 from collections import Counter
 from collections.abc import Collection
@@ -123,6 +124,13 @@ class Scope:
         owner = self.owner_of(name)
         return owner is not None and owner.is_function and name not in owner.defined and name not in owner.imports
 
+    def is_slice(self, node: ast.expr) -> bool:
+        """Whether it is a slice of an array that may not be dense, or a variable that is assigned one."""
+        if isinstance(node, ast.Name) and (owner := self.owner_of(node.id)):
+            assignments = owner.nodes.of(ast.Assign)
+            return any(_leaves_gaps(each.value) for each in assignments if path_of(each.targets[0]) == (node.id,))
+        return _leaves_gaps(node)
+
     def origins(self, node: ast.expr) -> list[Reference | None]:
         """Where an expression's value may come from: a name, the factory that it calls, or what it overloads."""
         if isinstance(node, ast.IfExp):
@@ -184,6 +192,16 @@ def is_foreign(reference: Reference) -> bool:
     """Whether it is a name of the standard library or NumPy, which lead to no kernel."""
     package = reference.partition(".")[0]
     return package == "numpy" or package in sys.stdlib_module_names
+
+
+def _leaves_gaps(node: ast.expr) -> bool:
+    """Whether it takes a step along some axis, or only a part of one after the first."""
+    if not isinstance(node, ast.Subscript):
+        return False
+    axes = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+    kept = list(itertools.dropwhile(lambda each: not isinstance(each, ast.Slice), axes))
+    has_step = any(isinstance(each, ast.Slice) and each.step for each in kept)
+    return has_step or any(not isinstance(each, ast.Slice) or each.lower or each.upper for each in kept[1:])
 
 
 def _constant(value: object) -> Value:

@@ -92,6 +92,7 @@ class LaunchSite(Struct, omit_defaults=True):
     dim: Value
     span: Span
     arguments: dict[int, Value] = {}
+    sliced: list[int] = []  # the positions of arguments that are slices; negative ones count from the end
     differentiated: bool = False
 
 

@@ -108,11 +108,26 @@ class Transfer:
         if not self._has_pieces or not is_dense or shape not in (None, tile.shape):
             return use
         obstacle, layout_sources = self._obstacle()
-        use = use._replace(sources=sources | layout_sources)
-        if obstacle is not None and not self._is_promised:
+        is_sliced = self._property("sliced")
+        use = use._replace(sources=sources | layout_sources | is_sliced.sources)
+        if not self._is_promised and (obstacle is not None or self._has_spaced_rows()):
+            return use
+        if not self._is_promised and is_sliced.constant:
+            self._run.record.access(self._run.site(self._operation).span, "it depends on the strides of a slice")
             return use
         self._check_shared_side(tile, use.sources)
         return use._replace(per_thread=PIECE // self._itemsize if PIECE % self._itemsize == 0 else 1)
+
+    def _has_spaced_rows(self) -> bool:
+        """Whether the array is known not to be dense, which Warp tests for since it has had `aligned=`."""
+        if "aligned" not in self._operation.parameters:
+            return False
+        for axis in range(1, len(self._tile.shape)):
+            outer, inner = (self._property("strides", each).constant for each in (axis - 1, axis))
+            length = self._property("shape", axis).constant
+            if outer is not None and inner is not None and length is not None and outer != inner * length:
+                return True
+        return False
 
     def _obstacle(self) -> tuple[tuple[Literal["address", "pitch", "gaps"], Number] | None, int]:
         """What is known to keep the array from being moved in pieces, with the bytes at fault; and what decides it."""
