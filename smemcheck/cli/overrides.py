@@ -6,13 +6,14 @@ from argparse import Namespace
 from msgspec.structs import replace
 
 from smemcheck.cli.shared import refuse_bad_output
-from smemcheck.config.project import Cuda, Project, load_project
+from smemcheck.config.project import Cuda, Project
+from smemcheck.engine import targets
 
 _PLAIN_OPTIONS = ("block_dim", "backward", "compile", "probe", "allow_writes", "strict", "cache", "jobs", "timeout")
 
 
 def project_for(options: Namespace) -> Project:
-    project = load_project(os.getcwd()).with_options(
+    project = targets.project_of(_named(options)).with_options(
         gpus=tuple(options.gpu), **{name: getattr(options, name) for name in _PLAIN_OPTIONS}
     )
     if getattr(options, "baseline", None):
@@ -22,6 +23,13 @@ def project_for(options: Namespace) -> Project:
     for path in filter(None, (options.output, getattr(options, "html", None))):
         refuse_bad_output(path, project)
     return project
+
+
+def _named(options: Namespace) -> list[str]:
+    """Return the files, folders and modules that the command is about."""
+    if "program" in options:
+        return list((options.module or options.program)[:1])
+    return [options.target] if "target" in options else list(getattr(options, "targets", ()))
 
 
 def _cuda(configured: Cuda, options: Namespace) -> Cuda:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,11 +15,12 @@ from smemcheck.model.gpus import Gpu, find_gpu, find_gpus
 from smemcheck.model.kernel import LARGEST_BLOCK
 from smemcheck.support.commands import split_command
 from smemcheck.support.errors import UsageError, suggestion
-from smemcheck.support.paths import shown_path
+from smemcheck.support.paths import is_installed, shown_path
 
 Bytes = Annotated[int, Meta(ge=0)]
 Count = Annotated[int, Meta(ge=1)]
 BlockDim = Annotated[int, Meta(ge=1, le=LARGEST_BLOCK)]
+PROJECT_FILE = "pyproject.toml"
 DEFAULT_TIMEOUT = 120.0
 LONGEST_TIMEOUT = 1_000_000
 
@@ -131,14 +133,31 @@ def repository_root(start: str) -> str | None:
 
 def load_project(start: str) -> Project:
     """The nearest pyproject.toml with a `[tool.smemcheck]` table, from `start` up to the repository's root."""
-    folder = os.path.abspath(start)
-    while True:
-        path = os.path.join(folder, "pyproject.toml")
-        if os.path.isfile(path) and (config := _read(path)) is not None:
-            return Project(folder, config, (*config.cuda.dynamic_bytes, *config.cuda.arguments))
-        if os.path.exists(os.path.join(folder, ".git")) or folder == os.path.dirname(folder):
-            return Project(os.path.abspath(start))
-        folder = os.path.dirname(folder)
+    for path in _project_files(start):
+        if (config := _read(path)) is not None:
+            return Project(os.path.dirname(path), config, (*config.cuda.dynamic_bytes, *config.cuda.arguments))
+    return Project(os.path.abspath(start))
+
+
+def owner_of(folder: str) -> str | None:
+    """Return the root of the configured project that holds `folder`, even if its configuration is wrong."""
+    for path in () if is_installed(folder) else _project_files(folder):
+        try:
+            is_configured = _read(path) is not None
+        except UsageError:  # which is no concern of ours in a template, say
+            is_configured = os.access(path, os.R_OK) and b"tool.smemcheck" in Path(path).read_bytes()
+        if is_configured:
+            return os.path.dirname(path)
+    return None
+
+
+def _project_files(start: str) -> Iterator[str]:
+    first = Path(os.path.abspath(start))
+    for folder in (first, *first.parents):
+        if os.path.isfile(folder / PROJECT_FILE):
+            yield str(folder / PROJECT_FILE)
+        if os.path.exists(folder / ".git"):
+            return
 
 
 def _read(path: str) -> Config | None:
@@ -146,13 +165,15 @@ def _read(path: str) -> Config | None:
 
     try:
         text = Path(path).read_text(encoding="utf-8-sig")
-        tools = tomllib.loads(text).get("tool")
+        document = tomllib.loads(text)
     except UnicodeDecodeError:
         raise UsageError(f"cannot read {shown_path(path)}: it is not UTF-8, as TOML must be") from None
     except tomllib.TOMLDecodeError as error:
         raise UsageError(f"cannot read {shown_path(path)}: {error}{_quoted_line(text, str(error))}") from None
     except (OSError, ValueError, RecursionError) as error:
         raise UsageError(f"cannot read {shown_path(path)}: {error}") from None
+    tools = document.get("tool")
+    _refuse_misspelt_table(document, path)
     if not isinstance(tools, dict) or "smemcheck" not in tools:
         return None
     try:
@@ -165,6 +186,15 @@ def _read(path: str) -> Config | None:
     except ValueError as error:
         raise UsageError(f"{shown_path(path)}: {_explained(str(error), tools['smemcheck'])}") from None
     return _with_plain_paths(config)
+
+
+def _refuse_misspelt_table(document: dict[str, Any], path: str) -> None:
+    """Other tools' tables are none of our business, but one that is nearly ours would be skipped in silence."""
+    inner = [f"{name}.{key}" for name, table in document.items() if isinstance(table, dict) for key in table]
+    for name in (*document, *inner):
+        if name != "tool.smemcheck" and re.fullmatch(r"(tools?\.)?smem[-_ ]?check", name, re.IGNORECASE):
+            spelled = f'"{name}"' if name in document and "." in name else name
+            raise UsageError(f"{shown_path(path)}: the table `[{spelled}]` is not read; write `[tool.smemcheck]`")
 
 
 def _quoted_line(text: str, message: str) -> str:

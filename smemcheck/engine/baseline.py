@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from smemcheck.config.project import Project
-from smemcheck.model.kernel import Direction, Kernel
+from smemcheck.model.kernel import Definition, Direction, Kernel
 from smemcheck.support.errors import UsageError
 from smemcheck.support.files import write_atomically
 from smemcheck.support.modules import module_of
@@ -38,7 +38,7 @@ class Baseline(NamedTuple):
     entries: dict[str, Figures]
 
 
-def kernel_path(kernel: Kernel, root: str) -> str:
+def kernel_path(kernel: Kernel | Definition, root: str) -> str:
     """From the project's root, or from the import path for an installed package, so alike on every machine."""
     file = kernel.span.file
     return os.path.relpath(file, module_of(file)[0] if is_installed(file) else root).replace(os.sep, "/")

@@ -15,7 +15,7 @@ from smemcheck.model.kernel import Definition, Kernel
 from smemcheck.model.outcome import Outcome
 from smemcheck.model.report import Finding, Place, Report
 from smemcheck.rules import diagnose
-from smemcheck.rules.rule import Evidence
+from smemcheck.rules.rule import Evidence, UnusedSetting
 
 _SEVERITIES = ("error", "unchecked", "warning")
 
@@ -29,14 +29,21 @@ class Judged(NamedTuple):
 
 
 def judge(
-    outcome: Outcome, settings: Settings, policy: Policy | None = None, defined: Sequence[Definition] = ()
+    outcome: Outcome,
+    settings: Settings,
+    policy: Policy | None = None,
+    defined: Sequence[Definition] = (),
+    *,
+    unused_settings: Sequence[UnusedSetting] = (),
+    project_files: Sequence[str] = (),
 ) -> Judged:
+    """`project_files` are given where the run has seen every kernel that could reach their helpers."""
     measured = merging.merge(outcome.kernels)
     unreached = coverage.unreached(measured, defined)
-    evidence = Evidence(measured, settings, gaps=outcome.gaps, unreached=unreached)
+    evidence = Evidence(measured, settings, gaps=outcome.gaps, unreached=unreached, unused_settings=unused_settings)
     if policy is not None:
         evidence = evidence._replace(allowance=policy.allowance)
-    diagnostics, unused = suppress(probes.certain(diagnose(evidence)), measured, unreached)
+    diagnostics, unused = suppress(probes.certain(diagnose(evidence)), measured, unreached, project_files)
     if unused:
         diagnostics += diagnose(Evidence([], settings, unused_ignores=unused))
     diagnostics = _with_fixes(diagnostics)

@@ -1,16 +1,19 @@
 """The project's own limits: budgets and the baseline."""
 
 import fnmatch
+import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
 
 from smemcheck.config.project import Project
 from smemcheck.engine.baseline import Baseline, Figures, KeyParts, is_recordable, kernel_path, key_of, parts_of, read
-from smemcheck.model.kernel import Gap, Kernel
+from smemcheck.model.kernel import Definition, Gap, Kernel
 from smemcheck.model.outcome import Outcome
 from smemcheck.model.source import Label, Span
 from smemcheck.rules.rule import Allowance
+from smemcheck.support.modules import module_of
 from smemcheck.support.paths import shown_path
 
 
@@ -23,12 +26,22 @@ class Policy:
 
     def allowance(self, kernel: Kernel) -> Allowance:
         recorded = self.baseline.entries.get(key_of(kernel, self.baseline.root), {}) if self.baseline else {}
-        if not self.budgets:
-            return Allowance(self.budget, recorded)
-        path = kernel_path(kernel, self.root)
-        names = [name for plain in (kernel.name, kernel.qualified_name) for name in (plain, f"{path}:{plain}")]
-        matching = [size for pattern, size in self.budgets.items() if fnmatch.filter(names, pattern)]
-        return Allowance(min(matching, default=self.budget), recorded)
+        return Allowance(min((self.budgets[key] for key in self.budgets_for(kernel)), default=self.budget), recorded)
+
+    def budgets_for(self, kernel: Kernel | Definition) -> list[str]:
+        names = self.names_of(kernel) if self.budgets else []
+        return [key for key in self.budgets if fnmatch.filter(names, key)]
+
+    def names_of(self, kernel: Kernel | Definition) -> list[str]:
+        """List the names that stand for the kernel: its own, its factory's, and those of its file and module."""
+        path = PurePosixPath(kernel_path(kernel, self.root))
+        module = module_of(kernel.span.file)[1]
+        files = [str(path), module, ".".join(path.parts).removesuffix(path.suffix)]
+        names = [kernel.name, *_with_prefixes(kernel.qualified_name)]
+        # A bare word is a kernel's name, and stands for no module or folder that happens to share it.
+        places = [each for each in (*files, *_with_prefixes(module)) if not each.isidentifier()]
+        folders = [f"{each}/" for each in path.parents[:-1]]
+        return [*names, *(f"{file}:{name}" for file in files for name in names), *places, *folders]
 
     def matched(self, kernels: Sequence[Kernel], outcome: Outcome, *, whole: bool) -> "Policy":
         """Holds a kernel whose key has changed to its old entry, and tells `outcome` of those that have none."""
@@ -47,6 +60,10 @@ class Policy:
             for kernel in missing:
                 outcome.add(Label(kernel.span, message))
         return replace(self, baseline=baseline._replace(entries=entries))
+
+
+def _with_prefixes(dotted: str) -> list[str]:
+    return list(itertools.accumulate(dotted.split("."), "{}.{}".format)) if dotted else []
 
 
 def _has_dynamic(kernel: Kernel) -> bool:

@@ -5,13 +5,14 @@ import functools
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from smemcheck.backends import registry
 from smemcheck.backends.protocol import Backend, FactoryCalls, Job, Request, Survey, Target
 from smemcheck.config import grid
 from smemcheck.config.project import DEFAULT_TIMEOUT, Project
-from smemcheck.engine import merging, probes, targets
+from smemcheck.engine import merging, probes, targets, unused_settings
 from smemcheck.engine.judge import Judged, judge
 from smemcheck.engine.policy import Policy
 from smemcheck.engine.programs import DryRunJob, ProgramJob
@@ -19,6 +20,8 @@ from smemcheck.model.gpus import DEFAULT, Gpu
 from smemcheck.model.kernel import Definition, Gap, Kernel
 from smemcheck.model.outcome import Item, Outcome
 from smemcheck.model.refusals import is_refusal
+from smemcheck.model.source import Label, Span
+from smemcheck.rules.rule import UnusedSetting
 from smemcheck.support.commands import split_command
 from smemcheck.support.errors import UsageError, is_debugging
 from smemcheck.support.modules import find_module
@@ -52,6 +55,8 @@ class Run:
         self._dry_runs: list[DryRunJob] = []
         self._refusals: list[Kernel] = []
         self._imported: dict[str, None] = {}
+        self._scanned = targets.ScanLog()
+        self._telling: set[tuple[str, ...]] = set()  # the programs that launched a kernel, or failed
 
     @property
     def width(self) -> int:
@@ -63,7 +68,7 @@ class Run:
         return self.settings.gpus or [DEFAULT]
 
     def add_targets(self, names: Sequence[str], base: str) -> None:
-        self._targets += targets.resolve(names, base, self.project)
+        self._targets += targets.resolve(names, base, self.project, self._scanned)
 
     def add_configured(self) -> None:
         """Everything in [tool.smemcheck]. Only `targets` takes the place of the folder scan."""
@@ -111,6 +116,8 @@ class Run:
         # Dry runs take longest, so they start first.
         jobs = [*self._dry_runs, *(job for survey in self._surveys for job in survey.jobs(self.outcome))]
         for job, (outcome, sources) in zip(jobs, self.results_of(jobs, progress), strict=True):
+            if isinstance(job, ProgramJob) and (outcome.kernels or outcome.gaps):
+                self._telling.add(job.command)
             if isinstance(job, DryRunJob):
                 self._imported |= {file: None for file in sources if not targets.is_excluded(file, self.project)}
             else:
@@ -123,7 +130,7 @@ class Run:
 
     def results_of(self, jobs: Sequence[Job], progress: Callable[[Item], None] | None = None) -> list[Result]:
         path = dict.fromkeys([*map(os.path.abspath, sys.path), *self._search_path])
-        setup = Setup(self.settings, tuple(path), self.project.config.timeout or DEFAULT_TIMEOUT)
+        setup = Setup(self.settings, tuple(path), self.project.config.timeout or DEFAULT_TIMEOUT, self.project.root)
         return results_of(
             jobs,
             setup,
@@ -147,7 +154,43 @@ class Run:
             self.outcome.add(Gap(NO_KERNEL, help=self._how_to_find_kernels()))
         if policy.baseline:
             policy = policy.matched(merging.merge(self.outcome.kernels), self.outcome, whole=self._is_whole)
-        return judge(self.outcome, self.settings, policy, defined)
+        files = [target.file for target in self._targets]
+        covers_project = self._covers_project()
+        unused = list(self._unused_settings(policy, defined, covers_project=covers_project))
+        seen_in_full = files if covers_project and not self.outcome.gaps else []
+        return judge(self.outcome, self.settings, policy, defined, unused_settings=unused, project_files=seen_in_full)
+
+    def _covers_project(self) -> bool:
+        """Tell whether the run takes in all that the configuration names, as `check .` often does too."""
+        config, root = self.project.config, self.project.root
+        if config.factories or config.scripts or config.tests or (self._is_whole and config.targets):
+            return self._is_whole
+        scanned = set(map(os.path.realpath, self._scanned.folders))
+        wanted = (Path(os.path.realpath(each)) for each in map(self.project.path, config.targets or [root]))
+        return all(each.exists() and any(map(each.is_relative_to, scanned)) for each in wanted)
+
+    def _unused_settings(
+        self, policy: Policy, defined: Sequence[Definition], *, covers_project: bool
+    ) -> Iterator[UnusedSetting]:
+        """What is only worth a note goes to the outcome."""
+        project, kernels = self.project, self.outcome.kernels
+        files = {target.file for target in self._targets}
+        yield from unused_settings.of_other_projects(files & {each.span.file for each in (*kernels, *defined)}, project)
+        if not kernels:  # the run fails for that
+            return
+        if self._is_whole:
+            idle = [each for each in project.config.scripts if tuple(split_command(each)) not in self._telling]
+            yield from unused_settings.of_entries("scripts", idle, "launched no kernel", project)
+            empty = [each for each in project.config.targets if each in self._scanned.empty]
+            yield from unused_settings.of_entries("targets", empty, "holds no file to check", project)
+        else:
+            for name in self._scanned.empty:
+                self.outcome.add(Label(Span(os.path.abspath(name), 0), "this target holds no file to check"))
+        if covers_project:
+            self.outcome.notes += unused_settings.harmless(project, self._scanned.excluding)
+            yield from unused_settings.of_launch_values(project, files)
+            if not self.outcome.gaps:  # else the kernel may be in a file that failed
+                yield from unused_settings.of_budgets(policy, kernels, defined)
 
     @functools.cached_property
     def _surveys(self) -> list[Survey]:

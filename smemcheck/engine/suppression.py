@@ -3,18 +3,21 @@
 import functools
 from collections.abc import Iterable, Iterator, Sequence
 
-from smemcheck.engine.comments import Comments
+from smemcheck.engine.comments import Comments, may_have_comments
 from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.kernel import Definition, Kernel
 from smemcheck.model.source import Span
-from smemcheck.rules import unused_ignore
+from smemcheck.rules import all_rules, unused_ignore
 from smemcheck.rules.rule import Ignore
 
 
 def suppress(
-    diagnostics: Iterable[Diagnostic], kernels: Sequence[Kernel], unreached: Sequence[Definition]
+    diagnostics: Iterable[Diagnostic],
+    kernels: Sequence[Kernel],
+    unreached: Sequence[Definition],
+    files: Sequence[str] = (),
 ) -> tuple[list[Diagnostic], list[Ignore]]:
-    """The diagnostics that are left, and the comments in kernels that suppressed none."""
+    """The diagnostics that are left, and the comments in kernels and in `files` that suppressed none."""
     comments_in = functools.cache(Comments)
     owners: list[Kernel | Definition] = [*kernels, *unreached]
     by_header = {(each.span.file, each.span.line): each.ignores for each in owners}
@@ -45,4 +48,14 @@ def suppress(
                 unused += [
                     Ignore(kernel.name, span, rule) for rule in rules if (span.file, span.line, rule) not in used
                 ]
+    is_complete = not (unreached or incomplete or any(kernel.probed for kernel in kernels))
+    for file in filter(may_have_comments, files):
+        comments = comments_in(file)
+        in_helpers = comments.outside([each.span for each in owners if each.span.file == file])
+        for span, rules in [*comments.on_own_lines, *in_helpers]:
+            is_certain = (span, rules) in comments.on_own_lines or (
+                is_complete and unused_ignore.RULE.name not in rules
+            )
+            idle = [rule for rule in rules if (file, span.line, rule) not in used]
+            unused += [Ignore(None, span, rule) for rule in idle if is_certain or rule not in all_rules()]
     return kept, list(dict.fromkeys(unused))

@@ -3,11 +3,12 @@
 import fnmatch
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from smemcheck.backends import registry
 from smemcheck.backends.protocol import Target
-from smemcheck.config.project import Project
+from smemcheck.config.project import Project, load_project, owner_of
 from smemcheck.support.errors import CannotCheck, UsageError
 from smemcheck.support.modules import find_module, is_package
 from smemcheck.support.paths import shown_path
@@ -22,17 +23,46 @@ def search_path(project: Project) -> list[str]:
     return [folder for folder in dict.fromkeys(folders) if os.path.isdir(folder) and not is_package(folder)]
 
 
-def resolve(names: Sequence[str], base: str, project: Project) -> list[Target]:
+@dataclass
+class ScanLog:
+    """What resolving targets came across, besides their files."""
+
+    folders: list[str] = field(default_factory=list)  # the targets that were scanned
+    empty: list[str] = field(default_factory=list)  # the names of those that hold no file to check
+    excluding: set[str] = field(default_factory=set)  # the patterns of `exclude` that matched
+
+
+def resolve(names: Sequence[str], base: str, project: Project, log: ScanLog | None = None) -> list[Target]:
     found: dict[tuple[str, str | None], Target] = {}
+    log = log or ScanLog()
     for name in names:
-        location, kernel = name, None
-        before, colon, after = name.rpartition(":")
-        if colon and len(before) > 1 and not os.path.exists(os.path.join(base, name)):
-            location, kernel = before, after
-        for path in _locate(location, base, project):
-            for file in _walk(path, project) if os.path.isdir(path) else [path]:
-                found.setdefault((os.path.realpath(file), kernel), Target(file, kernel, named=file == path))
+        location, kernel = _split(name, base)
+        paths = _locate(location, base, project)
+        log.folders += filter(os.path.isdir, paths)
+        files = [file for path in paths for file in (_walk(path, project, log) if os.path.isdir(path) else [path])]
+        if not files:
+            log.empty.append(name)
+        for file in files:
+            found.setdefault((os.path.realpath(file), kernel), Target(file, kernel, named=file in paths))
     return list(found.values())
+
+
+def project_of(names: Sequence[str]) -> Project:
+    """Load the configuration that the named files, folders and modules have in common, or else the current folder's."""
+    here = os.getcwd()
+    nearby = Project(owner_of(here) or here)
+    owners = set()
+    for name in names:
+        location = _split(name, here)[0]
+        paths = [location] if os.path.exists(location) else _module_paths(location, nearby)
+        owners |= {owner_of(os.path.abspath(path)) for path in paths}
+    return load_project((owners.pop() if len(owners) == 1 else None) or here)
+
+
+def _split(name: str, base: str) -> tuple[str, str | None]:
+    before, colon, after = name.rpartition(":")
+    names_kernel = colon and len(before) > 1 and not os.path.exists(os.path.join(base, name))
+    return (before, after) if names_kernel else (name, None)
 
 
 def module_file(location: str, base: str, project: Project) -> str:
@@ -49,14 +79,16 @@ def _locate(location: str, base: str, project: Project) -> list[str]:
         return [path]
     if os.path.exists(path):
         raise UsageError(f"{shown_path(path)} is not {registry.kinds_of_file()}")
-    if all(part.isidentifier() for part in location.split(".")) and (
-        paths := find_module(location, search_path(project))
-    ):
+    if paths := _module_paths(location, project):
         return paths
     raise UsageError(f"there is no file, folder or module `{location}`")
 
 
-def _walk(folder: str, project: Project) -> Iterator[str]:
+def _module_paths(name: str, project: Project) -> list[str]:
+    return find_module(name, search_path(project)) if all(map(str.isidentifier, name.split("."))) else []
+
+
+def _walk(folder: str, project: Project, log: ScanLog) -> Iterator[str]:
     suffixes = tuple(suffix for backend in registry.BACKENDS for suffix in backend.scanned_suffixes(project))
     seen, ignored = set(), _ignored_by_git(folder)
 
@@ -74,10 +106,14 @@ def _walk(folder: str, project: Project) -> Iterator[str]:
         seen.add(real)
         if parent != folder and ".git" in (*folders, *files):
             ignored |= _ignored_by_git(parent)
-        paths = {name: path for name in (*folders, *files) if (path := os.path.join(parent, name)) not in ignored}
-        folders[:] = sorted(name for name in folders if name in paths and _is_source_folder(paths[name], project))
-        sources = (paths[name] for name in sorted(files) if name in paths and name.endswith(suffixes))
-        yield from (path for path in sources if os.path.isfile(path) and not is_excluded(path, project))
+        paths = {}
+        for name in (*folders, *(name for name in files if name.endswith(suffixes))):
+            path = os.path.join(parent, name)
+            log.excluding.update(patterns := _patterns_for(path, project))
+            if not patterns and path not in ignored:
+                paths[name] = path
+        folders[:] = sorted(name for name in folders if name in paths and _is_source_folder(paths[name]))
+        yield from (paths[name] for name in sorted(files) if name in paths and os.path.isfile(paths[name]))
 
 
 def _ignored_by_git(folder: str) -> set[str]:
@@ -97,18 +133,20 @@ def _ignored_by_git(folder: str) -> set[str]:
     return {os.path.normpath(os.path.join(folder, os.fsdecode(name))) for name in names if name}
 
 
-def _is_source_folder(path: str, project: Project) -> bool:
+def _is_source_folder(path: str) -> bool:
     name = os.path.basename(path)
     is_environment = any(os.path.exists(os.path.join(path, mark)) for mark in ("pyvenv.cfg", "conda-meta"))
     is_build_output = name == "build" and os.path.isdir(os.path.join(path, "lib")) and not is_package(path)
-    skipped = name.startswith(".") or name in _SKIPPED_FOLDERS or is_environment or is_build_output
-    return not skipped and not is_excluded(path, project)
+    return not (name.startswith(".") or name in _SKIPPED_FOLDERS or is_environment or is_build_output)
 
 
 def is_excluded(path: str, project: Project) -> bool:
+    return bool(_patterns_for(path, project))
+
+
+def _patterns_for(path: str, project: Project) -> list[str]:
     if not project.config.exclude:
-        return False
+        return []
     spellings = (os.path.relpath(path, project.root).replace(os.sep, "/"), os.path.basename(path))
-    return any(
-        fnmatch.fnmatchcase(each, pattern.rstrip("/")) for pattern in project.config.exclude for each in spellings
-    )
+    patterns = project.config.exclude
+    return [each for each in patterns if any(fnmatch.fnmatchcase(name, each.rstrip("/")) for name in spellings)]

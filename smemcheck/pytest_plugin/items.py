@@ -17,7 +17,7 @@ from smemcheck.support.errors import UsageError
 
 _COVERAGE = "coverage"
 # Only a run of the whole project can tell these.
-_WHOLE_PROJECT_RULES = ("unreached-kernel", "unused-ignore")
+_WHOLE_PROJECT_RULES = ("unreached-kernel", "unused-ignore", "unused-setting")
 
 
 class ConfiguredChecks(pytest.Collector):

@@ -56,6 +56,6 @@ def by_line(findings: Iterable[Finding]) -> list[Group]:
 
 def _cause(finding: Finding) -> str:
     """These rules have many causes, and one must not hide another."""
-    if finding.rule in ("unchecked", "unused-ignore"):
+    if finding.rule in ("unchecked", "unused-ignore", "unused-setting"):
         return finding.message.split(" was not checked: ", 1)[-1]
     return ""

@@ -17,11 +17,17 @@ class Allowance(NamedTuple):
 
 
 class Ignore(NamedTuple):
-    """One rule name in a kernel's suppression comment."""
+    """One rule name in a suppression comment."""
 
-    kernel: str
+    kernel: str | None  # None outside kernels
     span: Span
     rule: str
+
+
+class UnusedSetting(NamedTuple):
+    message: str
+    span: Span
+    help: str
 
 
 class Evidence(NamedTuple):
@@ -30,6 +36,7 @@ class Evidence(NamedTuple):
     gaps: Sequence[Gap] = ()  # those that belong to no kernel
     unreached: Sequence[Definition] = ()
     unused_ignores: Sequence[Ignore] = ()
+    unused_settings: Sequence[UnusedSetting] = ()
     allowance: Callable[[Kernel], Allowance] = lambda kernel: Allowance(None, {})
     rule_names: Sequence[str] = ()
 

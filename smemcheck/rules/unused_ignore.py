@@ -28,13 +28,14 @@ def stage(src: wp.array(dtype=float), dst: wp.array(dtype=float)):
 
 def check(evidence: Evidence) -> Iterator[Diagnostic]:
     for ignore in evidence.unused_ignores:
-        advice = "remove it"
+        advice = "remove it" if ignore.kernel else "remove it, or move it to the end of the faulty line"
         if ignore.rule not in evidence.rule_names:
             advice = f"there is no such rule.{suggestion(ignore.rule, list(evidence.rule_names))}"
+        place = f" on `{ignore.kernel}`" if ignore.kernel else ""
         yield Diagnostic(
             rule=RULE.name,
             severity=RULE.severity,
-            message=f"`ignore[{ignore.rule}]` on `{ignore.kernel}` suppresses nothing",
+            message=f"`ignore[{ignore.rule}]`{place} suppresses nothing",
             home=ignore.span,
             kernel_name=ignore.kernel,
             help=advice,

@@ -25,6 +25,7 @@ class Setup(Struct, frozen=True):
     settings: Settings
     path: tuple[str, ...]
     timeout: float
+    folder: str = "."  # the current one for the user's code
     preparation: Preparation = Preparation()
 
 

@@ -74,7 +74,7 @@ class _Worker:
         self.settings, self.outcome = setup.settings, channel
         self._preparation, self._scratch, self._requests = setup.preparation, scratch, requests
         self._footprint, self._children = Footprint(scratch), Children(channel, lambda: channel.spool)
-        self._timeout = setup.timeout
+        self._timeout, self._folder = setup.timeout, setup.folder
         self._started: object = None
         self._stages = 0
         self._diverted: tuple[Diverted, ...] = ()
@@ -140,6 +140,7 @@ class _Worker:
 
     def _enter(self, stage: Stage, folder: str) -> None:
         if isinstance(stage, Workplace):
+            os.chdir(self._folder)
             session.begin(folder, stage.places, stage.edited)
             self._footprint.begin_users_code(stage.edited)
             self._children.watch()

@@ -96,6 +96,10 @@ class Session:
                 if _is_chosen(work, kernel, known_as):
                     by_name = tuple(each for name in known_as for each in work.by_name.get(name, ()))
                     wanted[concrete] = self._wanted(concrete, by_name or _sites_of(kernel, work))
+        for name in work.unproven:
+            if name in vars(module) and not kernels.is_kernel(vars(module)[name]):
+                advice = "name a kernel; a factory's arguments go in `factories`"
+                self._host.outcome.add(Gap(f"`{name}` is not a kernel", Span(work.module.file, 0), advice))
         if not work.only:
             wanted |= {kernel: self._wanted(kernel, ()) for kernel in self._launched if kernel not in wanted}
         self._examination.add(wanted, fallbacks=work.in_file)

@@ -106,6 +106,7 @@ class WarpSurvey(Survey):
             module=module,
             by_line=by_line,
             only=() if None in names else tuple(named),
+            unproven=tuple(name for name in named if all(each.name != name for each in kernels)),
             by_name=self._launches.by_global_name(file),
             in_file=tuple(value for value, _ in Counter(self._launches.in_file(file)).most_common()),
             probes=first,

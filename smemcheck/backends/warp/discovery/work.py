@@ -59,6 +59,7 @@ class ProbeWork(FileWork, frozen=True, kw_only=True):
 
 class ImportWork(ProbeWork, frozen=True, kw_only=True):
     only: tuple[str, ...]
+    unproven: tuple[str, ...] = ()  # those of them that only the import can show to be kernels
     by_name: dict[str, Sites]
     in_file: tuple[int, ...]  # the block_dims of all the file's launches, commonest first
     probe_generic: bool = False
