@@ -175,7 +175,8 @@ class Run:
         """What is only worth a note goes to the outcome."""
         project, kernels = self.project, self.outcome.kernels
         files = {target.file for target in self._targets}
-        yield from unused_settings.of_other_projects(files & {each.span.file for each in (*kernels, *defined)}, project)
+        with_kernels = {each.span.file for each in kernels} | {each.span.file for each in defined}
+        yield from unused_settings.of_other_projects(files & with_kernels, project)
         if not kernels:  # the run fails for that
             return
         if self._is_whole:
