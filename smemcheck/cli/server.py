@@ -11,5 +11,4 @@ def execute(options: Namespace) -> int:
         raise UsageError("the language server needs pygls; install smemcheck with its `lsp` extra")
     from smemcheck.lsp.server import serve
 
-    serve()
-    return 0
+    return serve()

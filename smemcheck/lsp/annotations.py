@@ -1,7 +1,5 @@
 """The figures that the editor shows in the text: each tile's bytes, and each kernel's total."""
 
-import difflib
-import io
 from collections import Counter
 from typing import NamedTuple
 
@@ -77,13 +75,3 @@ def _against(passes: list[Pass], gpu: Gpu) -> str:
     if not all(fit.fits(usage, gpu) for usage in passes):
         return f"too much static memory for {gpu.name}"
     return f"{used:,} of {gpu.limit:,} B on {gpu.name}"
-
-
-def lines_of(text: str) -> list[str]:
-    return [line.rstrip("\n") for line in io.StringIO(text, newline=None)]
-
-
-def surviving_lines(checked: str, current: str) -> dict[int, int]:
-    """For each line that typing has left as it was, its number now. Both count from 1."""
-    matcher = difflib.SequenceMatcher(None, lines_of(checked), lines_of(current))
-    return {old + at + 1: new + at + 1 for old, new, size in matcher.get_matching_blocks() for at in range(size)}

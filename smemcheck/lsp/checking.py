@@ -1,6 +1,7 @@
 """Checking one open file, and finding the fixes that hold for it."""
 
 import io
+import linecache
 import os
 import tokenize
 from collections.abc import Callable, Container
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from smemcheck.config import grid
-from smemcheck.config.project import Project, load_project
+from smemcheck.config.project import PROJECT_FILE, Project, load_project
 from smemcheck.engine import fix, targets
 from smemcheck.engine.judge import Judged
 from smemcheck.engine.policy import policy_of
@@ -22,7 +23,7 @@ from smemcheck.workers.pool import Pool
 
 
 class Snapshot(NamedTuple):
-    """A file's text when it was opened or saved, and what was found in it."""
+    """A file's text when it was checked, and what was found in it."""
 
     file: str
     text: str
@@ -41,15 +42,24 @@ class Repair(NamedTuple):
     lines: dict[str, list[str]]  # of the files before the edits
 
 
-def check_file(file: str, text: str, pool: Pool) -> Snapshot | None:
+def check_file(file: str, text: str, pool: Pool, workspaces: Container[str]) -> Snapshot | None:
     """None for a file that is not the project's to check, such as a library's that was opened to read."""
     if not file.endswith(".py") or not os.path.isfile(file) or is_installed(file):
         return None
-    project = load_project(os.path.dirname(file))
+    project = load_project(_root_for(file, workspaces))
     if _is_excluded(file, project):
         return None
+    linecache.clearcache()  # it has the lines of other files as they were at an earlier check
     with overlay.showing(_unsaved(file, text)):
         return Snapshot(file, text, project, _analyse(file, project, pool))
+
+
+def _root_for(file: str, workspaces: Container[str]) -> str:
+    """With no configuration, take the nearest folder that is a project to the editor, to packaging or to git."""
+    for folder in Path(file).parents:
+        if str(folder) in workspaces or any(os.path.exists(folder / mark) for mark in (PROJECT_FILE, ".git")):
+            return str(folder)
+    return os.path.dirname(file)
 
 
 def _is_excluded(file: str, project: Project) -> bool:
@@ -70,6 +80,7 @@ def _unsaved(file: str, text: str) -> dict[str, bytes]:
 
 
 def _analyse(file: str, project: Project, pool: Pool) -> Judged:
+    os.chdir(project.root)  # the editor starts the server anywhere, and modules there must not hide the project's
     run = Run(project, pool=pool)
     run.add_targets([file], project.root)
     for factory in project.config.factories:
@@ -92,7 +103,7 @@ def repair(
     file, project = snapshot.file, snapshot.project
 
     def refusal(edited: str) -> str:
-        if edited != file and edited in unsaved:
+        if edited != file and os.path.realpath(edited) in unsaved:
             return f"{shown_path(edited)} has unsaved changes"
         return fix.refusal_to_write(edited, project, [file])
 

@@ -11,47 +11,51 @@ from typing import TypeVar
 
 from lsprotocol import types
 from pygls.lsp.server import LanguageServer
-from pygls.uris import to_fs_path
 
 import smemcheck
 from smemcheck.engine.fix import Fault, fault_of
-from smemcheck.lsp import annotations, checking
+from smemcheck.lsp import annotations, checking, protocol
 from smemcheck.lsp.annotations import Note
 from smemcheck.lsp.checking import Repair, Snapshot
-from smemcheck.lsp.protocol import SOURCE, Spelling
+from smemcheck.lsp.documents import Document, file_of, is_saved
+from smemcheck.lsp.lifecycle import Lifecycle
+from smemcheck.lsp.protocol import FIX_ALL, SOURCE, Spelling
 from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.support.errors import CannotCheck, InternalError, UsageError
 from smemcheck.workers.pool import Cancelled, Pool
 
-FIX_ALL = f"{types.CodeActionKind.SourceFixAll.value}.{SOURCE}"
 _CANCEL_INTERVAL = 0.05  # seconds
+_PAUSE_IN_TYPING = 0.5  # seconds
 Result = TypeVar("Result")
 
 
 @dataclass
 class Check:
-    """The check of a document's text as it was opened or saved."""
+    """The check of a document's text as it was at one moment."""
 
     file: str
     text: str
     task: "asyncio.Task[None]" = field(init=False)
     snapshot: Snapshot | None = None
+    findings: list[Diagnostic] = field(default_factory=list)
+    published: list[types.Diagnostic] | None = None
     repairs: dict[Fault | None, Repair | None] = field(default_factory=dict)  # None for all of them
 
 
 class Server(LanguageServer):
     def __init__(self, pool: Pool) -> None:
-        super().__init__(SOURCE, smemcheck.__version__, text_document_sync_kind=types.TextDocumentSyncKind.Full)
+        whole_texts = types.TextDocumentSyncKind.Full
+        super().__init__(SOURCE, smemcheck.__version__, text_document_sync_kind=whole_texts, protocol_cls=Lifecycle)
         self._pool = pool
         self._thread = ThreadPoolExecutor(1)  # a pool serves one run at a time
         self._checks: dict[str, Check] = {}
         self._running: Check | None = None
+        self._pause: asyncio.TimerHandle | None = None
 
-    def begin_check(self, uri: str, text: str) -> None:
-        file = to_fs_path(uri) if uri.startswith("file:") else None
-        if file is not None:
+    def begin_check(self, uri: str) -> None:
+        if (file := file_of(uri)) is not None:
             self.drop_check(uri)
-            check = self._checks[uri] = Check(os.path.abspath(file), text)
+            check = self._checks[uri] = Check(file, self.text_of(uri))
             check.task = asyncio.create_task(self._check(uri, check))
 
     def drop_check(self, uri: str) -> None:
@@ -65,13 +69,32 @@ class Server(LanguageServer):
             self._pool.cancel()
             asyncio.get_running_loop().call_later(_CANCEL_INTERVAL, self._interrupt, check)
 
-    def check_others_again(self, saved: str) -> None:
-        """Their kernels may call a helper of the saved file. Those that do not are answered from the cache."""
+    def check_after_save(self, saved: str) -> None:
+        """Other files' kernels may call a helper of the saved one. Those that do not are answered from the cache."""
+        self.begin_check(saved)
         for uri, check in list(self._checks.items()):
-            if uri != saved and (
-                check.snapshot is None or check.snapshot.diagnostics or check.snapshot.judged.measured
-            ):
-                self.begin_check(uri, check.text)
+            is_idle = check.snapshot and not check.findings and not check.snapshot.judged.measured
+            if uri != saved and not (is_idle and check.text == self.text_of(uri)):
+                self.begin_check(uri)
+
+    def note_change(self) -> None:
+        if self._pause is not None:
+            self._pause.cancel()
+        self._pause = asyncio.get_running_loop().call_later(_PAUSE_IN_TYPING, self._catch_up)
+
+    def _catch_up(self) -> None:
+        """An editor that reloads a file from the disk, as after `git pull`, sends a change and no save."""
+        for uri in list(self._checks):
+            check, text = self._checks[uri], self.text_of(uri)
+            if text != check.text and is_saved(check.file, text):
+                self.check_after_save(uri)
+        for uri, check in self._checks.items():
+            if check.task.done():
+                self._publish_findings(uri, check)
+
+    def drop_all_checks(self) -> None:
+        for uri in list(self._checks):
+            self.drop_check(uri)
 
     def stop_checking(self) -> None:
         self._checks.clear()
@@ -93,26 +116,33 @@ class Server(LanguageServer):
         return await asyncio.get_running_loop().run_in_executor(self._thread, unless_outdated)
 
     async def _check(self, uri: str, check: Check) -> None:
-        spelling = self._spelling(uri, check)
+        uris = filter(None, [self.workspace.root_uri, *(each.uri for each in self.workspace.folders.values())])
+        workspaces = set(filter(None, map(file_of, uris)))
         try:
-            snapshot = await self._in_thread(
-                uri, check, lambda: checking.check_file(check.file, check.text, self._pool)
+            check.snapshot = await self._in_thread(
+                uri, check, lambda: checking.check_file(check.file, check.text, self._pool, workspaces)
             )
         except Cancelled:
             return
-        except (UsageError, CannotCheck, OSError) as error:
-            diagnostics = [spelling.failure(str(error))]
         except Exception as error:
-            diagnostics = [spelling.failure(str(InternalError(error)))]
+            cause = error if isinstance(error, UsageError | CannotCheck | OSError) else InternalError(error)
+            check.findings = [Diagnostic(rule="unchecked", severity="unchecked", message=str(cause))]
         else:
-            check.snapshot = snapshot
-            diagnostics = [spelling.diagnostic(each) for each in snapshot.diagnostics] if snapshot else []
+            check.findings = check.snapshot.diagnostics if check.snapshot else []
         if self._checks.get(uri) is check:
-            self.publish(uri, diagnostics)
+            self._publish_findings(uri, check)
             self._ask_for_refresh()
 
-    def publish(self, uri: str, diagnostics: list[types.Diagnostic]) -> None:
-        self.text_document_publish_diagnostics(types.PublishDiagnosticsParams(uri=uri, diagnostics=diagnostics))
+    def _publish_findings(self, uri: str, check: Check) -> None:
+        """Publish them at the lines where typing has moved them, unless the client has just that."""
+        diagnostics = list(filter(None, map(self._spelling(uri, check).diagnostic, check.findings)))
+        if diagnostics != check.published:
+            check.published = diagnostics
+            self.publish(uri, diagnostics, self._document(uri).version)
+
+    def publish(self, uri: str, diagnostics: list[types.Diagnostic], version: int | None = None) -> None:
+        params = types.PublishDiagnosticsParams(uri=uri, diagnostics=diagnostics, version=version)
+        self.text_document_publish_diagnostics(params)
 
     def _ask_for_refresh(self) -> None:
         workspace = self.client_capabilities.workspace
@@ -122,57 +152,67 @@ class Server(LanguageServer):
             self.workspace_code_lens_refresh(None)
 
     def _spelling(self, uri: str, check: Check) -> Spelling:
-        return Spelling(check.file, uri, self.workspace.position_codec)
+        # A file can be open under two names, and then this one counts.
+        documents = self._documents() | {os.path.realpath(check.file): self._document(uri)}
+        return Spelling(check.file, check.text, documents, self.workspace.position_codec)
+
+    def _documents(self) -> dict[str, Document]:
+        return {os.path.realpath(check.file): self._document(uri) for uri, check in self._checks.items()}
+
+    def _document(self, uri: str) -> Document:
+        document = self.workspace.get_text_document(uri)
+        return Document(uri, document.version, document.source)
 
     def text_of(self, uri: str) -> str:
-        return self.workspace.get_text_document(uri).source
+        return self._document(uri).text
 
     async def _latest(self, uri: str) -> Check | None:
         while (check := self._checks.get(uri)) is not None and not check.task.done():
             await asyncio.wait([check.task])
         return check
 
-    async def placed(self, uri: str, *kinds: Callable[[Snapshot], list[Note]]) -> list[tuple[Spelling, Note, int]]:
-        """Notes with the lines that they are on now. Those on a line that was edited since are left out."""
+    async def placed(self, uri: str, *kinds: Callable[[Snapshot], list[Note]]) -> list[tuple[Note, types.Range]]:
         check = await self._latest(uri)
-        if check is None or check.snapshot is None:
+        if check is None or (snapshot := check.snapshot) is None:
             return []
-        lines, spelling = annotations.surviving_lines(check.text, self.text_of(uri)), self._spelling(uri, check)
-        notes = [note for kind in kinds for note in kind(check.snapshot)]
-        return [(spelling, note, lines[note.span.line]) for note in notes if note.span.line in lines]
+        return self._spelling(uri, check).placed(note for kind in kinds for note in kind(snapshot))
 
     async def actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
         """None for text that has changed since its check: the edits were not verified for it."""
-        uri, only = params.text_document.uri, params.context.only
+        uri = params.text_document.uri
         check = await self._latest(uri)
         if check is None or check.snapshot is None or self.text_of(uri) != check.text:
             return []
+        repairs = [(found, await self._repair(uri, check, found)) for found in self._to_fix(params, check)]
+        if self._checks.get(uri) is not check or self.text_of(uri) != check.text:
+            return []
         spelling, actions = self._spelling(uri, check), list[types.CodeAction]()
-        wants_all = any(f"{FIX_ALL}.".startswith(f"{_name_of(kind)}.") for kind in only or ())
-        if wants_all and (repair := await self._repair(uri, check, None)):
-            edit = spelling.workspace_edit(repair)
-            actions.append(types.CodeAction(title="smemcheck: apply every safe fix", kind=FIX_ALL, edit=edit))
-        if only and types.CodeActionKind.QuickFix not in only:
-            return actions
-        for found in check.snapshot.diagnostics:
-            shown = spelling.diagnostic(found)
-            is_near = params.range.start.line <= shown.range.start.line <= params.range.end.line
-            if found.fix and is_near and (repair := await self._repair(uri, check, found)):
-                action = types.CodeAction(
-                    title=f"smemcheck: fix {found.rule}" + ("" if repair.safe else " (unsafe: results may change)"),
-                    kind=types.CodeActionKind.QuickFix,
-                    diagnostics=[shown],
-                    is_preferred=repair.safe,
-                    edit=spelling.workspace_edit(repair),
-                )
+        for found, repair in repairs:
+            if repair and spelling.still_fits(repair):
+                action = spelling.action(found, repair, versioned=self._takes_versioned_edits())
                 if all(each.edit != action.edit for each in actions):
                     actions.append(action)
-        return actions if self.text_of(uri) == check.text else []
+        return actions
+
+    def _to_fix(self, params: types.CodeActionParams, check: Check) -> list[Diagnostic | None]:
+        """List the findings whose fixes the client asks for. None stands for all of them at once."""
+        only, spelling = params.context.only, self._spelling(params.text_document.uri, check)
+        wants_all = any(f"{FIX_ALL}.".startswith(f"{_name_of(kind)}.") for kind in only or ())
+        wanted: list[Diagnostic | None] = [None] if wants_all else []
+        for found in check.findings if not only or types.CodeActionKind.QuickFix in only else ():
+            shown = spelling.diagnostic(found)
+            if found.fix and shown and params.range.start.line <= shown.range.start.line <= params.range.end.line:
+                wanted.append(found)
+        return wanted
+
+    def _takes_versioned_edits(self) -> bool:
+        workspace = self.client_capabilities.workspace
+        return bool(workspace and workspace.workspace_edit and workspace.workspace_edit.document_changes)
 
     async def _repair(self, uri: str, check: Check, found: Diagnostic | None) -> Repair | None:
         snapshot, fault = check.snapshot, fault_of(found) if found else None
         assert snapshot is not None
-        unsaved = {each.file for other, each in self._checks.items() if self.text_of(other) != each.text}
+        unsaved = {file for file, document in self._documents().items() if not is_saved(file, document.text)}
 
         def is_wanted(diagnostic: Diagnostic) -> bool:
             return fault in (None, fault_of(diagnostic))
@@ -183,15 +223,15 @@ class Server(LanguageServer):
         if fault not in check.repairs:
             with contextlib.suppress(Cancelled):
                 check.repairs[fault] = await self._in_thread(uri, check, work)
-        repair = check.repairs.get(fault)
-        return None if repair is None or unsaved & set(repair.lines) else repair
+        return check.repairs.get(fault)
 
 
 def _name_of(kind: types.CodeActionKind | str) -> str:
     return kind.value if isinstance(kind, types.CodeActionKind) else kind
 
 
-def serve() -> None:
+def serve() -> int:
+    """Return the exit status, which the protocol wants to be 1 unless the client asked for a shutdown."""
     with Pool() as pool:
         server = Server(pool)
         _register(server)
@@ -199,18 +239,25 @@ def serve() -> None:
             server.start_io()
         finally:
             server.stop_checking()
+    return 0 if isinstance(server.protocol, Lifecycle) and server.protocol.is_shut_down else 1
 
 
 def _register(server: Server) -> None:
     @server.feature(types.TEXT_DOCUMENT_DID_OPEN)
     def opened(params: types.DidOpenTextDocumentParams) -> None:
-        server.begin_check(params.text_document.uri, params.text_document.text)
+        server.begin_check(params.text_document.uri)
+
+    @server.feature(types.TEXT_DOCUMENT_DID_CHANGE)
+    def changed(params: types.DidChangeTextDocumentParams) -> None:
+        server.note_change()
+
+    @server.feature(types.SHUTDOWN)
+    def shutting_down(params: None) -> None:
+        server.drop_all_checks()
 
     @server.feature(types.TEXT_DOCUMENT_DID_SAVE, types.SaveOptions(include_text=False))
     def saved(params: types.DidSaveTextDocumentParams) -> None:
-        uri = params.text_document.uri
-        server.begin_check(uri, server.text_of(uri))
-        server.check_others_again(uri)
+        server.check_after_save(params.text_document.uri)
 
     @server.feature(types.TEXT_DOCUMENT_DID_CLOSE)
     def closed(params: types.DidCloseTextDocumentParams) -> None:
@@ -231,10 +278,10 @@ def _register(server: Server) -> None:
         if documents is None or documents.code_lens is None:  # as in Helix
             kinds.append(annotations.kernel_notes)
         placed = await server.placed(params.text_document.uri, *kinds)
-        found = [spelling.hint(note, line) for spelling, note, line in placed]
+        found = [protocol.hint(note, place) for note, place in placed]
         return [each for each in found if params.range.start.line <= each.position.line <= params.range.end.line]
 
     @server.feature(types.TEXT_DOCUMENT_CODE_LENS)
     async def lenses(params: types.CodeLensParams) -> list[types.CodeLens]:
         placed = await server.placed(params.text_document.uri, annotations.kernel_notes)
-        return [spelling.lens(note, line) for spelling, note, line in placed]
+        return [protocol.lens(note, place) for note, place in placed]

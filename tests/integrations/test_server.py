@@ -2,7 +2,10 @@
 
 import asyncio
 import contextlib
+import json
 import os
+import re
+import subprocess
 import sys
 
 import pytest
@@ -34,6 +37,7 @@ PATIENCE = 120
 class Editor:
     def __init__(self, workspace):
         self.workspace, self.client, self.published = workspace, LanguageClient("test", "1"), {}
+        self.version, self.host = 1, ""
 
         @self.client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)
         def receive(params):
@@ -43,7 +47,7 @@ class Editor:
         return self.published.setdefault(uri, asyncio.Queue())
 
     def document(self, name):
-        return types.TextDocumentIdentifier((self.workspace.folder / name).as_uri())
+        return types.TextDocumentIdentifier((self.workspace.folder / name).as_uri().replace("//", f"//{self.host}", 1))
 
     async def diagnostics(self, name):
         return await asyncio.wait_for(self.inbox(self.document(name).uri).get(), PATIENCE)
@@ -54,7 +58,8 @@ class Editor:
         self.client.text_document_did_open(types.DidOpenTextDocumentParams(item))
 
     def type(self, name, text):
-        document = types.VersionedTextDocumentIdentifier(version=2, uri=self.document(name).uri)
+        self.version += 1
+        document = types.VersionedTextDocumentIdentifier(version=self.version, uri=self.document(name).uri)
         change = types.TextDocumentContentChangeWholeDocument(text)
         self.client.text_document_did_change(types.DidChangeTextDocumentParams(document, [change]))
 
@@ -83,7 +88,8 @@ class Editor:
 @contextlib.asynccontextmanager
 async def editing(workspace, capabilities):
     editor = Editor(workspace)
-    await editor.client.start_io(sys.executable, "-m", "smemcheck", "server", cwd=workspace.folder, env=os.environ)
+    command = [sys.executable, "-P", "-m", "smemcheck", "server", "--stdio"]
+    await editor.client.start_io(*command, cwd=workspace.folder.parent, env=os.environ)
     try:
         await editor.client.initialize_async(types.InitializeParams(capabilities, root_uri=workspace.folder.as_uri()))
         editor.client.initialized(types.InitializedParams())
@@ -181,3 +187,87 @@ async def follow_the_configuration(editor):
     editor.save("factory.py", FACTORY)
     (found,) = await editor.diagnostics("factory.py")
     assert "unknown key `gpu`" in found.message
+
+
+def test_findings_and_fixes_are_for_the_text_that_the_editor_has_now(workspace):
+    workspace.write("size.txt", "512")
+    workspace.write("sizes.py", "N = int(open('size.txt').read())\n")
+    workspace.write("../sizes.py", "raise SystemExit('this one is in the folder that the server starts in')\n")
+    edits = types.WorkspaceEditClientCapabilities(document_changes=True)
+    capabilities = types.ClientCapabilities(workspace=types.WorkspaceClientCapabilities(workspace_edit=edits))
+
+    async def session():
+        async with editing(workspace, capabilities) as editor:
+            editor.host = "localhost"
+            await follow_the_disk_and_the_typing(editor)
+            await follow_a_helper_in_another_file(editor)
+
+    asyncio.run(session())
+
+
+async def lines_shown(editor, name):
+    return [each.range.start.line for each in await editor.diagnostics(name)]
+
+
+async def follow_the_disk_and_the_typing(editor):
+    name = "lib/k.py"
+    editor.open(name, SOUND.replace("N = 512", "from sizes import N"))
+    assert await lines_shown(editor, name) == []
+    editor.workspace.write(name, DANGLING)
+    editor.type(name, DANGLING)  # a reload, with no save
+    assert await lines_shown(editor, name) == [6]
+    editor.type(name, "\n\n" + DANGLING.replace("(8,))", "(8,))  # edited"))
+    assert await lines_shown(editor, name) == [8]
+    editor.type(name, DANGLING.replace("    return", "    return whole\n#"))
+    editor.open("other.py", "N = 1\n")
+    editor.save("other.py", "N = 2\n")
+    assert await lines_shown(editor, name) == []
+
+    editor.save(name, DANGLING)
+    editor.type(name, "# typed during the check\n" + DANGLING)
+    assert await lines_shown(editor, name) == [7]
+    editor.type(name, DANGLING)
+    version = editor.version
+    (action,) = await editor.actions(name)
+    (change,) = action.edit.document_changes
+    assert (change.text_document.uri, change.text_document.version) == (editor.document(name).uri, version)
+    editor.close(name)
+
+
+async def follow_a_helper_in_another_file(editor):
+    helper, _, kernel = DANGLING.partition("@wp.kernel")
+    editor.open("helper.py", helper)
+    editor.open("user.py", f"import warp as wp\nfrom helper import head\n@wp.kernel{kernel}")
+
+    async def place_in_helper():
+        (found,) = await editor.diagnostics("user.py")
+        place = found.related_information[0].location
+        return place.uri, place.range.start.line
+
+    assert await place_in_helper() == (editor.document("helper.py").uri, 6)
+    assert len(await editor.actions("user.py")) == 1
+    editor.type("helper.py", "# unsaved\n" + helper)
+    assert await editor.actions("user.py") == []
+    assert await place_in_helper() == (editor.document("helper.py").uri, 7)
+    editor.close("helper.py")
+    editor.workspace.write("helper.py", "# changed on disk\n" + helper)
+    assert await editor.actions("user.py") == []
+
+
+@pytest.mark.parametrize(
+    ("methods", "status", "errors"),
+    [
+        ("textDocument/codeLens initialize exit", 1, [-32002]),
+        ("initialize shutdown textDocument/codeLens exit", 0, [-32600]),
+    ],
+)
+def test_the_life_cycle(workspace, methods, status, errors):
+    params = {"initialize": {"capabilities": {}}, "textDocument/codeLens": {"textDocument": {"uri": "file:///k.py"}}}
+    given = ""
+    for number, method in enumerate(methods.split()):
+        message = {"jsonrpc": "2.0", "method": method, "params": params.get(method)}
+        body = json.dumps(message if method == "exit" else {**message, "id": number})
+        given += f"Content-Length: {len(body)}\r\n\r\n{body}"
+    command = [sys.executable, "-m", "smemcheck", "server"]
+    done = subprocess.run(command, input=given.encode(), capture_output=True, cwd=workspace.folder, timeout=PATIENCE)
+    assert (done.returncode, [int(each) for each in re.findall(rb'"code": (-\d+)', done.stdout)]) == (status, errors)
