@@ -9,7 +9,7 @@ from tests.support import FAULTY
 pytestmark = pytest.mark.slow
 
 SIZES = """
-import enum, types
+import collections, enum, functools, math, types, typing
 import warp as wp
 
 NUMBER = 16
@@ -28,9 +28,60 @@ class Pair:
 def computed(at):
     return 16
 
+class Level(enum.IntEnum):
+    ONE = 1
+    extra = enum.nonmember(16)
+    def cells(self):
+        return 16
+
+class Named(enum.Enum):
+    N16 = 1
+
+class Layout(typing.NamedTuple):
+    rows: int
+    fixed = 16
+    @property
+    def cells(self):
+        return 16
+
+class Count(int):
+    def __mul__(self, other):
+        return 16
+
+class Table(dict):
+    def __getitem__(self, key):
+        return 16
+
+class Point(wp.vec3):
+    cells = 16
+
+@wp.struct
+class Holder:
+    value: float
+    CELLS = 16
+
+@wp.func
+def cells_of(at: int):
+    return LEVELS[at].cells()
+
+def closure(size):
+    return lambda at: size
+
+LEVELS, NAMES, LAYOUT, COUNTS, OWN_TABLE = list(Level), list(Named), Layout(1), [Count(1)], Table()
+DEFAULTS, POINTS, HOLDERS, CLOSURE = collections.defaultdict(lambda: 16), [Point()], [Holder], closure(16)
+WRAPPED = functools.wraps(math.ceil)(lambda at: 16)
+SHADOWED = [16]
+
 @wp.func
 def helper(a: wp.array(dtype=float)):
     wp.tile_store(a, wp.tile_load(a, shape=16, storage="shared"))
+
+class Picker(enum.Enum):
+    ONE = 1
+    def pick(self):
+        return helper
+
+PICKERS = list(Picker)
 """
 COPY = 'wp.tile_store(a, wp.tile_load(a, shape={}, storage="shared"))'
 IN_A_LOOP = "for at in range(1):\n        "  # Warp evaluates `wp.static` there only when it builds
@@ -44,6 +95,30 @@ READERS = {
     "vector": ("sizes.Vector", COPY.format(1)),
     "struct": ("sizes.Pair", COPY.format(1)),
     "helper": ("float", "sizes.helper(a)"),
+    "property": ("float", COPY.format("sizes.LAYOUT.cells")),
+    "class_attribute": ("float", COPY.format("sizes.LAYOUT.fixed")),
+    "picked_helper": ("float", IN_A_LOOP + "wp.static(sizes.PICKERS[at].pick())(a)"),
+    "shadowed": ("float", IN_A_LOOP + COPY.format("wp.static(SHADOWED[at])") + "\n    SHADOWED = a[0]"),
+}
+AT_BUILD_TIME = [
+    "sizes.LEVELS[at].cells()",
+    "sizes.LEVELS[at].extra",
+    "sizes.Level.ONE.cells() + at",
+    "[each.cells() for each in sizes.LEVELS][at]",
+    "(lambda level: level.cells())(sizes.LEVELS[at])",
+    "int(f'{sizes.NAMES[at]}'[-2:])",
+    "sizes.LAYOUT.cells + at",
+    "sizes.COUNTS[at] * 1",
+    "sizes.OWN_TABLE[at]",
+    "sizes.DEFAULTS[at]",
+    "sizes.POINTS[at].cells",
+    "sizes.HOLDERS[at].cls.CELLS",
+    "sizes.cells_of(at)",
+    "sizes.CLOSURE(at)",
+    "sizes.WRAPPED(at)",
+]
+READERS |= {
+    f"late_{n}": ("float", IN_A_LOOP + COPY.format(f"wp.static({each})")) for n, each in enumerate(AT_BUILD_TIME)
 }
 
 
@@ -56,7 +131,7 @@ def test_whatever_a_kernel_reads_is_part_of_its_key(workspace):
         f'@wp.kernel(module="unique")\ndef {name}(a: wp.array(dtype={dtype})):\n    {body}\n'
         for name, (dtype, body) in READERS.items()
     )
-    workspace.write("a.py", "import warp as wp\nimport sizes\n" + "".join(kernels))
+    workspace.write("a.py", "import warp as wp\nimport sizes\nfrom sizes import SHADOWED\n" + "".join(kernels))
     for size in (16, 32):
         workspace.write("sizes.py", SIZES.replace("16", str(size)))
         found = {row["name"]: row["forward"]["needed"] for row in workspace.report("check")["kernels"]}

@@ -12,12 +12,12 @@ import numbers
 import typing
 from typing import Any, NamedTuple, TypeVar
 
-from smemcheck.backends.warp.adapter import internals
-from smemcheck.backends.warp.adapter.screening import HARMLESS, UNRESOLVED, dotted, namespace_of, resolve
+from smemcheck.backends.warp.adapter import internals, names
+from smemcheck.backends.warp.adapter.names import PLAIN, UNRESOLVED, dotted, namespace_of, resolve
+from smemcheck.backends.warp.adapter.screening import HARMLESS
 from smemcheck.support.files import digest
 from smemcheck.support.paths import absolute
 
-_PLAIN = (bool, int, float, str, bytes, range, type(None))
 _TRAITS_OF_TYPES = ("dtype", "ndim", "shape", "storage", "strides", "layout", "_shape_", "_wp_scalar_type_")
 _PARTS_OF_FUNCTIONS = ("custom_grad_func", "custom_replay_func", "defaults", "user_overloads", "user_templates")
 
@@ -44,7 +44,8 @@ def content_of(kernel: Any) -> Content | None:
     options = {**kernel.module.options, **kernel.options}
     if any(value for name, value in options.items() if name.startswith("extra_")):
         return None
-    configuration = {name: value for name, value in vars(internals.wp.config).items() if type(value) in _PLAIN}
+    settings = vars(internals.wp.config).items()
+    configuration = {name: value for name, value in settings if isinstance(value, (*PLAIN, enum.Enum))}
     reader = _Reader()
     try:
         reader.value({name: value for name, value in configuration.items() if not name.endswith("_dir")})
@@ -59,7 +60,7 @@ def _is_pure(value: Any) -> bool:
     """A function or a class that gives the same for the same arguments."""
     if any(value is each for each in (int, float, bool, range, *HARMLESS)):
         return True
-    return inspect.isroutine(value) and str(getattr(value, "__module__", "")).partition(".")[0] in ("warp", "math")
+    return inspect.isroutine(value) and not inspect.ismethod(value) and names.package_of(value) in ("warp", "math")
 
 
 class _Reader:
@@ -86,6 +87,10 @@ class _Reader:
                 self.value(node.value)
             elif hasattr(node, "warp_func"):
                 self.value(node.warp_func)
+            elif names.is_static(node, namespace):
+                if (read := names.read_by_static(node, namespace, own_names)) is None:
+                    raise _Unaccountable
+                self.value(read)
             elif (path := dotted(node)) is not None:
                 paths.add(tuple(path))
             else:
@@ -93,13 +98,13 @@ class _Reader:
         for each in sorted(paths):
             # Until a local is assigned, Warp would still call a helper by its name.
             found = resolve(each, namespace)
-            if each[0] not in own_names or isinstance(found, (internals.Function, *_PLAIN)):
+            if each[0] not in own_names or isinstance(found, (internals.Function, *PLAIN)):
                 self.parts.append(each)
                 self.value(found)
 
     def value(self, value: Any) -> None:
         kind = type(value)
-        if kind in _PLAIN:
+        if kind in PLAIN:
             self.parts.append(value)
         elif value is UNRESOLVED:
             self.parts.append(())
@@ -110,7 +115,9 @@ class _Reader:
         elif isinstance(value, internals.Function | internals.codegen.Struct):
             self._once(value)
         elif isinstance(value, enum.Enum):
-            self.value([kind.__name__, value.value])
+            self.value([kind.__name__, value.name, value.value, int(value) if isinstance(value, int) else None])
+        elif names.has_own_behaviour(value):
+            raise _Unaccountable
         elif isinstance(value, list | tuple | dict):
             self.parts.append((kind.__name__, len(value), getattr(value, "_fields", ())))
             for each in value.items() if isinstance(value, dict) else value:
@@ -152,6 +159,6 @@ class _Reader:
             snippets = (value.native_snippet, value.adj_native_snippet, value.replay_snippet)
             if any("include" in each for each in snippets if each):
                 raise _Unaccountable
-            self.parts += [pair for pair in vars(value).items() if type(pair[1]) in _PLAIN]
+            self.parts += [pair for pair in vars(value).items() if type(pair[1]) in PLAIN]
             self.value([getattr(value, name) for name in _PARTS_OF_FUNCTIONS])
             self.body(value.adj)

@@ -5,7 +5,7 @@ from typing import Any
 
 from smemcheck.backends.warp.adapter import internals
 from smemcheck.backends.warp.adapter.kernels import WarpKernel
-from smemcheck.backends.warp.adapter.screening import namespace_of
+from smemcheck.backends.warp.adapter.names import namespace_of
 
 
 def scalar(name: str) -> Any:

@@ -4,19 +4,16 @@ Most launches of a real program are of such kernels. Any doubt counts as reachin
 """
 
 import ast
-import builtins
 import enum
 import inspect
 import numbers
-from collections import ChainMap
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 from smemcheck.backends.warp.adapter import internals
+from smemcheck.backends.warp.adapter.names import UNRESOLVED, dotted, is_static, namespace_of, read_by_static, resolve
 from smemcheck.backends.warp.native.preprocessor import device_code
 from smemcheck.backends.warp.reach import builtin_reaches_shared, snippet_may_reach_shared
 
-UNRESOLVED = object()
 _PLAIN = (numbers.Number, str, bytes, range, type(None))
 HARMLESS = (abs, len, max, min, print, round, sum, type, internals.wp.static, getattr(internals.wp, "grad", None))
 
@@ -46,6 +43,10 @@ class _Screen:
                 if self._value(node.warp_func):
                     return True
             elif (path := dotted(node)) is None:
+                if is_static(node, namespace):
+                    read = read_by_static(node, namespace, function.__code__.co_varnames)
+                    if read is None or any(map(self._value, read)):
+                        return True
                 if isinstance(node, ast.Attribute) and builtin_reaches_shared(node.attr):
                     return True
                 pending += ast.iter_child_nodes(node)
@@ -103,29 +104,3 @@ def _is_builtin_in_python(function: Any) -> bool:
     """Such as `wp.matrix_from_rows`. In a kernel it stands for the builtin of its name."""
     name = function.__name__
     return name in internals.context.builtin_functions and vars(internals.wp).get(name) is function
-
-
-def namespace_of(function: Any) -> Mapping[str, Any] | None:
-    """None while a variable that it closes over has no value."""
-    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    try:
-        return ChainMap({name: cell.cell_contents for name, cell in cells}, function.__globals__, vars(builtins))
-    except ValueError:
-        return None
-
-
-def dotted(node: ast.AST) -> list[str] | None:
-    if isinstance(node, ast.Attribute):
-        start = dotted(node.value)
-        return start and [*start, node.attr]
-    return [node.id] if isinstance(node, ast.Name) else None
-
-
-def resolve(path: Sequence[str], namespace: Mapping[str, Any]) -> Any:
-    """Locals are unresolved: they only hold what the other names in the body lead to."""
-    value = namespace.get(path[0], UNRESOLVED)
-    for name in path[1:]:
-        if isinstance(value, (*_PLAIN, list, tuple, dict)) and not isinstance(value, enum.Enum):
-            break  # a method of a container can return anything that it holds
-        value = getattr(value, name, UNRESOLVED)
-    return value
