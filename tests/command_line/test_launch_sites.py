@@ -97,3 +97,53 @@ def test_a_dim_that_is_surely_one_number_shows_which_index_is_the_thread(workspa
     assert {each["file"] for each in findings if each["severity"] == "error"} == {
         f"{name}.py" for name in dims if name != "any"
     }
+
+
+SITES = {
+    "wp.jax_kernel(stage, launch_dims=(96,), block_dim=96)": 96,
+    "wp.jax_kernel(kernel=stage, block_dim=THREADS)(a)": 96,
+    "jax_kernel(stage, 1, None, None, None, None, None, False, False, 96)": 96,
+    "wp.jax_kernel(stage, block_dim=None)": 256,
+    "wp.Launch(stage, 'cuda', block_dim=96)": 96,
+    "wp.autograd.gradcheck(stage, dim=96, inputs=[a], block_dim=96)": 96,
+    "wp.autograd.jacobian(function=stage, dim=96, block_dim=96)": 96,
+    "wp.autograd.jacobian_fd(stage, 96, [a], [a], None, None, 0, 96)": 96,
+    "wp.context.launch(stage, 96, block_dim=96)": 96,
+    "other_name(stage, dim=1, block_dim=96)": 96,
+    "tiled(stage, dim=1)": 96,
+    "tiled(stage, dim=1, block_dim=32)": 32,
+    "functools.partial(wp.launch, block_dim=96)(stage, dim=96)": 96,
+    "return functools.partial(wp.launch_tiled, stage, block_dim=96)": 96,
+    "wp.launch_tiled(stage, dim=1, **OPTIONS)": 96,
+    "wp.launch_tiled(stage, dim=1, **{'block_dim': 96})": 96,
+    "wp.launch_tiled(stage, dim=1, **CHANGED)": None,
+    "wp.launch_tiled(stage, dim=1, **a)": None,
+    "circle(stage, dim=1, block_dim=96)": None,
+}
+AROUND_SITES = """
+import functools
+import warp as wp
+from warp.jax_experimental.ffi import jax_kernel
+
+@wp.kernel
+def stage(a: wp.array(dtype=float)):
+    a[0] = 1.0
+
+THREADS = 96
+OPTIONS = dict(block_dim=THREADS)
+CHANGED = {"block_dim": 96}
+CHANGED.update(block_dim=32)
+other_name = wp.launch_tiled
+tiled = functools.partial(other_name, block_dim=THREADS)
+circle = functools.partial(circle)
+
+def go(a):
+"""
+
+
+def test_every_form_of_a_launch_gives_its_block_dim(workspace):
+    for number, site in enumerate(SITES):
+        workspace.write(f"site_{number:02}.py", f"{AROUND_SITES}    {site}\n")
+    rows = workspace.report("check")["kernels"]
+    found = [row["block_dim"] if row["block_dim_origin"] == "launch site" else None for row in rows]
+    assert dict(zip(SITES, found, strict=True)) == SITES

@@ -6,7 +6,7 @@ from smemcheck.model.source import Span
 
 
 class SourceLaunch(Struct, frozen=True, kw_only=True):
-    """One call of `wp.launch` or `wp.launch_tiled`. None stands for a value that only the running program knows."""
+    """One call of `wp.launch` or the like. None stands for a value that only the running program knows."""
 
     tiled: bool
     block_dim: int | None

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from smemcheck.backends.warp.adapter.releases import DEFAULT_BLOCK_DIM
 from smemcheck.backends.warp.discovery import functions
+from smemcheck.backends.warp.discovery.launch_forms import UNPACKED, LaunchCall, Written, launch_in
 from smemcheck.backends.warp.discovery.nodes import DEEPEST_NESTING, Nodes, TooDeep, path_of
 from smemcheck.backends.warp.discovery.scopes import Scope, is_foreign
 from smemcheck.backends.warp.discovery.summary import (
@@ -26,8 +27,6 @@ from smemcheck.backends.warp.discovery.summary import (
 from smemcheck.backends.warp.reach import builtin_reaches_shared, text_reaches_shared
 from smemcheck.model.source import Span
 
-_LAUNCHES = ("warp.launch", "warp.launch_tiled")
-_LAUNCH_PARAMETERS = {"kernel": 0, "dim": 1, "inputs": 2, "outputs": 3, "block_dim": 12}
 _ATTACHING = ("warp.func_grad", "warp.func_replay")
 _DEVICE_DECORATORS = ("warp.kernel", "warp.func", *_ATTACHING)
 _KERNEL_DECORATOR = re.compile(r"@(?:\w+\.)*(\w+)\.kernel\b")
@@ -60,6 +59,7 @@ def _names_of_warp(text: str) -> set[str]:
 class _Scanner:
     def __init__(self, file: str, text: str) -> None:
         self._summary = Summary(is_runnable="__main__" in text)
+        self._text = text
         self._file, self._lines, self._warps = file, text.split("\n"), _names_of_warp(text)
 
     def scan(self, tree: ast.Module) -> Summary:
@@ -204,9 +204,9 @@ class _Scanner:
         wraps = scope.makes_kernel(node)
         if wraps and scope.parent is not None:
             self._binding(scope.binding).wraps = True
-        if function in _LAUNCHES:
-            self._summary.launches_on_import |= on_import
-            self._launch(node, scope, tiled=function == "warp.launch_tiled")
+        if launch := launch_in(node, scope, self._text):
+            self._summary.launches_on_import |= on_import and launch.form.runs
+            self._launch(node, launch, scope)
         elif function == "warp.set_module_options":
             self._module_options(node)
         elif function == "warp.overload":
@@ -232,31 +232,33 @@ class _Scanner:
         self._summary.backward = bool(options.get("enable_backward", self._summary.backward))
         self._summary.configures_warp |= "mode" in options
 
-    def _launch(self, node: ast.Call, scope: Scope, *, tiled: bool) -> None:
-        given = {name: node.args[at] for name, at in _LAUNCH_PARAMETERS.items() if at < len(node.args)}
-        given |= {each.arg or "**": each.value for each in node.keywords}
-        kernels = [each for each in scope.origins(given["kernel"]) if each] if "kernel" in given else []
+    def _launch(self, node: ast.Call, launch: LaunchCall, scope: Scope) -> None:
+        given = launch.arguments
+        kernel = given.get("kernel")
+        kernels = [each for each in kernel.scope.origins(kernel.node) if each] if kernel else []
         if not kernels:
             return
-        block_dim = Value() if "**" in given else Value(DEFAULT_BLOCK_DIM)
+        values = {name: each.scope.value(each.node) for name, each in given.items() if name in ("dim", "block_dim")}
+        block_dim = values.get("block_dim", Value() if UNPACKED in given else Value(None))
         site = LaunchSite(
             kernels,
-            tiled=tiled,
-            block_dim=scope.value(given["block_dim"]) if "block_dim" in given else block_dim,
-            dim=scope.value(given["dim"]) if "dim" in given else Value(),
+            tiled=launch.form.tiled,
+            block_dim=Value(DEFAULT_BLOCK_DIM) if block_dim == Value(None) else block_dim,
+            dim=values.get("dim", Value()),
             span=Span(self._file, node.lineno, self._lines[node.lineno - 1].rstrip()),
-            differentiated=_is_differentiated(node, scope),
+            differentiated=_is_differentiated(node, launch, scope),
         )
-        for position, argument in enumerate(_in_known_positions([given.get("inputs"), given.get("outputs")])):
+        inputs, outputs = given.get("inputs"), given.get("outputs")
+        for position, (argument, owner) in enumerate(_in_known_positions([inputs, outputs])):
             path = path_of(argument)
-            is_field = path is not None and len(path) > 1 and scope.is_variable(path[0])
-            if not is_field and (value := scope.value(argument)) != Value():
+            is_field = path is not None and len(path) > 1 and owner.is_variable(path[0])
+            if not is_field and (value := owner.value(argument)) != Value():
                 site.arguments[position] = value
-            if scope.is_slice(argument):
+            if owner.is_slice(argument):
                 site.sliced.append(position)
-        # The outputs are the last arguments, even where it is not known how many inputs there are.
-        outputs = getattr(given.get("outputs"), "elts", [])
-        site.sliced += [at - len(outputs) for at, each in enumerate(outputs) if scope.is_slice(each)]
+        if outputs:  # they are the last arguments, even where it is not known how many inputs there are
+            last = getattr(outputs.node, "elts", [])
+            site.sliced += [at - len(last) for at, each in enumerate(last) if outputs.scope.is_slice(each)]
         self._summary.launches.append(site)
 
 
@@ -267,11 +269,11 @@ def _role(node: ast.AST, is_device: bool, earlier: Role) -> Role:
     return "class" if isinstance(node, ast.ClassDef) else "function"
 
 
-def _is_differentiated(launch: ast.Call, scope: Scope) -> bool:
-    switches = {each.arg: getattr(each.value, "value", None) for each in launch.keywords}
-    if switches.get("adjoint") is True:
+def _is_differentiated(call: ast.Call, launch: LaunchCall, scope: Scope) -> bool:
+    switches = {name: getattr(each.node, "value", None) for name, each in launch.arguments.items()}
+    if launch.form.differentiates or switches.get("adjoint") is True:
         return True
-    around = (each for each in scope.nodes.of(ast.With) if each.lineno <= launch.lineno <= each.end_lineno)
+    around = (each for each in scope.nodes.of(ast.With) if each.lineno <= call.lineno <= each.end_lineno)
     managers = [item.context_expr for each in around for item in each.items]
     names = [(path_of(getattr(each, "func", each)) or ("",))[-1] for each in managers]
     return switches.get("record_tape") is not False and any(name.lower().endswith("tape") for name in names)
@@ -299,11 +301,11 @@ def _callees(function: ast.FunctionDef, scope: Scope) -> Iterator[Reference]:
             yield scope.reference_to(path) or UNKNOWN_CALLEE
 
 
-def _in_known_positions(lists: Sequence[ast.expr | None]) -> Iterator[ast.expr]:
-    for node in filter(None, lists):
+def _in_known_positions(lists: Sequence[Written | None]) -> Iterator[Written]:
+    for node, scope in filter(None, lists):
         if not isinstance(node, ast.List | ast.Tuple):
             return
         for each in node.elts:
             if isinstance(each, ast.Starred):
                 return
-            yield each
+            yield Written(each, scope)

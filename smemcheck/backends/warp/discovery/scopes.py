@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import functools
 import itertools
 import sys
 from collections import Counter
@@ -54,6 +55,13 @@ class Scope:
     @property
     def is_function(self) -> bool:
         return isinstance(self.node, ast.FunctionDef | ast.AsyncFunctionDef)
+
+    @functools.cached_property
+    def single_values(self) -> dict[str, ast.expr]:
+        """The value of each name that it assigns just once."""
+        pairs = [(each.targets[0], each.value) for each in self.nodes.of(ast.Assign)]
+        pairs += [(each.target, each.value) for each in self.nodes.of(ast.AnnAssign) if each.value]
+        return {name.id: value for name, value in pairs if type(name) is ast.Name and self.stores[name.id] == 1}
 
     def chain(self) -> "list[Scope]":
         """Itself, then those around it."""
