@@ -83,7 +83,7 @@ def _run_as_python_would(job: ProgramJob) -> None:
         runpy.run_module(rest[0], run_name="__main__", alter_sys=True)
     else:
         sys.argv = [first, *rest]
-        sys.path.insert(0, os.path.dirname(os.path.abspath(first)))
+        sys.path.insert(0, os.path.dirname(os.path.realpath(first)))
         runpy.run_path(os.path.abspath(first), run_name="__main__")
     for shut_down in reversed(vars(threading)["_threading_atexits"]):  # an idle pool's threads end only when told to
         shut_down()

@@ -53,6 +53,12 @@ def is_script(file: str, relative_levels: int = 0) -> bool:
     return not relative_levels and not is_package(os.path.dirname(file))
 
 
+def neighbouring_folders(file: str) -> list[str]:
+    """Where the modules beside a script are. Python runs a link from its target's folder, but imports it in place."""
+    folder = os.path.dirname(file)
+    return [os.path.dirname(os.path.realpath(file)), folder] if os.path.islink(file) else [folder]
+
+
 def location_of(file: str, root: str) -> str:
     """How the configuration in `root` names a module: by its dotted name where that finds it, else by its path."""
     name = module_of(file)[1]

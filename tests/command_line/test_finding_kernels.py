@@ -168,3 +168,15 @@ def test_finding_no_kernel_is_no_pass(workspace):
     workspace.write("plain.py", "x = 1\n")
     assert workspace.run("check").returncode == 2
     assert workspace.run("check", "--exit-zero").returncode == 0
+
+
+def test_a_linked_script_gets_the_modules_beside_its_target(workspace):
+    helper = "import warp as wp\n@wp.func\ndef copy(a: wp.array(dtype=float)):\n"
+    workspace.write("../real/helper.py", helper + "    wp.tile_store(a, wp.tile_load(a, shape=8, storage='shared'))")
+    kernel = "@wp.kernel(enable_backward=False)\ndef k(a: wp.array(dtype=float)):\n    copy(a)\n"
+    launch = "wp.launch_tiled(k, dim=1, inputs=[wp.zeros(8)], block_dim=32)"
+    target = workspace.write("../real/k.py", f"import warp as wp\nfrom helper import copy\n{kernel}{launch}")
+    (workspace.folder / "k.py").symlink_to(target)
+    for command in ("check", "run"):
+        report = workspace.report(command, "k.py")
+        assert (report["status"], report["coverage"]["total"]) == (0, 1)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from smemcheck.backends.warp.discovery.reading import Reader
 from smemcheck.backends.warp.discovery.summary import Binding, Reference, Summary
 from smemcheck.backends.warp.discovery.work import Module
-from smemcheck.support.modules import find_module, is_script, module_of
+from smemcheck.support.modules import find_module, is_script, module_of, neighbouring_folders
 from smemcheck.support.paths import is_installed
 
 # Warp's compiler mentions tiles everywhere, and has no helpers.
@@ -35,7 +35,7 @@ class Index:
         self._search_path = list(search_path)
         self.reader = Reader(cache)
         self._resolved: dict[tuple[str, Reference], Name | None] = {}
-        self._tops: dict[tuple[str, str], list[str]] = {}
+        self._tops: dict[tuple[str, ...], list[str]] = {}
         self._modules: dict[tuple[str, str], str | None] = {}
         self._depth = 0
 
@@ -150,13 +150,13 @@ class Index:
         return self._modules[key]
 
     def _top_level(self, file: str, package: str) -> list[str]:
-        folder = os.path.dirname(file)
-        key = (folder, package)
+        beside = neighbouring_folders(file)
+        key = (*beside, package)
         if key not in self._tops:
             module = self.module(file)
-            first = [folder, module.root] if module.is_script else [module.root]
+            first = [*beside, module.root] if module.is_script else [module.root]
             is_standard = package in sys.stdlib_module_names
-            places = [] if is_standard else find_module(package, [*first, *self._search_path, folder])
+            places = [] if is_standard else find_module(package, [*first, *self._search_path, *beside])
             # Of other installed packages, only those that are built on Warp can hold its helpers.
             own = module.name.partition(".")[0] == package
             self._tops[key] = [each for each in places if own or not is_installed(each) or _is_built_on_warp(each)]

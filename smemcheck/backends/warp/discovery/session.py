@@ -1,7 +1,6 @@
 """Inside a worker: which kernels come of a file or a factory."""
 
 import importlib
-import os
 import sys
 from types import ModuleType
 
@@ -25,6 +24,7 @@ from smemcheck.model.kernel import Gap
 from smemcheck.model.outcome import Outcome
 from smemcheck.model.source import Span
 from smemcheck.support.errors import CannotCheck
+from smemcheck.support.modules import neighbouring_folders
 from smemcheck.support.paths import shown_path
 
 
@@ -84,7 +84,8 @@ class Session:
         except BaseException as error:
             on_stop(error, "the package of ")
         # Even a module of a package may be run by its path, and import its neighbours by name.
-        sys.path.insert(0 if module.is_script else len(sys.path), os.path.dirname(module.file))
+        at = 0 if module.is_script else len(sys.path)
+        sys.path[at:at] = neighbouring_folders(module.file)
         return load_file(module.file, module.name, on_stop)
 
     def _check_file(self, work: ImportWork, module: ModuleType) -> None:
