@@ -81,6 +81,14 @@ class FileIO(_RealFileIO, metaclass=_AnyFileIO):  # type: ignore[metaclass]
         super().__init__(file, mode, closefd, opener or _opener)
 
 
+def _marking_reads(real: Function) -> Function:
+    @functools.wraps(real)
+    def opening(path: Any, flags: int, *rest: Any, **options: Any) -> Any:
+        return real(path, flags if flags & view.CHANGING else flags | view.ALREADY_LOCATED, *rest, **options)
+
+    return opening
+
+
 def install() -> None:
     """Before other imports, since a module can keep a function where no search finds it."""
     if isinstance(builtins.open, Routed):
@@ -88,7 +96,7 @@ def install() -> None:
     replacements: dict[object, object] = {builtins.open: _Open(builtins.open, _opener), _RealFileIO: FileIO}
     for handler, names in _HANDLERS.items():
         for real in filter(None, (getattr(os, name, None) for name in names.split())):
-            replacements[real] = Routed(real, handler)
+            replacements[real] = Routed(_marking_reads(real) if real is os.open else real, handler)
             for capable in _CAPABILITIES:
                 if real in capable:
                     capable.add(replacements[real])  # type: ignore[arg-type]

@@ -21,12 +21,13 @@ from smemcheck.workers.protection.places import Places, is_inside
 
 _LARGEST_COPY = 1 << 30
 _MOST_LINKS = 40
+_HOUSEKEEPING = {"__pycache__", ".git"}  # `git describe --dirty` renews the index
 
 
 class Claim(NamedTuple):
     path: str
     file: str  # of the line that changed it; empty for an edited text that the run is to see
-    line: int
+    line: int  # 0 for a change by native code or another program
 
 
 def failure(code: int) -> OSError:
@@ -81,8 +82,11 @@ class Shadow:
         """Where to read it."""
         return self._copy_of(path) if self._is_claimed(path) else path
 
+    def holds(self, located: str) -> bool:
+        return is_inside(located, self._copies)
+
     def original_of(self, located: str) -> str:
-        if not is_inside(located, self._copies):
+        if not self.holds(located):
             return located
         drive, _, rest = located[len(self._copies) + 1 :].partition(os.sep)
         return drive[1:].replace("%", ":").replace("+", os.sep) + os.sep + rest
@@ -122,7 +126,7 @@ class Shadow:
         self.has_claims()
         users = [claim for claim in self._claims.values() if claim.file and is_users(claim.path)]
         changed = [claim for claim in users if _state(claim.path) != _state(self._copy_of(claim.path))]
-        return [claim for claim in changed if "__pycache__" not in claim.path]
+        return [claim for claim in changed if _HOUSEKEEPING.isdisjoint(claim.path.split(os.sep))]
 
     def _is_claimed(self, path: str) -> bool:
         return bool(self._claims) and any(each in self._claims for each in _with_parents(path))

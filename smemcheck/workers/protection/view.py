@@ -8,6 +8,7 @@ import errno
 import os
 import shutil
 import stat
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -16,7 +17,9 @@ from smemcheck.workers.protection.shadow import Shadow, failure
 
 Function = Callable[..., Any]
 
-_CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+CHANGING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
+# This flag means nothing to a read, so it can mark those that the supervisor need not look at.
+ALREADY_LOCATED = os.O_DSYNC if sys.platform == "linux" else 0
 _NO_FILES = ("/proc/", "/sys/", "/dev/fd/", "\\\\.\\")
 
 
@@ -34,6 +37,11 @@ def is_diverted(path: str) -> bool:
     return resolved is not None and shadow.locate(resolved) != resolved
 
 
+def is_protected(path: str) -> bool:
+    """Whether native code that wrote to this very path would change a file of the user's."""
+    return shadow.places is not None and shadow.places.protects(os.path.realpath(path))
+
+
 def current_folder(real: Function) -> str | bytes:
     found = real()
     return _like(found, shadow.original_of(os.fsdecode(found)))
@@ -45,6 +53,11 @@ def read(real: Function, path: Any, *rest: Any, **options: Any) -> Any:
         return real(path, *rest, **options)
     accounting.ledger.looked_at(named)
     return read_unnoted(real, path, *rest, **options)
+
+
+def for_reading(path: Any) -> Any:
+    """Where native code is to find a file."""
+    return read(lambda located: located, path)
 
 
 def read_unnoted(real: Function, path: Any, *rest: Any, **options: Any) -> Any:
@@ -59,7 +72,7 @@ def open_file(real: Function, path: Any, flags: int, mode: int = 0o777, *, dir_f
         return int(real(path, flags, mode, dir_fd=dir_fd))
     if not flags & (os.O_WRONLY | os.O_TRUNC):
         accounting.ledger.read(named)
-    if flags & _CHANGING or shadow.has_claims():
+    if flags & CHANGING or shadow.has_claims():
         follow = not flags & (os.O_EXCL | getattr(os, "O_NOFOLLOW", 0))
         if resolved := _resolved(path, dir_fd, follow=follow):
             path, dir_fd = _to_open(resolved, flags), None
@@ -70,7 +83,7 @@ def open_file(real: Function, path: Any, flags: int, mode: int = 0o777, *, dir_f
 
 
 def _to_open(path: str, flags: int) -> str:
-    if not flags & _CHANGING or not shadow.guards(path):
+    if not flags & CHANGING or not shadow.guards(path):
         return shadow.locate(path)
     if not os.path.lexists(path):
         return shadow.for_change(path, keep=False) if flags & os.O_CREAT else path
@@ -135,10 +148,11 @@ class _Entries:
 
 
 def create(real: Function, path: Any, *rest: Any, dir_fd: int | None = None, **options: Any) -> Any:
-    return real(_new(path, dir_fd), *rest, **options)
+    return real(new(path, dir_fd), *rest, **options)
 
 
-def _new(path: Any, dir_fd: int | None) -> Any:
+def new(path: Any, dir_fd: int | None = None) -> Any:
+    """Where to make something that must not be there yet."""
     if not (resolved := _resolved(path, dir_fd, follow=False)):
         return path
     if shadow.guards(resolved) and os.path.lexists(resolved):
@@ -147,13 +161,13 @@ def _new(path: Any, dir_fd: int | None) -> Any:
 
 
 def link_symbolically(real: Function, src: Any, dst: Any, *rest: Any, dir_fd: int | None = None, **options: Any) -> Any:
-    return real(src, _new(dst, dir_fd), *rest, **options)
+    return real(src, new(dst, dir_fd), *rest, **options)
 
 
 def link(real: Function, src: Any, dst: Any, **options: Any) -> Any:
     """To a copy, since the original could be changed through its new name."""
     source = existing(src, options.pop("src_dir_fd", None), follow=options.get("follow_symlinks", True))
-    target = _new(dst, options.pop("dst_dir_fd", None))
+    target = new(dst, options.pop("dst_dir_fd", None))
     return real(source, target, **options)
 
 
