@@ -22,7 +22,9 @@ from smemcheck.support.paths import OWN_FOLDER, is_installed
 
 _LONGEST_CAUSE = 1000
 _TRITON_ADVICE = 'install the `smemcheck[triton]` extra: `pip install ".[triton]"` in a clone of smemcheck'
-_REFUSED = re.compile("Permission ?(denied|Error)|CalledProcessError")
+_REFUSED = re.compile(
+    "Permission ?(denied|Error)|CalledProcessError|cannot keep it from writing|not authorized|readonly database"
+)
 # These hand the user's calls on to native code, whose errors have no frame of their own.
 _FORWARDING = ("smemcheck.backends.triton.pytorch", "smemcheck.backends.warp.discovery.factories")
 
@@ -48,7 +50,7 @@ def stopped(subject: str, error: BaseException, file: str | None = None) -> Gap:
     elif is_full_disk(error) and SHADOW_VARIABLE in os.environ:
         advice = "its writes are diverted to the temporary folder: make room there, or name another in TMPDIR"
     elif _REFUSED.search(cause) and SHADOW_VARIABLE in os.environ:
-        advice = "native code and other programs may not write to your files; if this one must, use `--allow-writes`"
+        advice = "native code and other programs are kept from your files; if this one must write, use `--allow-writes`"
     return Gap(f"{subject} stopped{where}: {cause[:_LONGEST_CAUSE]}", span, advice)
 
 

@@ -24,15 +24,16 @@ def start(
 ) -> Process:
     """With pipes for its input and output. A group of its own lets `kill` reach its children too."""
     try:
-        return subprocess.Popen(
-            command,
-            cwd=folder,
-            env=environment,
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            start_new_session=own_group,
-        )
+        with own_work():  # in a worker, the checked code's programs are redirected or refused
+            return subprocess.Popen(
+                command,
+                cwd=folder,
+                env=environment,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=own_group,
+            )
     except (OSError, ValueError) as error:
         unaccounted(f"{command[0]} did not start")
         raise CannotCheck(f"cannot run {command[0]}: {error}") from None

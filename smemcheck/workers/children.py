@@ -5,6 +5,7 @@ A fork goes on with the dry run, and a process that multiprocessing spawns begin
 
 import contextlib
 import functools
+import importlib
 import os
 import sys
 from collections.abc import Callable
@@ -18,7 +19,7 @@ from smemcheck.support import accounting, processes
 from smemcheck.support.callers import is_projects_call, module_name, users_line
 from smemcheck.support.imports import after_import
 from smemcheck.support.patching import Patches
-from smemcheck.workers.protection import session
+from smemcheck.workers.protection import restrictions
 from smemcheck.workers.spool import Spool
 
 DryRun = Callable[[Outcome], AbstractContextManager[object]]
@@ -26,7 +27,6 @@ DryRun = Callable[[Outcome], AbstractContextManager[object]]
 _NEW_PROGRAM = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.spawn", "os.exec"}
 _FORK = {"os.fork", "os.forkpty"}
 _UNSEEN = "this starts another program, and any launches that it makes were not seen"
-_UNPROTECTED = "; unless it is Python, this system could not keep it from writing to your files"
 
 _for_good = contextlib.ExitStack()
 _entered = contextlib.ExitStack()  # holds the dry run
@@ -50,9 +50,11 @@ class Children:
     def watch(self) -> None:
         """For the rest of the process."""
         sys.addaudithook(self._audit)
+        restrictions.listeners.append(self._refused)
         _for_good.enter_context(after_import("multiprocessing.spawn", self._watch_spawning))
         _for_good.enter_context(after_import("multiprocessing.process", self._watch_endings))
         if os.name == "posix":
+            _for_good.enter_context(after_import("multiprocessing.forkserver", _postpone_preloads))
             _for_good.enter_context(after_import("_posixsubprocess", self._watch_bare_starts))
 
     def finish(self) -> None:
@@ -74,7 +76,14 @@ class Children:
         def inviting(prepare: Any) -> Any:
             def preparing(name: str) -> Any:
                 self._started(is_followed=_dry_run is not None)
-                return {**prepare(name), "smemcheck": _dry_run and _Invitation(_dry_run, self._spool())}
+                data = prepare(name)
+                if _dry_run is not None:
+                    is_served = module_name(sys._getframe(1)) == "multiprocessing.popen_forkserver"
+                    preloads = (
+                        sys.modules["multiprocessing.forkserver"]._forkserver._preload_modules if is_served else []
+                    )
+                    data["smemcheck"] = _Invitation(_dry_run, self._spool(), preloads, data["sys_path"])
+                return data
 
             return preparing
 
@@ -123,21 +132,50 @@ class Children:
             return
         self._has_started_any = True
         accounting.unaccounted("it started another process")
-        if not is_followed and (place := users_line()) not in self._noted:
+        if not is_followed:
+            self._note(_UNSEEN)
+
+    def _refused(self, reason: str) -> None:
+        if is_projects_call():
+            accounting.unaccounted("a program of its own was not started")
+            self._note(f"{reason}; `--allow-writes` lets it start")
+
+    def _note(self, message: str) -> None:
+        if (place := users_line()) not in self._noted:
             self._noted.add(place)
-            self._outcome.add(Label(line_span(*place), _UNSEEN + (_UNPROTECTED if session.is_partial() else "")))
+            self._outcome.add(Label(line_span(*place), message))
+
+
+def _postpone_preloads() -> Patches:
+    """The fork server is not in the dry run, so what it imported would see no GPU. Its children import that."""
+    module, patches = sys.modules["multiprocessing.forkserver"], Patches()
+    server, start = module._forkserver, module.ensure_running
+
+    def start_empty() -> None:
+        with Patches() as meanwhile:
+            if _dry_run is not None:
+                meanwhile.set(server, "_preload_modules", [])
+            start()
+
+    for owner in (server, module):
+        patches.set(owner, "ensure_running", start_empty)
+    return patches
 
 
 class _Invitation:
     """A spawned process unpickles it before it imports any of the program."""
 
-    def __init__(self, dry_run: DryRun, spool: Spool) -> None:
-        self._arguments = dry_run, spool
+    def __init__(self, dry_run: DryRun, spool: Spool, preloads: list[str], path: list[str]) -> None:
+        self._arguments = dry_run, spool, preloads, path
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _join, self._arguments
 
 
-def _join(dry_run: DryRun, spool: Spool) -> None:
+def _join(dry_run: DryRun, spool: Spool, preloads: list[str], path: list[str]) -> None:
     Children(spool, lambda: spool).watch()
     enter_with_children(dry_run, spool)
+    sys.path[:] = path
+    for module in preloads:
+        with contextlib.suppress(ImportError):  # as the fork server does
+            importlib.import_module(module)

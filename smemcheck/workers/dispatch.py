@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from smemcheck.backends.protocol import Job
 from smemcheck.model.outcome import Item, Outcome
-from smemcheck.model.source import Label
+from smemcheck.model.source import Label, Span
 from smemcheck.support.errors import UsageError
 from smemcheck.support.paths import shown_path
 from smemcheck.workers.cache import ResultCache
@@ -65,15 +65,18 @@ def results_of(
             workers.run([jobs[at] for at in missing], setup, width, listeners)
     in_order = [ended[at] for at in range(len(jobs))]
     if diverted := [each for _, done in in_order for each in done.diverted]:
-        in_order[0][0].add(_note_on(diverted))
+        job = next(job for job, (_, done) in zip(jobs, in_order, strict=True) if done.diverted)
+        in_order[0][0].add(_note_on(diverted, job))
     return [Result(outcome, done.sources) for outcome, done in in_order]
 
 
-def _note_on(diverted: list[Diverted]) -> Label:
-    """One for the whole run."""
+def _note_on(diverted: list[Diverted], job: Job) -> Label:
+    """One for the whole run. `job` is the first that wrote."""
     paths = list(dict.fromkeys(shown_path(each.path) for each in diverted))
     named = ", ".join(paths[:_MOST_NAMED])
     if len(paths) > _MOST_NAMED:
         named += f" and {len(paths) - _MOST_NAMED:,} more"
-    message = f"the checked code's writes to {named} were diverted, so your files are as they were"
-    return Label(diverted[0].span, f"{message}; `--allow-writes` lets them through")
+    message = f"the checked code's writes to {named} were diverted to temporary copies"
+    return Label(
+        diverted[0].span or job.span or Span(diverted[0].path, 0), f"{message}; `--allow-writes` lets them through"
+    )

@@ -79,7 +79,7 @@ class Inputs(Struct):
 
 class Diverted(Struct, frozen=True):
     path: str
-    span: Span
+    span: Span | None  # None for native code and other programs
 
 
 class Done(Struct, tag=True):

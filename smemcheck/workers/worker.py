@@ -43,6 +43,7 @@ from smemcheck.workers.messages import (
     receive_request,
 )
 from smemcheck.workers.protection import session
+from smemcheck.workers.workplace import is_housekeeping
 
 _FINISHED = 86  # tells a finished job from one whose code called os._exit(0)
 _GUESS_S = 20  # or a quarter of the timeout, if that is more
@@ -142,6 +143,7 @@ class _Worker:
         if isinstance(stage, Workplace):
             os.chdir(self._folder)
             session.begin(folder, stage.places, stage.edited)
+            self.outcome.adopt(folder)  # it may have forked
             self._footprint.begin_users_code(stage.edited)
             self._children.watch()
             preload = self._preparation.preload
@@ -190,7 +192,11 @@ class _Worker:
     def _note_diverted(self) -> None:
         """What guessed arguments make the code write is not worth a word."""
         if not self.outcome.is_guessing:
-            self._diverted = tuple(Diverted(each.path, line_span(each.file, each.line)) for each in session.changes())
+            self._diverted = tuple(
+                Diverted(each.path, line_span(each.file, each.line) if each.line else None)
+                for each in session.changes()
+                if not is_housekeeping(each.path)
+            )
 
     def _fork(self) -> str | None:
         """In the new process, an empty folder of its own; in this one, None once the other has ended.

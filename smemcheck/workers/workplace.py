@@ -2,30 +2,35 @@
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Sequence
 
 from smemcheck.backends.protocol import Job
+from smemcheck.support.accounting import own_work
 from smemcheck.support.paths import is_installed
 from smemcheck.support.store import cache_folder, users_cache_folder
 from smemcheck.workers.messages import Setup
-from smemcheck.workers.protection.places import Places, is_inside
-
-_ALSO_TEMPORARY = ("/tmp", "/var/tmp", "/dev/shm") if os.name == "posix" else ()
+from smemcheck.workers.protection.places import SHARED_MEMORY, Places, is_inside
 
 
 def places_for(jobs: Sequence[Job], setup: Setup, scratch: str) -> Places:
-    """Temporary and cache folders, but not one that holds the project: what lies beside it there is the user's too."""
+    """Only smemcheck's own folders. Its cache is not its own if the project lies inside."""
     libraries = [folder for folder in setup.path if is_installed(folder + os.sep)]
     folders = {os.getcwd(), *(os.path.dirname(job.span.file) for job in jobs if job.span)}
     project = [os.path.realpath(folder) for folder in folders | (set(setup.path) - set(libraries))]
-    shared = map(os.path.realpath, (tempfile.gettempdir(), *_ALSO_TEMPORARY, users_cache_folder(), cache_folder()))
-    writable = [folder for folder in shared if not any(is_inside(each, folder) for each in project)]
+    cache = os.path.realpath(cache_folder())
     if setup.settings.cache:
         with contextlib.suppress(OSError):
-            os.makedirs(cache_folder(), exist_ok=True)  # the system can only be told of a folder that exists
-    kernel_caches = [os.environ.get("WARP_CACHE_PATH"), os.path.join(users_cache_folder(), "warp")]
+            os.makedirs(cache, exist_ok=True)  # the system can only be told of a folder that exists
+    is_own = not any(is_inside(each, cache) for each in project)
+    kernel_cache = os.environ.get("WARP_CACHE_PATH")
     return Places(
-        writable=(scratch, *writable),
-        protected=tuple(os.path.realpath(folder) for folder in (*libraries, *kernel_caches) if folder),
+        writable=(scratch, cache) if is_own else (scratch,),
+        protected=tuple(os.path.realpath(folder) for folder in (*libraries, kernel_cache) if folder),
     )
+
+
+def is_housekeeping(path: str) -> bool:
+    """Whether a diverted write is not worth a note: a new entry in a cache, or a new semaphore."""
+    with own_work():
+        caches = map(os.path.realpath, (users_cache_folder(), cache_folder(), SHARED_MEMORY))
+        return not os.path.lexists(path) and any(is_inside(path, each) or is_inside(each, path) for each in caches)

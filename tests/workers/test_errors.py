@@ -78,7 +78,7 @@ def test_output_goes_through_descriptors_and_pipes(workspace):
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGHUP, 2), (signal.SIGQUIT, 130), (signal.SIGKILL, -9)])
 def test_a_signal_leaves_no_scratch_folder(workspace, temporary, stop, status):
-    workspace.write("a.py", f"import time; open({str(temporary / 'started')!r}, 'w'); time.sleep(600)")
+    workspace.write("a.py", "import os, time; open(os.environ['TMPDIR'] + '/started', 'w'); time.sleep(600)")
     process = subprocess.Popen(
         [*shlex.split(SMEMCHECK), "run", "a.py"],
         cwd=workspace.folder,
@@ -87,13 +87,13 @@ def test_a_signal_leaves_no_scratch_folder(workspace, temporary, stop, status):
         preexec_fn=lambda: [signal.signal(each, signal.SIG_DFL) for each in (signal.SIGHUP, signal.SIGQUIT)],
     )
     deadline = time.monotonic() + 60
-    while not (temporary / "started").exists() and time.monotonic() < deadline:
+    while not any(temporary.glob("*/started")) and time.monotonic() < deadline:
         time.sleep(0.05)
     process.send_signal(stop)
     assert (len(process.communicate()[1].splitlines()), process.returncode) == (int(status > 0), status)
-    while len(os.listdir(temporary)) > 1 and time.monotonic() < deadline:
+    while os.listdir(temporary) and time.monotonic() < deadline:
         time.sleep(0.05)
-    assert os.listdir(temporary) == ["started"]
+    assert os.listdir(temporary) == []
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other file systems refuse the name")

@@ -1,16 +1,15 @@
 """The checked code goes on as if it could write, and the user's files stay as they are."""
 
+import contextlib
 import os
 import runpy
 import sqlite3
 import tempfile
 from pathlib import Path
 
-import pytest
-
-from smemcheck.workers.protection import landlock
 from tests.support import SOUND
 from tests.workers.jobs import Script
+from tests.workers.systems import state
 
 IMPORTS = "import io, os, shutil, subprocess, sys, tempfile\nfrom pathlib import Path\n"
 NEW = "; N = Path('results.txt').read_text()"
@@ -40,19 +39,19 @@ WRITERS = [
     "np.memmap('results.txt')[0] = 1; np.savez('b', [1]); np.savetxt('results.txt', [1])",
     "import sqlite3\nwith sqlite3.connect('runs.db') as d: d.execute('update runs set name = \"new\"')\n"
     "(N,) = sqlite3.connect('runs.db').execute('select name from runs').fetchone()",
+    "import sqlite3\nwith sqlite3.Connection('runs.db') as d: d.execute('update runs set name = \"new\"')\n"
+    "assert isinstance(d := sqlite3.connect('runs.db'), sqlite3.Connection)\n"
+    "(N,) = d.execute('select name from runs').fetchone()",
+    "import socket; os.mkdir('x' * 99); s = socket.socket(socket.AF_UNIX); s.bind('x' * 99 + '/s'); s.listen()\n"
+    "socket.socket(socket.AF_UNIX).connect('x' * 99 + '/s'); N = 'new'",
+    f"os.mkdir('x'); subprocess.run([sys.executable, '-c', {CHILD!r}], cwd='x', env={{}}, check=True)\n"
+    "N = Path('x/results.txt').read_text()",
     f"import threading; t = threading.Thread(target=lambda: {CHILD}); t.start(); t.join()" + NEW,
     f"import multiprocessing as m; p = m.get_context('fork').Process(target=lambda: {CHILD}); p.start(); p.join()"
     + NEW,
     f"subprocess.run([sys.executable, '-c', {CHILD!r}], check=True)" + NEW,
     "subprocess.run(['printf', 'new'], stdout=open('results.txt', 'w'))" + NEW,
 ]
-
-
-def state(folder):
-    paths = [path for path in Path(folder).rglob("*") if "cache" not in path.relative_to(folder).parts]
-    return {
-        path: (path.lstat().st_mode, path.lstat().st_mtime_ns, path.is_file() and path.read_bytes()) for path in paths
-    }
 
 
 def test_each_way_of_writing_reads_back_and_changes_nothing(workspace, ask, tmp_path):
@@ -88,27 +87,25 @@ def test_random_operations_give_what_they_give_on_real_files(workspace, ask):
         assert found == real
 
 
-@pytest.mark.skipif(landlock.version() < 3, reason="needs Linux 6.2 with Landlock")
-def test_native_code_and_other_programs_are_refused(workspace, ask):
-    workspace.write("results.txt", "old")
-    shell = "echo new > results.txt; rm results.txt; mv results.txt b; mkdir c; truncate -s 0 results.txt"
-    workspace.write("a.py", f"{IMPORTS}subprocess.run({shell!r}, shell=True, check=True)")
-    workspace.write("b.py", "import ctypes; N = ctypes.CDLL(None).fopen(b'results.txt', b'w')")
-    before = state(workspace.folder)
-    program, native = ask("a.py", "b.py")
-    assert (native.value, state(workspace.folder)) == (0, before)
-    assert "--allow-writes" in program.gaps[0].help
-
-
-def test_temporary_and_cache_folders_stay_writable_but_not_warps(workspace, ask, tmp_path, monkeypatch):
-    for name in ("temporary", "caches/warp"):
-        (tmp_path / name).mkdir(parents=True)
+def test_temporary_and_cache_folders_are_diverted_but_not_smemchecks(workspace, ask, tmp_path, monkeypatch):
+    (tmp_path / "temporary").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
-    monkeypatch.setattr("smemcheck.workers.workplace.users_cache_folder", lambda: str(tmp_path / "caches"))
-    files = ["temporary/a", "caches/a", "caches/warp/a"]
-    workspace.write("a.py", f"for file in {files}: open('../' + file, 'w')")
-    ask("a.py")
-    assert [(tmp_path / file).exists() for file in files] == [True, True, False]
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("WARP_CACHE_PATH", str(tmp_path / "cache/warp"))
+    shared = [folder for folder in ("/tmp", "/var/tmp", "/dev/shm") if os.access(folder, os.W_OK)]
+    with contextlib.ExitStack() as stack:
+        folders = [stack.enter_context(tempfile.TemporaryDirectory(dir=each)) for each in (None, *shared)]
+        folders += [str(tmp_path / name) for name in ("home/.cache/new", "cache/warp", "cache/own")]
+        program = f"""
+            import os
+            for folder in {folders}:
+                os.makedirs(folder, exist_ok=True)
+                open(folder + "/a", "w")
+            N = all(os.path.exists(folder + "/a") for folder in {folders})
+        """
+        workspace.write("a.py", program)
+        assert ask("a.py")[0].value is True
+        assert [folder for folder in folders if os.path.exists(folder + "/a")] == [str(tmp_path / "cache/own")]
 
 
 def test_a_job_sees_its_preloads_writes_and_no_other_jobs(workspace, ask):

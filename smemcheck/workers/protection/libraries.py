@@ -1,17 +1,15 @@
 """Libraries that open files in native code. They are handed the path of the copy."""
 
-import contextlib
+import copy
 import functools
-import operator
 import os
 import sys
 import urllib.parse
 from typing import Any, NamedTuple
 
 from smemcheck.support import accounting
-from smemcheck.support.imports import after_import
-from smemcheck.support.patching import Patches
-from smemcheck.workers.protection import view
+from smemcheck.workers.protection import restrictions, view
+from smemcheck.workers.protection.routing import replace, route
 from smemcheck.workers.protection.view import Function
 
 
@@ -28,6 +26,18 @@ class _Writer(NamedTuple):
 _WRITERS = (
     _Writer("torch", "save", 1, "f"),
     _Writer("torch", "serialization.save", 1, "f"),
+    _Writer("torch", "jit.save", 1, "f"),
+    _Writer("torch", "jit.RecursiveScriptModule.save", 1, "f"),
+    _Writer("torch", "profiler.profile.export_chrome_trace", 1, "path"),
+    _Writer("warp", "capture_debug_dot_print", 1, "path"),
+    _Writer("readline", "write_history_file", 0, "filename"),
+    _Writer("mujoco", "mj_saveLastXML", 0, "filename"),
+    *(_Writer("mujoco", name, 1, "filename") for name in ("mj_saveModel", "MjSpec.to_file", "MjSpec.encode")),
+    *(
+        _Writer("mujoco", f"mj_print{style}{what}", position, "filename")
+        for style in ("", "Formatted")
+        for what, position in (("Model", 1), ("Scene", 1), ("Data", 2))
+    ),
     _Writer("pxr.Usd", "Stage.CreateNew", 0, "identifier", makes_folders=True),
     _Writer("pxr.Usd", "Stage.Export", 1, "filename", makes_folders=True),
     _Writer("pxr.Sdf", "Layer.CreateNew", 0, "identifier", makes_folders=True),
@@ -35,40 +45,21 @@ _WRITERS = (
 )
 _DATABASE_SUFFIXES = ("", "-wal", "-journal", ".db", ".dir", ".pag")  # of SQLite's files, and of dbm's
 
-_for_good = contextlib.ExitStack()
-
 
 def install() -> None:
     for writer in _WRITERS:
-        _route(writer.module, writer.name, functools.partial(_write, writer))
-    for name in ("connect", "dbapi2.connect"):
-        _route("sqlite3", name, _connect)
+        route(writer.module, writer.name, functools.partial(_write, writer))
+    connection = functools.cache(_diverting_connection)
+    for owner in ("", "dbapi2."):
+        route("sqlite3", f"{owner}connect", lambda *given, **options: _guard_attachments(_connect(*given, **options)))
+        replace("sqlite3", f"{owner}Connection", connection)
     for module in ("dbm.gnu", "dbm.ndbm"):
-        _route(module, "open", _open_dbm)
-    _route("h5py", "File.__init__", _open_hdf5)
-
-
-def _route(module: str, name: str, handler: Function) -> None:
-    """`handler` gets the real function first."""
-
-    def routing(real: Function) -> Function:
-        @functools.wraps(real)
-        def routed(*arguments: Any, **options: Any) -> Any:
-            return handler(real, *arguments, **options)
-
-        return routed
-
-    def replace() -> Patches:
-        patches, (path, _, last) = Patches(), name.rpartition(".")
-        with contextlib.suppress(AttributeError):  # a project may have its own module of this name
-            owner = operator.attrgetter(path)(sys.modules[module]) if path else sys.modules[module]
-            if isinstance(vars(owner).get(last), staticmethod):
-                patches.wrap(owner, last, lambda real: staticmethod(routing(real)))
-            else:
-                patches.wrap(owner, last, routing)
-        return patches
-
-    _for_good.enter_context(after_import(module, replace))
+        route(module, "open", _open_dbm)
+    route("h5py", "File.__init__", _open_hdf5)
+    route("ctypes", "CDLL.__init__", _load_library)
+    route("importlib.machinery", "ExtensionFileLoader.create_module", _load_extension)
+    route("socket", "socket.bind", functools.partial(_use_socket, view.new))
+    route("socket", "socket.connect", functools.partial(_use_socket, view.for_reading))
 
 
 def _write(writer: _Writer, real: Function, /, *arguments: Any, **options: Any) -> Any:
@@ -88,12 +79,59 @@ def _write(writer: _Writer, real: Function, /, *arguments: Any, **options: Any) 
 
 def _open_hdf5(real: Function, file: object, name: Any, mode: str = "r", *rest: Any, **options: Any) -> None:
     with accounting.own_work():
-        name = view.read(lambda path: path, name) if mode == "r" else view.created_or_changed(name, keep=mode != "w")
+        name = view.for_reading(name) if mode == "r" else view.created_or_changed(name, keep=mode != "w")
     real(file, name, mode, *rest, **options)
+
+
+def _load_library(real: Function, library: object, name: Any, *rest: Any, **options: Any) -> None:
+    """A name with no folder is sought on the system's path."""
+    if name and os.path.dirname(name) and not accounting.this_thread.is_own_work:
+        with accounting.own_work():
+            name = view.for_reading(name) if view.is_diverted(name) else name
+    real(library, name, *rest, **options)
+
+
+def _load_extension(real: Function, loader: object, spec: Any) -> Any:
+    with accounting.own_work():
+        if view.is_diverted(spec.origin):
+            spec = copy.copy(spec)
+            spec.origin = view.for_reading(spec.origin)
+    return real(loader, spec)
+
+
+def _use_socket(locate: Function, real: Function, socket: Any, address: Any) -> None:
+    if isinstance(address, str | bytes) and not accounting.this_thread.is_own_work:
+        with accounting.own_work():
+            if os.fsdecode(located := locate(address)) != os.fsdecode(address):
+                address = _short(os.fsdecode(located))
+    real(socket, address)
+
+
+def _short(path: str) -> str:
+    """A socket's path is limited to about 100 bytes. The descriptor stays open, since the name may be passed on."""
+    if sys.platform != "linux" or not view.shadow.holds(path):
+        return path
+    folder, name = os.path.split(path)
+    return f"/proc/{os.getpid()}/fd/{os.open(folder, os.O_PATH)}/{name}"
 
 
 def _open_dbm(real: Function, name: Any, /, *rest: Any) -> Any:
     return real(_database(os.fsdecode(name)), *rest)
+
+
+def _diverting_connection(real: Any) -> type:
+    """A class in place of `sqlite3.Connection`, of which the real class's objects count as instances."""
+
+    class AnyConnection(type):
+        def __instancecheck__(cls, value: object) -> bool:
+            return isinstance(value, real) if cls is Connection else super().__instancecheck__(value)
+
+    class Connection(real, metaclass=AnyConnection):  # type: ignore[misc]
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            _connect(super().__init__, *arguments, **options)
+            _guard_attachments(self)
+
+    return Connection
 
 
 def _connect(real: Function, database: Any, *rest: Any, **options: Any) -> Any:
@@ -107,6 +145,21 @@ def _connect(real: Function, database: Any, *rest: Any, **options: Any) -> Any:
     else:
         name = _database(name)
     return real(name, *rest, **options)
+
+
+def _guard_attachments(connection: Any) -> Any:
+    """`ATTACH` and `VACUUM INTO` name a file in SQL, where it cannot be replaced by its copy."""
+    sqlite = sys.modules["sqlite3"]
+
+    def authorize(action: int, file: str | None, *rest: object) -> Any:
+        if action != sqlite.SQLITE_ATTACH or file in ("", ":memory:"):
+            return sqlite.SQLITE_OK
+        with accounting.own_work():  # a bound parameter is None
+            return sqlite.SQLITE_DENY if file is None or view.is_protected(file) else sqlite.SQLITE_OK
+
+    if restrictions.is_active:
+        connection.set_authorizer(authorize)
+    return connection
 
 
 def _database(path: str) -> str:

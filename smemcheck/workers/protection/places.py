@@ -4,6 +4,8 @@ import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
+SHARED_MEMORY = "/dev/shm"  # where Linux keeps semaphores and shared memory
+
 
 class Places(NamedTuple):
     """Real paths of folders. Of those that hold a path, the innermost decides; a path in none is protected."""

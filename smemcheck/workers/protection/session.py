@@ -1,29 +1,55 @@
 """Turning protection on in a worker, and in the Python programs that it starts."""
 
 import json
+import mmap
 import os
 import shutil
 from collections.abc import Mapping
 
 from smemcheck.support.accounting import own_work
 from smemcheck.support.errors import SHADOW_VARIABLE
-from smemcheck.workers.protection import calls, landlock, libraries, view
-from smemcheck.workers.protection.places import Places
+from smemcheck.workers.protection import calls, landlock, libraries, programs, restrictions, view
+from smemcheck.workers.protection.places import SHARED_MEMORY, Places
 from smemcheck.workers.protection.shadow import Claim, Shadow
 
-_STARTUP = os.path.join(os.path.dirname(__file__), "startup")
+# The supervisor reads the running job's shadow folder from here, since all forks share this memory.
+_current_folder = mmap.mmap(-1, mmap.PAGESIZE)
 
 
 def begin(folder: str, places: Places | None, edited: Mapping[str, bytes]) -> None:
-    """`folder` is an empty one, for the copies."""
+    """`folder` is an empty one, for the copies. It may return in a fork."""
     libraries.install()
     with own_work():
         _use(Shadow(folder, places))
         for path, text in edited.items():
             view.shadow.show(path, text)
         if places is not None:
-            os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [_STARTUP, os.environ.get("PYTHONPATH")]))
-            landlock.allow_writes_only_in(places.writable)
+            programs.install()
+            if not _confine(places):
+                restrictions.install()
+                _use(view.shadow)  # so that children hear of it
+
+
+def _confine(places: Places) -> bool:
+    """Have the system keep native code and other programs from the files. The result is whether it can."""
+    from smemcheck.workers.protection import supervisor
+
+    is_supervised = supervisor.start(places, _follow_job)
+    also_writable = [] if is_supervised else _shared_memory_if_unused()
+    return landlock.allow_writes_only_in([*places.writable, *also_writable]) or is_supervised
+
+
+def _follow_job() -> None:
+    folder = os.fsdecode(_current_folder[:].partition(b"\0")[0])
+    if folder != view.shadow.folder:
+        with own_work():
+            view.shadow = Shadow(folder, view.shadow.places)
+
+
+def _shared_memory_if_unused() -> list[str]:
+    """Semaphores and shared memory need this folder, but Landlock cannot tell them from results that are kept there."""
+    names = os.listdir(SHARED_MEMORY) if os.path.isdir(SHARED_MEMORY) else []
+    return [SHARED_MEMORY] if all(name.startswith("sem.") for name in names) else []
 
 
 def branch(folder: str) -> None:
@@ -41,22 +67,21 @@ def changes() -> list[Claim]:
         return view.shadow.changes()
 
 
-def is_partial() -> bool:
-    """Whether writes are diverted, but the system cannot refuse those that Python does not make."""
-    with own_work():
-        return view.shadow.places is not None and not landlock.version()
-
-
 def join() -> None:
     """In a Python program that the checked code has started."""
     if shared := os.environ.get(SHADOW_VARIABLE):
-        folder, writable, protected = json.loads(shared)
+        folder, writable, protected, is_restricted = json.loads(shared)
         view.shadow = Shadow(folder, Places(tuple(writable), tuple(protected)))
         calls.install()
         libraries.install()
+        programs.install()
+        programs.announce(shared)
+        if is_restricted:
+            restrictions.install()
 
 
 def _use(shadow: Shadow) -> None:
     view.shadow = shadow
     if shadow.places is not None:
-        os.environ[SHADOW_VARIABLE] = json.dumps([shadow.folder, *shadow.places])
+        _current_folder[:] = os.fsencode(shadow.folder).ljust(len(_current_folder), b"\0")
+        programs.announce(json.dumps([shadow.folder, *shadow.places, restrictions.is_active]))
