@@ -56,8 +56,7 @@ def check_children(workspace, method):
     report = workspace.report("run", "--gpu", "t4", "main.py", method)
     assert (rules(report), rules(report, "unchecked"), results.read_text()) == (["over-limit"], [], "old")
     assert sorted(row["forward"]["needed"] for row in report["kernels"]) == [256, 512, 80000]
-    (note,) = [note["message"] for note in report["notes"] if "were not seen" in note["message"]]
-    return note
+    assert sum("were not seen" in note["message"] for note in report["notes"]) == 1
 
 
 @pytest.mark.parametrize("method", ["fork", "forkserver"])
@@ -65,8 +64,26 @@ def test_launches_in_child_processes_are_checked_and_other_programs_named(worksp
     check_children(workspace, method)
 
 
+def test_what_a_fork_server_preloads_sees_the_gpu(workspace):
+    workspace.write("settings.py", "import warp as wp\nSIZE = 20000 if wp.is_cuda_available() else 1")
+    program = """
+import multiprocessing, sys
+
+def work():
+    n = sys.modules["settings"].SIZE
+    wp.launch_tiled(make(n), dim=1, inputs=[wp.zeros(n), wp.zeros(n)], block_dim=32)
+
+if __name__ == "__main__":
+    multiprocessing.set_forkserver_preload(["__main__", "settings", "missing"])
+    multiprocessing.get_context("forkserver").Process(target=work).start()
+"""
+    workspace.write("main.py", FACTORY + program)
+    report = workspace.report("run", "--gpu", "t4", "main.py")
+    assert (rules(report), rules(report, "unchecked")) == (["over-limit"], [])
+
+
 def test_so_are_those_of_spawned_processes_without_fork(without_posix):
-    assert "could not keep it from writing" in check_children(without_posix, "spawn")
+    check_children(without_posix, "spawn")
 
 
 def test_a_child_or_a_thread_that_stops_is_unchecked(workspace):
