@@ -14,6 +14,7 @@ from typing import Any
 from msgspec import UNSET
 
 from smemcheck.backends.warp.adapter import guessed_types
+from smemcheck.backends.warp.discovery.top_level import TopLevel
 from smemcheck.backends.warp.discovery.work import Named
 from smemcheck.support.errors import TimedOut
 from smemcheck.support.paths import is_installed
@@ -21,7 +22,9 @@ from smemcheck.support.paths import is_installed
 _DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef, ast.Assign, ast.AnnAssign)
 
 
-def load_file(file: str, name: str, on_stop: Callable[[BaseException], None]) -> ModuleType:
+def load_file(
+    file: str, name: str, on_stop: Callable[[BaseException], None], has_launched: Callable[[], bool]
+) -> ModuleType:
     """From its source, never from bytecode, which can be stale. The module is returned even if it stops halfway."""
     loaded = sys.modules.get(name)
     if loaded is not None and same_file(getattr(loaded, "__file__", None), file):
@@ -33,11 +36,30 @@ def load_file(file: str, name: str, on_stop: Callable[[BaseException], None]) ->
     with open(file, "rb") as stream:
         source = stream.read()
     try:
-        exec(compile(source, file, "exec", dont_inherit=True), vars(module))
+        _run_top_level(TopLevel(source, file, vars(module)), module, has_launched)
     except BaseException as error:
         on_stop(error)
         _finish_definitions(source, module, error)
     return module
+
+
+def _run_top_level(top_level: TopLevel, module: ModuleType, has_launched: Callable[[], bool]) -> None:
+    """After a launch the values are made up, so the file goes on only while that can matter to its kernels."""
+    rest = top_level.statements
+    preamble: list[ast.stmt] = []
+    while count := top_level.count_needed(rest) or (0 if has_launched() else len(rest)):
+        _execute([*preamble, *rest[:count]], module)
+        rest, preamble = rest[count:], _preamble(top_level.statements)
+
+
+def _preamble(body: list[ast.stmt]) -> list[ast.stmt]:
+    """What a later part of the file is compiled behind. The `pass` keeps a string from becoming the docstring."""
+    future = [each for each in body if isinstance(each, ast.ImportFrom) and each.module == "__future__"]
+    return [*future, ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)]
+
+
+def _execute(statements: list[ast.stmt], module: ModuleType) -> None:
+    exec(compile(ast.Module(statements, []), str(module.__file__), "exec", dont_inherit=True), vars(module))
 
 
 def _finish_definitions(source: bytes, module: ModuleType, error: BaseException) -> None:
@@ -45,14 +67,13 @@ def _finish_definitions(source: bytes, module: ModuleType, error: BaseException)
     lines = [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_globals is vars(module)]
     body = ast.parse(source).body if lines else []
     last_decorated = max((each.lineno for each in body if getattr(each, "decorator_list", None)), default=0)
-    future = [each for each in body if isinstance(each, ast.ImportFrom) and each.module == "__future__"]
+    preamble = _preamble(body)
     for statement in body:
         start = min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
         if isinstance(statement, _DEFINITIONS) and lines[0] < start <= last_decorated:
-            code = compile(ast.Module([*future, statement], []), str(module.__file__), "exec", dont_inherit=True)
             with contextlib.suppress(Exception, SystemExit):
                 try:
-                    exec(code, vars(module))
+                    _execute([*preamble, statement], module)
                 except TimedOut:
                     return
 

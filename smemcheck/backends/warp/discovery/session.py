@@ -86,7 +86,7 @@ class Session:
         # Even a module of a package may be run by its path, and import its neighbours by name.
         at = 0 if module.is_script else len(sys.path)
         sys.path[at:at] = neighbouring_folders(module.file)
-        return load_file(module.file, module.name, on_stop)
+        return load_file(module.file, module.name, on_stop, lambda: self._examination.launches.has_seen_a_launch)
 
     def _check_file(self, work: ImportWork, module: ModuleType) -> None:
         names = _names_of_kernels(module)
