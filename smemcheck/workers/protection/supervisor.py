@@ -9,6 +9,7 @@ import os
 import select
 import signal
 import socket
+import struct
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -35,7 +36,8 @@ def start(places: Places, choose_shadow: Callable[[], None]) -> bool:
         held = {number: system_calls.condition_of(call) for number, call in system_calls.by_number().items()}
         if (listener := seccomp.hold_calls(held, system_calls.UNSUPPORTED)) is None:
             return False
-        socket.send_fds(childs_end, [b"+"], [listener])
+        # Not `socket.send_fds`, which may import a module: nobody answers an `open` before this has arrived.
+        childs_end.sendmsg([b"+"], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, struct.pack("i", listener))])
         os.close(listener)
     return True
 
