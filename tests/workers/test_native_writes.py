@@ -26,6 +26,8 @@ HARMFUL = [
     "subprocess.run('ln -s $PWD/results.txt $TMPDIR/soft; printf new > $TMPDIR/soft', shell=True)" + NEW,
     "os.mkdir('x'); subprocess.run('cat ../out/kept > ../results.txt', shell=True, cwd='x')" + NEW,
     "subprocess.run(['git', 'diff', '--no-index', '--output=results.txt', 'link', 'out/kept']); N = 'new'",
+    "os.system('printf new > /proc/self/cwd/results.txt')" + NEW,
+    "os.remove('results.txt'); os.symlink(os.devnull, 'results.txt'); os.system('echo > results\\\\.txt'); N = 'new'",
     f"os.waitpid(os.posix_spawn('/bin/sh', {SHELL}, {{}}), 0)" + NEW,
     f"os.spawnv(os.P_WAIT, '/bin/sh', {SHELL})" + NEW,
     f"os.wait() if os.fork() else os.execv('/bin/sh', {SHELL})" + NEW,
@@ -48,6 +50,7 @@ FAILING = [
 HARMLESS = [
     "N = subprocess.check_output(['git', '-C', '.', 'rev-parse', '--sq-quote', 'new'], text=True).strip(\" '\\n\")",
     "N = os.popen('echo new 2>/dev/null').read().strip()",
+    "try: subprocess.run(['no-such-program'])\nexcept FileNotFoundError: N = 'new'",
     "import platform, ctypes.util; platform.processor(); ctypes.util.find_library('m'); N = 'new'",
     f"os.environ['PYTHONPATH'] = ''; subprocess.run([sys.executable, '-c', {CHILD!r}], check=True)" + NEW,
     "import multiprocessing as m; from multiprocessing.shared_memory import SharedMemory\n"

@@ -23,7 +23,6 @@ _READERS = {
     "ldconfig": "-p",
     "nvidia-smi": r"((-L|-q|--list-gpus|-i \S+|--(query|format|id)\S*) ?)*",
     "sysctl": r"-n [\w.]+",
-    "ver": "",
 }
 _SHELLS = ("sh", "bash")
 _DISCARDED_OUTPUT = re.compile(r"\s[12&]?>\s*(/dev/null|&[12])")
@@ -47,11 +46,16 @@ def is_harmless(program: Any, command: Sequence[Any], environment: Mapping[Any, 
 def is_harmless_line(line: str, environment: Mapping[Any, Any] | None) -> bool:
     """Only a single command with no expansions can be judged."""
     line = _DISCARDED_OUTPUT.sub("", line)
+    words = words_of(line)
+    return not _SHELL_SYNTAX.search(line) and is_harmless(words[0], words, environment)
+
+
+def words_of(line: str) -> list[str]:
+    """At least one."""
     try:
-        words = [word.strip('"') for word in shlex.split(line, posix=os.name == "posix")]
+        return [word.strip('"') for word in shlex.split(line, posix=os.name == "posix")] or [line]
     except ValueError:
-        return False
-    return bool(words) and not _SHELL_SYNTAX.search(line) and is_harmless(words[0], words, environment)
+        return [line]
 
 
 def _writes_only_copies(arguments: list[str]) -> bool:

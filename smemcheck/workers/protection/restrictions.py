@@ -5,6 +5,7 @@ That is macOS, Windows, and a Linux with neither seccomp's user notification nor
 
 import errno
 import os
+import shutil
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -55,14 +56,19 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _starting(program: Any, command: Any, environment: Any) -> None:
     if isinstance(command, str | bytes):  # as on Windows
-        _starting_line(command, environment)
-    elif not known_programs.is_harmless(program, command, environment):
-        is_shell = len(command) == 3 and command[1] == "-c" and os.fsdecode(program).endswith("sh")
+        command = known_programs.words_of(os.fsdecode(command))
+    program = os.fsdecode(program or command[0])
+    if not known_programs.is_harmless(program, command, environment):
+        if not os.path.dirname(program) and not shutil.which(
+            program, path=os.pathsep.join(os.get_exec_path(environment))
+        ):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), program)  # which callers expect
+        is_shell = len(command) == 3 and command[1] == "-c" and program.endswith("sh")
         _refuse_program(command[2] if is_shell else program)
 
 
-def _starting_line(line: Any, environment: Any = None) -> None:
-    if not known_programs.is_harmless_line(os.fsdecode(line), environment):
+def _starting_line(line: Any) -> None:
+    if not known_programs.is_harmless_line(os.fsdecode(line), None):
         _refuse_program(line)
 
 

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import errno
 import os
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from smemcheck.workers.protection.shadow import failure
 
 _CURRENT_FOLDER, _REMOVE_FOLDER, _FOLLOW_LINK = -100, 0x200, 0x400  # AT_FDCWD, AT_REMOVEDIR, AT_SYMLINK_FOLLOW
 _CALLERS_OWN = ("/proc/", "/dev/fd/", "/dev/stdin", "/dev/stdout", "/dev/stderr")  # here they would name other files
+_THROUGH_A_FOLDERS_DESCRIPTOR = re.compile(r"/(?:proc/self|dev)/(cwd|fd/\d+)/")
 
 # A filter cannot see into openat2, io_uring, setxattrat and removexattrat. Their callers fall back on the others.
 UNSUPPORTED = (437, 425, 463, 466)
@@ -28,7 +30,9 @@ class _SystemCall(NamedTuple):
 
 
 def _open(path: str, flags: int = os.O_CREAT | os.O_WRONLY | os.O_TRUNC, mode: int = 0o666) -> int:
-    return os.open(path, flags, mode & 0o7777)
+    descriptor = os.open(path, flags | os.O_NONBLOCK, mode & 0o7777)  # the copy may be a pipe
+    os.set_blocking(descriptor, not flags & os.O_NONBLOCK)
+    return descriptor
 
 
 def _remove(path: str, flags: int = 0) -> None:
@@ -152,6 +156,8 @@ def _decode(held: HeldCall, call: _SystemCall) -> tuple[list[Any], list[str]]:
 
 def _absolute(path: str, thread: int, folder: int) -> str:
     """An empty path stands for the descriptor's own file."""
+    if through := _THROUGH_A_FOLDERS_DESCRIPTOR.match(path):
+        return os.path.join(os.readlink(f"/proc/{thread}/{through[1]}"), path[through.end() :])
     if os.path.isabs(path):
         return path
     start = os.readlink(f"/proc/{thread}/cwd" if folder == _CURRENT_FOLDER else f"/proc/{thread}/fd/{folder}")
@@ -161,13 +167,10 @@ def _absolute(path: str, thread: int, folder: int) -> str:
 
 
 def _is_file(path: str, call: _SystemCall) -> bool:
-    """Opening a device or a pipe changes no file, and could block the supervisor."""
+    """Opening a device or a pipe changes no file."""
     if not os.path.isabs(path) or path.startswith(_CALLERS_OWN):  # a pipe's descriptor has no absolute path
         return False
-    if call.action is not _open:
-        return True
-    located = view.for_reading(path)
-    return os.path.isfile(located) or os.path.isdir(located) or not os.path.exists(located)
+    return call.action is not _open or os.path.isfile(path) or os.path.isdir(path) or not os.path.exists(path)
 
 
 def _is_protected(path: str, places: Places) -> bool:
