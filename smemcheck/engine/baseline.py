@@ -22,7 +22,7 @@ _KEY = re.compile(r"(?P<path>.+?):(?P<name>[^:(]+)\((?P<details>.*?)(?:(?:, )?bl
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
-    smemcheck_baseline: int
+    smemcheck_baseline: float  # some tools write 1.0
     kernels: dict[str, Any]
 
 
@@ -81,14 +81,20 @@ def _entries_in(text: str) -> dict[str, Figures]:
         raise ValueError("it is empty; `--update-baseline` fills it")
     if re.search(r"^<{7} ", text, re.MULTILINE):
         raise ValueError("it has a merge conflict; keep either side, and run `--update-baseline`")
-    content = json.loads(text, object_pairs_hook=_without_repeats)
+    try:
+        content = json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        line = text.split("\n")[error.lineno - 1].strip()[:100]
+        raise ValueError(
+            f"line {error.lineno} is not JSON, which has no comments or trailing commas: {line!a}"
+        ) from None
     version = content.get("smemcheck_baseline") if isinstance(content, dict) else None
-    if isinstance(version, int) and version > FORMAT:
+    if isinstance(version, int | float) and version > FORMAT:
         raise ValueError(f"it has format {version}, and this smemcheck reads up to {FORMAT}; upgrade smemcheck")
     entries = {}
     for key, figures in msgspec.convert(content, _File).kernels.items():
         try:
-            entries[key] = msgspec.convert(figures, Figures)
+            entries[key] = msgspec.convert(figures, Figures, strict=False)
         except ValueError as error:
             raise ValueError(f"the entry `{key}` is wrong: {str(error).partition(' - at ')[0]}") from None
     return entries

@@ -72,7 +72,8 @@ def test_from_a_subfolder_keys_keep_their_root(workspace, project, old):
 @pytest.mark.parametrize(
     ("kernels", "cause"),
     [
-        ('"a.py:k()": {"forward": "8"}', "the entry `a.py:k.*Expected `int`"),
+        ('"a.py:k()": {"forward": 8.5}', "the entry `a.py:k.*Expected `int`"),
+        ("\n// mine\n", "line 2 is not JSON.*'// mine'"),
         ('"a.py:k()": {"forward": 8}, "a.py:k()": {"forward": 16}', "is there twice"),
         ('\n<<<<<<< HEAD\n"a.py:k()": {"forward": 8}\n=======\n', "merge conflict"),
     ],
@@ -89,3 +90,8 @@ def test_an_empty_file_passes_nothing_and_can_be_filled(workspace, project, old)
         baseline.read(project)
     baseline.update(project, [old], prune=True)
     assert held_to(project, old) == ({"forward": 256}, [])
+
+
+def test_whole_numbers_as_other_tools_write_them(workspace, project):
+    workspace.write("b.json", '{"smemcheck_baseline": 1.0, "kernels": {"k": {"forward": 8.0, "backward": "16"}}}')
+    assert baseline.read(project).entries == {"k": {"forward": 8, "backward": 16}}
