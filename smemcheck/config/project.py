@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -139,9 +139,15 @@ def load_project(start: str) -> Project:
     return Project(os.path.abspath(start))
 
 
-def owner_of(folder: str) -> str | None:
-    """Return the root of the configured project that holds `folder`, even if its configuration is wrong."""
-    for path in () if is_installed(folder) else _project_files(folder):
+def owners_of(paths: Iterable[str]) -> set[str | None]:
+    """Return the roots of the configured projects that hold them, and None for a path that is in none."""
+    chains = {() if is_installed(path) else tuple(_project_files(path)) for path in set(paths)}
+    return set(map(_first_configured, chains))
+
+
+def _first_configured(project_files: Iterable[str]) -> str | None:
+    """A configuration counts even if it is wrong."""
+    for path in project_files:
         try:
             is_configured = _read(path) is not None
         except UsageError:  # which is no concern of ours in a template, say

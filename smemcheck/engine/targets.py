@@ -8,7 +8,7 @@ from pathlib import Path
 
 from smemcheck.backends import registry
 from smemcheck.backends.protocol import Target
-from smemcheck.config.project import Project, load_project, owner_of
+from smemcheck.config.project import Project, load_project, owners_of
 from smemcheck.support.errors import CannotCheck, UsageError
 from smemcheck.support.modules import find_module, is_package
 from smemcheck.support.paths import shown_path
@@ -50,12 +50,11 @@ def resolve(names: Sequence[str], base: str, project: Project, log: ScanLog | No
 def project_of(names: Sequence[str]) -> Project:
     """Load the configuration that the named files, folders and modules have in common, or else the current folder's."""
     here = os.getcwd()
-    nearby = Project(owner_of(here) or here)
-    owners = set()
-    for name in names:
-        location = _split(name, here)[0]
-        paths = [location] if os.path.exists(location) else _module_paths(location, nearby)
-        owners |= {owner_of(os.path.abspath(path)) for path in paths}
+    paths = []
+    for location, _ in (_split(name, here) for name in names):
+        is_path = os.path.exists(location)
+        paths += [location] if is_path else _module_paths(location, Project(owners_of([here]).pop() or here))
+    owners = owners_of(map(os.path.abspath, paths))
     return load_project((owners.pop() if len(owners) == 1 else None) or here)
 
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from smemcheck.config.project import PROJECT_FILE, Project, owner_of
+from smemcheck.config.project import PROJECT_FILE, Project, owners_of
 from smemcheck.engine.policy import Policy
 from smemcheck.model.kernel import Definition, Kernel
 from smemcheck.model.source import Label, Span
@@ -27,7 +27,7 @@ def place_of(setting: str, root: str) -> Span:
 
 def of_other_projects(files: Iterable[str], project: Project) -> Iterator[UnusedSetting]:
     """A run has one configuration, so it leaves out those of projects inside or beside its own."""
-    for root in sorted({owner_of(folder) or project.root for folder in set(map(os.path.dirname, files))}):
+    for root in sorted(filter(None, owners_of(map(os.path.dirname, files)))):
         # A configuration further up is one that the project's own has replaced.
         if not Path(os.path.realpath(project.root)).is_relative_to(os.path.realpath(root)):
             folder = shown_path(root)
