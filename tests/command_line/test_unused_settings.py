@@ -112,3 +112,12 @@ def test_a_table_that_is_nearly_ours_is_refused(workspace, table):
     path = workspace.write("pyproject.toml", f'[{table}]\ngpus = ["t4"]\n')
     with pytest.raises(UsageError, match=rf"`\[{table}\]` is not read"):
         load_project(str(path.parent))
+
+
+@pytest.mark.slow
+def test_a_misspelt_member_of_an_enum_does_not_reach_the_factory_as_text(workspace):
+    extra = "import enum\nSize = enum.Enum('Size', 'LARGE')\nsized = lambda size: make(8 if size is Size.LARGE else 4)"
+    workspace.write("lib.py", FACTORY + extra)
+    report = workspace.report("sweep", "lib:sized", "size=Size.LARGE,Size.LAGRE")
+    assert [row["forward"]["needed"] for row in report["kernels"]] == [32]
+    assert "`Size` has no member `LAGRE`" in report["findings"][0]["message"]

@@ -119,6 +119,8 @@ def as_argument(spelled: Any, namespace: dict[str, Any], annotation: object) -> 
     for scope in (namespace, *(imported if rest else ())):
         found = scope.get(first)
         for name in rest:
+            if isinstance(found, enum.EnumType) and not hasattr(found, name):  # as text, it would equal no member
+                raise ValueError(f"`{found.__name__}` has no member `{name}`")
             found = getattr(found, name, None)
         if isinstance(found, enum.Enum | internals.Function | internals.codegen.Struct | type):
             return found
