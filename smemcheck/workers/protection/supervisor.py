@@ -17,6 +17,8 @@ from smemcheck.support import accounting
 from smemcheck.workers.protection import seccomp, system_calls
 from smemcheck.workers.protection.places import Places
 
+_PIDFD_OPEN = 434  # on every architecture; conda's builds of Python lack `os.pidfd_open`
+
 
 def start(places: Places, choose_shadow: Callable[[], None]) -> bool:
     """Whether the process is supervised from here on. It may return in a fork, whose parent ends when it does.
@@ -48,7 +50,8 @@ def _supervise(child: int, line: socket.socket, places: Places, choose_shadow: C
         accounting.ledger, accounting.this_thread.is_own_work = accounting.Ledger(), False
         listeners: list[int] = []
         with line, contextlib.suppress(OSError):
-            ended = os.pidfd_open(child)
+            if (ended := seccomp.system_call(_PIDFD_OPEN, child, 0)) < 0:
+                raise OSError("Linux refuses to watch the child")
             open(f"/proc/{child}/mem", "rb").close()  # a filter cannot be taken off again, so try this first
             line.send(b"+")
             listeners = socket.recv_fds(line, 1, 1)[1]
