@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from tests.support import FAULTY, SOUND, rules
+
 pytestmark = pytest.mark.slow
 
 # From 3.14 on, annotations are deferred with no `__future__` import, and reading one evaluates it.
@@ -51,3 +53,31 @@ def test_factories_whose_annotations_name_what_only_a_type_checker_imports(works
     assert (report["findings"], report["coverage"]["probed"]) == ([], len(FORMS))
     (row,) = workspace.report("sweep", "lib:of_enum", "size=LARGE", "name=float")["kernels"]
     assert row["forward"]["needed"] == 4 * 8 * len("float")
+
+
+def test_a_forkserver_and_its_children_see_the_gpu_of_the_dry_run(workspace):
+    workspace.write("kernels.py", SOUND + FAULTY + "HAS_GPU = wp.is_cuda_available()\n")
+    workspace.write(
+        "main.py",
+        """
+        import multiprocessing
+        import warp as wp
+        import kernels
+
+        def launch(name, shape):
+            if kernels.HAS_GPU:
+                a = wp.zeros(shape, dtype=float, device="cuda:0")
+                wp.launch_tiled(getattr(kernels, name), dim=1, inputs=[a, a], block_dim=64, device="cuda:0")
+
+        if __name__ == "__main__":
+            multiprocessing.set_start_method("forkserver")
+            multiprocessing.set_forkserver_preload(["__main__", "kernels"])
+            launch("stage", 512)
+            child = multiprocessing.Process(target=launch, args=("strip", (32, 32)))
+            child.start()
+            child.join()
+        """,
+    )
+    workspace.environment["PYTHONPATH"] = str(workspace.folder)  # for the server, before 3.13
+    report = workspace.report("run", "--gpu", "sm_86", "main.py")
+    assert (rules(report), rules(report, "unchecked")) == (["tile-overrun"], [])
