@@ -13,6 +13,8 @@ import pytest
 import torch
 import triton
 
+from smemcheck.backends.triton import bounds
+
 
 def floats(*shape, dtype=torch.float32):
     return torch.empty(shape, dtype=dtype, device="cuda")
@@ -92,12 +94,36 @@ def test_a_later_launch_of_the_same_specialisation_is_checked_too(dry):
     assert [each.distance for each in seen.escapes] == [4096]
 
 
-def test_the_last_of_thousands_of_sizes_is_checked(dry):
+def test_each_of_thousands_of_sizes_is_checked(dry):
     with dry() as seen:
         x, y = floats(3000), floats(1)
-        for by in range(3001):
+        for by in (*range(2999), 3000, 2999):
             kernels.shifted[(1,)](x, y, by)
-    assert seen.distances == {"X": 4} and seen.noted("many launch sizes")
+    assert seen.distances == {"X": 4}
+
+
+def test_launches_past_the_limit_are_unchecked(dry, monkeypatch):
+    monkeypatch.setattr(bounds, "_STEP_BUDGET", 1000)
+    with dry(gaps=1) as seen:
+        for by in range(2, 15):
+            kernels.shifted[(1,)](floats(100), floats(1), by)
+    assert "launches of different sizes" in seen.all_gaps[0].message
+
+
+@pytest.mark.parametrize(("programs", "trips"), [(200, 1), (1, 100)])
+def test_a_program_or_an_iteration_in_the_middle_is_checked(dry, programs, trips):
+    with dry() as seen:
+        kernels.wraps_around[(programs,)](floats(37), trips, 37)
+        assert not seen.escapes
+        kernels.wraps_around[(programs,)](floats(36), trips, 37)
+    assert seen.distances == {"X": 4}
+
+
+@pytest.mark.parametrize(("programs", "trips"), [(10**6, 1), (1, 10**6)])
+def test_what_is_irregular_and_only_sampled_is_not_proved(dry, programs, trips):
+    with dry() as seen:
+        kernels.wraps_around[(programs,)](floats(37), trips, 37)
+    assert ["only some" in site.doubt for site in seen.kernels[0].forward.accesses] == [True]
 
 
 def test_an_empty_grid_touches_nothing(dry):
@@ -127,7 +153,7 @@ def test_a_loop_that_cannot_be_skipped_is_walked_or_owned_up_to(dry):
     with dry() as seen:
         kernels.walk[(1,)](floats(99 * 100 // 2), 100, 0, "growing")
         assert seen.distances == {"X": 4} and not seen.noted("not checked")
-    with dry() as seen:
+    with dry(gaps=1) as seen:
         kernels.walk[(1,)](floats(2**31), 60_000, 0, "growing")
     assert not seen.escapes and seen.noted("not checked") == ["tl.store(X + at, 1.0)"]
 

@@ -5,16 +5,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from smemcheck.backends.triton.addresses.check import AddressCheck, Parameter, Region
-from smemcheck.backends.triton.addresses.machine import Code, Index
+from smemcheck.backends.triton.addresses.machine import LONG_LOOP, Code, Index
 from smemcheck.backends.triton.answers import Answers
 from smemcheck.backends.triton.arguments import Leaf, parameters, tensor_behind
 from smemcheck.backends.triton.compiler import LIBRARY
 from smemcheck.model.accesses import AccessSite
+from smemcheck.model.kernel import Gap
 from smemcheck.model.source import Span
 from smemcheck.model.specialization import Escape, MisalignedDescriptor
 
 # Operations to spend on one specialisation. A decoding loop makes thousands of launches that differ in one integer.
-_STEP_BUDGET = 60_000
+_STEP_BUDGET = 3_000_000
 
 Launch = tuple[Index, tuple[Parameter, ...]]
 
@@ -29,8 +30,9 @@ class Bounds:
         self.misaligned: dict[tuple[str, str], MisalignedDescriptor] = {}
         self._seen: set[Launch] = set()
         self._reported: set[tuple[Span, str]] = set()
-        self._steps = self._largest = 0
-        self.skipped: Launch | None = None  # the latest launch after the budget ran out
+        self._gaps: dict[Gap, None] = {}
+        self._gaps_told = 0
+        self._steps = 0
 
     def bind(self, arguments: Sequence[Leaf], grid: Index) -> Launch:
         """What addresses depend on. It also forgets the contents of the tensors that the kernel would write."""
@@ -45,22 +47,20 @@ class Bounds:
             kept.append(parameter)
         return grid, tuple(kept)
 
-    def new_escapes(self, launch: Launch, whatever_the_budget: bool = False) -> list[Escape]:
+    def new_escapes(self, launch: Launch) -> list[Escape]:
         if launch in self._seen:
             return []
-        # A tensor twice the size of any so far is always worth a look: that is where offsets start to wrap.
-        largest = _largest_storage(launch)
-        if self._steps > _STEP_BUDGET and largest <= 2 * self._largest and not whatever_the_budget:
-            self._answers.note("of this kernel's many launch sizes, only some had their addresses checked", self._span)
-            self.skipped = launch
+        if self._steps > _STEP_BUDGET:
+            message = f"the address check stopped at its limit, after {len(self._seen):,} launches of different sizes"
+            self._gaps[Gap(message, self._span, "dry-run fewer steps of the program")] = None
             return []
         self._seen.add(launch)
-        self._largest = max(self._largest, largest)
         check = AddressCheck(self._code, list(launch[1]), launch[0], LIBRARY)
         self._steps += check.steps + 100
-        self._answers.note(
-            "addresses were checked for the grid's corner programs and a few others, not all", self._span
-        )
+        if not check.has_run_all:
+            message = "addresses were checked for the grid's corner programs and a few others, not all"
+            self._answers.note(message, self._span)
+        self._gaps |= {Gap(f"for this access, {LONG_LOOP}", span): None for span in check.cut_short}
         for span, reason in check.unchecked:
             self._answers.note(f"this access was not checked for `out-of-bounds`: {reason}", span)
         self.accesses |= dict.fromkeys(check.accesses)
@@ -70,9 +70,9 @@ class Bounds:
         self._reported.update(new)
         return list(new.values())
 
-
-def _largest_storage(launch: Launch) -> int:
-    return max((value.storage for _, value in launch[1] if isinstance(value, Region)), default=0)
+    def new_gaps(self) -> list[Gap]:
+        told, self._gaps_told = self._gaps_told, len(self._gaps)
+        return list(self._gaps)[told:]
 
 
 def _contents(tensor: Any) -> bytes | None:

@@ -54,6 +54,7 @@ class Variant:
             try:
                 self._bounds = self._bounds or Bounds(self.measurement.ir, self.row.span, self._answers)
                 self._add(self._bounds.new_escapes(self._bounds.bind(arguments, grid)))
+                self._gaps += self._bounds.new_gaps()
                 return
             except Exception as error:  # the IR is private, so any new Triton may print something unforeseen
                 self._give_up(error)
@@ -96,14 +97,9 @@ class Variant:
         return row
 
     def closing_row(self) -> Kernel | None:
-        """What is left when the program ends: a kernel that was only compiled, or its last launch."""
+        """What is left when the program ends: a kernel that was only compiled, or what its last launch added."""
         if not self._reported:
             return None if self.rejected and self.launched else self.row_to_report(self.row.launch)
-        if self._bounds is not None and self._bounds.skipped is not None:
-            try:
-                self._add(self._bounds.new_escapes(self._bounds.skipped, whatever_the_budget=True))
-            except Exception as error:
-                self._give_up(error)
         return self.row_to_report(*self._last_report)
 
     def _add(self, escapes: list[Escape]) -> None:

@@ -120,3 +120,9 @@ def picky(X, BLOCK: tl.constexpr):
 @triton.jit  # smemcheck: ignore[out-of-bounds]
 def excused(X):
     tl.store(X - 1, 1.0)
+
+
+@triton.jit
+def wraps_around(X, trips, period):
+    for trip in range(trips):
+        tl.store(X + (tl.program_id(0) + trip) % period, 1.0)

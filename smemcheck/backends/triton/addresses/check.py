@@ -11,13 +11,15 @@ import numpy as np
 from smemcheck.backends.triton.addresses.extents import descriptor_extent, misaligned_part, pointer_extent
 from smemcheck.backends.triton.addresses.flow import ACCESSES, address_operands
 from smemcheck.backends.triton.addresses.ir import Operation
-from smemcheck.backends.triton.addresses.machine import Code, Index, Machine
+from smemcheck.backends.triton.addresses.machine import LONG_LOOP, Code, Index, Machine
 from smemcheck.backends.triton.addresses.values import Descriptor, Pointer, element_bytes, integer, pointee_bytes
 from smemcheck.model.accesses import AccessSite
 from smemcheck.model.source import Span, line_span
 from smemcheck.model.specialization import Escape, MisalignedDescriptor
 
-_LOOKUP_STEPS = 5_000  # for further programs of a launch that looks up known indices
+# For running every program of a grid: where addresses rise steadily with the program, and where they do not.
+_STEPS_IF_REGULAR, _STEPS_IF_IRREGULAR = 3_000, 30_000
+_SAMPLED_GRID = "only some programs of its large grid were evaluated"
 
 
 class Region(NamedTuple):
@@ -74,6 +76,9 @@ class AddressCheck:
         self._regions = {index: value for index, (_, value) in enumerate(parameters) if isinstance(value, Region)}
         self._contents = {index: each.contents for index, each in self._regions.items() if each.contents}
         self._unchecked: dict[Operation, str] = {}
+        self._sampled: dict[Operation, str] = {}
+        self.cut_short: dict[Span, None] = {}  # the accesses in loops that passed the limit
+        self.has_run_all = False  # the programs of the grid
         self._reached: dict[Operation, None] = {}
         self._misaligned: dict[Operation, MisalignedDescriptor] = {}
         self.steps = 0
@@ -81,7 +86,8 @@ class AddressCheck:
         self.escapes = [self._escape(operation, index, fault) for (operation, index), fault in faults.items()]
         self.unchecked = [(self._spans(operation)[0], reason) for operation, reason in self._unchecked.items()]
         self.misaligned = list(self._misaligned.values())
-        doubts = dict.fromkeys(self._reached, "") | self._unchecked | {each: "it is out of range" for each, _ in faults}
+        doubts = dict.fromkeys(self._reached, "") | self._sampled | self._unchecked
+        doubts |= {each: "it is out of range" for each, _ in faults}
         self.accesses = [AccessSite(self._spans(operation)[0], doubt) for operation, doubt in doubts.items()]
 
     def _run_samples(self) -> dict[tuple[Operation, int], _Fault]:
@@ -94,14 +100,25 @@ class AddressCheck:
             further.update(_programs_at_extremes(self._grid, self._regions[index], type_name))
         for program in sorted(further.difference(programs)):
             self._run(program, faults)
-        # Any program may be the one that looks up a wrong index.
-        done, limit = further.union(programs), self.steps + _LOOKUP_STEPS
-        for number in range(math.prod(self._grid) if self._contents else 0):
-            if self.steps > limit:
-                break
-            if (program := tuple(map(int, np.unravel_index(number, self._grid)))) not in done:
-                self._run(program, faults)
+        self._run_the_rest(further.union(programs), faults)
         return faults
+
+    def _run_the_rest(self, done: set[Index], faults: dict[tuple[Operation, int], _Fault]) -> None:
+        """Any program may be the one that looks up a wrong index, or that a remainder or a test singles out."""
+        count = math.prod(self._grid)
+        is_irregular = bool(self._contents) or self._code.flow.is_irregular_by_program
+        allowed = _STEPS_IF_IRREGULAR if is_irregular else _STEPS_IF_REGULAR
+        limit = self.steps + allowed
+        if not self._contents and self.steps * count > allowed * len(done):
+            limit = 0  # a part of a large grid is not worth its time
+        for number in range(count):
+            if (program := tuple(map(int, np.unravel_index(number, self._grid)))) in done:
+                continue
+            if self.steps > limit:
+                self._sampled |= dict.fromkeys(self._code.flow.accesses if is_irregular else (), _SAMPLED_GRID)
+                return
+            self._run(program, faults)
+        self.has_run_all = True
 
     def _run(self, program: Index, faults: dict[tuple[Operation, int], _Fault], wide: bool = False) -> Machine:
         def touch(operation: Operation, operands: list[Any]) -> None:
@@ -126,7 +143,9 @@ class AddressCheck:
         with np.errstate(all="ignore"):
             machine.call(self._code.module.entry, arguments)
         self._unchecked.update(machine.unchecked)
-        self.steps += machine.steps
+        self.cut_short |= {self._spans(each)[0]: None for each, why in machine.unchecked.items() if why == LONG_LOOP}
+        self._sampled.update(machine.sampled)
+        self.steps += machine.steps + 1
         return machine
 
     def _check_alignment(self, operation: Operation, descriptor: Descriptor, column: Any) -> None:

@@ -1,5 +1,6 @@
 """Which values each address is computed from."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -50,12 +51,22 @@ def touches_memory(operation: Operation) -> bool:
     return takes_pointer and not operation.name.startswith(_MOVES_POINTERS)
 
 
+def _is_irregular(operation: Operation) -> bool:
+    if operation.name in ("arith.andi", "arith.ori", "arith.xori"):
+        return not re.search(r"[ x]i1\b", operation.text)  # else it joins masks
+    if operation.name == "arith.cmpi":
+        return operation.text.lstrip().startswith(("eq", "ne"))
+    return operation.name in ("arith.remsi", "arith.remui", "arith.select")
+
+
 class Flow:
     def __init__(self, module: Module) -> None:
         self._sources: dict[int, set[int]] = defaultdict(set)
         self._conditions: set[int] = set()
         self.parameters = module.entry.regions[0][0].arguments
         self.accesses: list[Operation] = []
+        self._programs: set[int] = set()  # the program's ids
+        self._irregular: set[int] = set()  # results that do not rise or fall steadily with their operands
         for function in module.functions.values():
             for operation in function.nested():
                 self._connect(operation, function, module)
@@ -65,6 +76,15 @@ class Flow:
         self.index_loads = {each for each in known if each.name == "tt.load" and each.results[0] in self.needed}
         self.needed |= self.behind(value for each in self.index_loads for value in each.operands)
         self.indexing = self.behind(each.operands[0] for each in self.index_loads)
+        self._behind_irregular = self.behind(self._irregular & self.needed)
+
+    @property
+    def is_irregular_by_program(self) -> bool:
+        """Whether a program in the middle of the grid may go further than those at its corners."""
+        return not self._programs.isdisjoint(self._behind_irregular)
+
+    def is_irregular_by_trip(self, loop: Operation) -> bool:
+        return not self._behind_irregular.isdisjoint(loop.regions[-1][0].arguments)
 
     def behind(self, values: Iterable[int]) -> set[int]:
         """These values and all that they are computed from."""
@@ -123,6 +143,10 @@ class Flow:
                 if each.name == "tt.return":
                     self._pass(each.operands, operation.results)
         else:
+            if name == "tt.get_program_id":
+                self._programs.update(operation.results)
+            elif _is_irregular(operation):
+                self._irregular.update(operation.results)
             for result in operation.results:
                 self._sources[result].update(operands)
 

@@ -11,11 +11,12 @@ from smemcheck.backends.triton.addresses.ir import Block, Module, Operation
 from smemcheck.backends.triton.addresses.values import Evaluate, Pointer, evaluator, integer, loaded
 
 # Operations that one program may spend on loops that have to be followed trip by trip.
-_STEP_LIMIT = 6_000
-_TABLE_STEPS = 1_500  # and on those that look up known indices, of which any one may be wrong
+STEP_LIMIT = 50_000
+_TABLE_STEPS = 1_500  # and on those that can be skipped through, but of which any one trip may be the wrong one
 
 _BEHIND_DATA = "whether it runs depends on data"
-_LONG_LOOP = "its loop was too long to follow to the end"
+LONG_LOOP = f"following its loop to the end passes the limit of {STEP_LIMIT:,} steps"
+_SAMPLED_LOOP = "only some iterations of its long loop were evaluated"
 _UNKNOWN_OPERATION = "smemcheck does not know this operation"
 
 Values = dict[int, Any]
@@ -76,6 +77,7 @@ class Machine:
         self.lookups = 0  # loads from `contents`
         self.steps = 0
         self.unchecked: dict[Operation, str] = {}
+        self.sampled: dict[Operation, str] = {}  # those that were checked, but not on each trip that may differ
         self.overflows: list[Operation] = []  # with `wide`: the operations whose result needs more than 32 bits
         self.last_workers: set[Index] = set()  # the programs that get the last item of a loop that strides by the grid
 
@@ -88,8 +90,8 @@ class Machine:
             if not last.targets:
                 return arguments
             taken = True if last.name == "cf.br" else arguments[0]
-            if taken is None or self.steps > 4 * _STEP_LIMIT:
-                self._give_up(_reachable(last, blocks), _BEHIND_DATA if taken is None else _LONG_LOOP)
+            if taken is None or self.steps > STEP_LIMIT:
+                self._give_up(_reachable(last, blocks), _BEHIND_DATA if taken is None else LONG_LOOP)
                 return []
             label, passed = last.targets[0 if taken else 1]
             block, arguments = blocks[label], [values.get(each) for each in passed]
@@ -169,17 +171,22 @@ class Machine:
         steady = loops.steady_variables(loop)
         done, before, lookups = 0, carried, self.lookups
 
+        def is_irregular() -> bool:
+            return self.lookups > lookups or self.code.flow.is_irregular_by_trip(loop)
+
         def must_walk() -> bool:
-            if self.lookups > lookups and self.steps < _TABLE_STEPS:
+            if self.steps < _TABLE_STEPS and is_irregular():
                 return True
-            return self.steps < _STEP_LIMIT and _skipping_loses(carried, steady)
+            return self.steps < STEP_LIMIT and _skipping_loses(carried, steady)
 
         for sample in loops.sampled_trips(count):
             while done < sample and must_walk():
                 before, carried, done = carried, run(done, carried), done + 1
             if done < sample:
                 if _skipping_loses(carried, steady):
-                    self._give_up([loop], _LONG_LOOP)
+                    self._give_up([loop], LONG_LOOP)
+                elif is_irregular():
+                    self.sampled |= dict.fromkeys(self.code.accesses_in([loop]), _SAMPLED_LOOP)
                 moves = zip(before, carried, steady, strict=True)
                 carried = [loops.advanced(old, new, sample - done) if keep else None for old, new, keep in moves]
             before, carried, done = carried, run(sample, carried), sample + 1
@@ -192,8 +199,8 @@ class Machine:
         earlier: list[Any] = []
         while True:
             go_on, *passed = self._block(head, carried, values)
-            if go_on is None or (go_on and self.steps > _STEP_LIMIT and earlier):
-                self._give_up(body.operations, _BEHIND_DATA if go_on is None else _LONG_LOOP)
+            if go_on is None or (go_on and self.steps > STEP_LIMIT and earlier):
+                self._give_up(body.operations, _BEHIND_DATA if go_on is None else LONG_LOOP)
                 return []
             if not go_on:
                 return passed
