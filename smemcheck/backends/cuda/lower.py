@@ -129,7 +129,7 @@ class _Lowering:
             accesses=usage.accesses(),
         )
         facts = replace(kernel.binary, launch=launch.facts, furthest_access=usage.furthest(), overruns=usage.overruns())
-        kernel = replace(kernel, forward=forward, binary=facts)
+        kernel = replace(kernel, forward=forward, binary=facts, gaps=(*kernel.gaps, *usage.gaps()))
         if launch.place:
             kernel = replace(kernel, launch=self._unit.places.span(*launch.place))
         if launch.facts.block_shape:

@@ -11,7 +11,6 @@ from smemcheck.model.binary import TENSOR_MAP_ALIGN, MisplacedTensorMap
 from smemcheck.model.kernel import Gap
 from smemcheck.model.source import Span
 
-_MOST_SITES = 200  # of one kernel; an unrolled loop repeats its instructions
 _UNTRACED_HELP = (
     "pass the descriptor, or a pointer to it, as a kernel parameter; if you know that it is in global or constant "
     "memory, add `// smemcheck: ignore[unchecked]` to the kernel's line"
@@ -27,7 +26,7 @@ def may_use_maps(reach: Reach) -> bool:
 
 def untraced_maps(places: Places, kernel: Span, found: Maps) -> list[Gap]:
     gaps = []
-    for site, reason in found.untraced[:_MOST_SITES]:
+    for site, reason in found.untraced:
         if found.misplaced and site.instruction.op.name == "call":
             continue  # most likely the copy that is reported, and this comes back once that is gone
         what = (
@@ -43,7 +42,7 @@ def untraced_maps(places: Places, kernel: Span, found: Maps) -> list[Gap]:
 def misplaced_maps(places: Places, kernel: Span, uses: Sequence[MapUse]) -> tuple[MisplacedTensorMap, ...]:
     """One entry for each line that makes a copy, with all the instructions that read that copy."""
     groups: dict[tuple[str, tuple[Span, ...]], list[MapUse]] = {}
-    for use in uses[:_MOST_SITES]:
+    for use in uses:
         copied = tuple(places.of_site(use.copied_at, kernel)) if use.copied_at else ()
         groups.setdefault((use.space, copied), []).append(use)
     maps = []

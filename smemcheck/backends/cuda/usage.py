@@ -11,7 +11,7 @@ from smemcheck.backends.cuda.trace.run import Extent, Stray
 from smemcheck.backends.cuda.trace.values import Site
 from smemcheck.model.accesses import AccessSite
 from smemcheck.model.binary import ArrayOverrun
-from smemcheck.model.kernel import Kernel
+from smemcheck.model.kernel import Gap, Kernel
 from smemcheck.model.source import Label, Span
 
 
@@ -48,6 +48,9 @@ class Usage:
         sites = (AccessSite(self._line_of(extent.site), self._doubt(extent)) for extent in self._found.extents)
         return tuple(dict.fromkeys(sites))
 
+    def gaps(self) -> list[Gap]:
+        return [Gap(message, self._line_of(site)) for site, message in self._found.cut_short]
+
     def notes(self) -> Iterator[Label]:
         doubtful, requested = self._found.furthest_in_doubt, self._given.requested
         if doubtful and requested is not None and doubtful.end > requested >= self.needed:
@@ -62,10 +65,9 @@ class Usage:
             return "its address depends on " + (
                 "run-time values" if self._given.block else "a launch that is not known"
             )
-        size = self._given.requested if extent.region.is_dynamic else extent.region.size
-        if size is None:
+        if (self._given.requested if extent.region.is_dynamic else extent.region.size) is None:
             return "the launch's dynamic bytes are not known"
-        return "" if extent.low >= 0 and extent.high <= size else "it is out of range if it is reached"
+        return "" if extent.is_inside(self._given.requested) else "it is out of range if it is reached"
 
     def _line_of(self, site: Site) -> Span:
         return self._places.of_site(site, self._kernel.span)[0]

@@ -4,7 +4,9 @@ from collections.abc import Callable
 
 from smemcheck.backends.cuda.ptx.body import Instruction, listed
 from smemcheck.backends.cuda.ptx.module import Function
+from smemcheck.backends.cuda.static import shared_variables
 from smemcheck.backends.cuda.trace.frame import Frame
+from smemcheck.backends.cuda.trace.run import Extent, identity
 from smemcheck.backends.cuda.trace.state import State
 from smemcheck.backends.cuda.trace.values import Pointer, atoms
 from smemcheck.model.binary import TENSOR_MAP_ALIGN
@@ -79,7 +81,13 @@ def _skip(
         values = [argument]
         if isinstance(argument, Pointer) and argument.region.name in frame.body.call_parameters:
             values = [slot.value for _, word in memory.words_of(argument) for slot in word]
-        handed += [each for value in values for each in atoms(value) if isinstance(each, Pointer) and each.is_private]
+        handed += [each for value in values for each in atoms(value) if isinstance(each, Pointer)]
+    gets_shared = any(each.region.space == "shared" for each in handed)
+    if frame.run.measures and (gets_shared or any(shared_variables(program, callee) for callee in callees)):
+        site = frame.site(instruction)
+        frame.run.extents[(*identity(site), None, None)] = Extent(site, None, is_known=False)
+        if callees:
+            frame.run.too_deep = site
     if callees:
         may_use_map = any(program.reach(callee).reads_tensor_maps for callee in callees)
     else:

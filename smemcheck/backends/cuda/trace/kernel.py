@@ -12,7 +12,7 @@ from smemcheck.backends.cuda.ptx.program import Program
 from smemcheck.backends.cuda.trace.frame import Frame
 from smemcheck.backends.cuda.trace.lanes import number_from
 from smemcheck.backends.cuda.trace.memory import Memory
-from smemcheck.backends.cuda.trace.run import Access, Extent, MapUse, Run, Scope, Stray
+from smemcheck.backends.cuda.trace.run import Access, Extent, MapUse, Run, Scope, Stray, identity
 from smemcheck.backends.cuda.trace.state import State
 from smemcheck.backends.cuda.trace.values import PER_THREAD, Pointer, Region, Site, Value
 from smemcheck.backends.cuda.trace.walk import Walk
@@ -21,6 +21,8 @@ from smemcheck.model.gpus import WARP_SIZE
 _LARGE_FILE = 4_000_000
 _LEAST_STEPS = 200
 _FIRST_BLOCK = (0, 0, 0)
+_SEARCH_STEPS = 300_000  # of one launch, for the iterations and again for the blocks that an address depends on
+_TOO_DEEP = "this call may touch shared memory, and is recursive or nested deeper than calls are followed"
 
 Extents = tuple[int | None, ...]
 
@@ -39,6 +41,7 @@ class Measured(NamedTuple):
     furthest_in_doubt: Access | None = None
     strays: tuple[Stray, ...] = ()
     extents: tuple[Extent, ...] = ()  # they hold for every thread of every block
+    cut_short: tuple[tuple[Site, str], ...] = ()  # each with the limit that kept it from being followed
 
 
 class Maps(NamedTuple):
@@ -70,12 +73,42 @@ class Tracer:
         for scope, block_index in [*others, (Scope.THREAD, _FIRST_BLOCK)]:
             if every.left_open and every.steps < self._spare[is_given]:
                 runs.append(self._run(kernel, given, scope, block_index))
+        cut_short = [(every.too_deep, _TOO_DEEP)] if every.too_deep else []
+        if every.scope is Scope.BLOCK and not _shows_a_fault(runs, given):
+            cut_short += self._search_iterations(kernel, given, runs) or self._search_blocks(kernel, given, runs)
         return Measured(
             _furthest([run.furthest for run in runs]),
             _furthest([run.furthest_in_doubt for run in runs]),
             tuple(stray for run in runs for stray in run.strays.values()),
-            tuple(every.extents.values()),
+            tuple(runs[0].extents.values()),
+            () if _shows_a_fault(runs, given) else tuple(cut_short),
         )
+
+    def _search_iterations(self, kernel: Function, given: Given, runs: list[Run]) -> list[tuple[Site, str]]:
+        """Replaces the run for any block, if it lost an address by skipping a loop's iterations."""
+        if runs[0].lost_in_loops:
+            any_block = tuple(0 if extent == 1 else None for extent in given.grid)
+            runs[0] = self._run(kernel, given, Scope.BLOCK, any_block, is_patient=True)
+        return [(site, _past_limit("the iterations of a loop")) for site in runs[0].lost_in_loops.values()][:1]
+
+    def _search_blocks(self, kernel: Function, given: Given, runs: list[Run]) -> list[tuple[Site, str]]:
+        """Adds a run for each block, if some access is in doubt for any block and in no doubt for a given one."""
+        grid = [extent for extent in given.grid if extent]
+        doubtful, steps = _in_doubt(runs[0], given), 0
+        if not doubtful or len(grid) < len(given.grid) or math.prod(grid) == 1:
+            return []
+        for number in range(math.prod(grid)):
+            if steps > _SEARCH_STEPS:
+                return [(site, _past_limit("the blocks of its grid")) for site in doubtful.values()][:1]
+            index = tuple(map(int, np.unravel_index(number, grid)))
+            run = self._run(kernel, given, Scope.BLOCK, index, is_patient=runs[0].is_patient)
+            runs.append(run)
+            steps += run.steps
+            still = _in_doubt(run, given)
+            doubtful = {key: site for key, site in doubtful.items() if key not in still}
+            if not doubtful or _shows_a_fault([run], given):
+                break
+        return []
 
     def trace_maps(self, kernel: Function) -> Maps:
         """For any launch. A run that has just measured the kernel for one has done the work already."""
@@ -86,12 +119,19 @@ class Tracer:
         return Maps(tuple(run.misplaced.values()), tuple(run.untraced.values()))
 
     def _run(
-        self, kernel: Function, given: Given, scope: Scope, block_index: Extents = (), measures: bool = True
+        self,
+        kernel: Function,
+        given: Given,
+        scope: Scope,
+        block_index: Extents = (),
+        *,
+        measures: bool = True,
+        is_patient: bool = False,
     ) -> Run:
         is_given = given.requested is not None
-        allowed = max(_LEAST_STEPS, self._spare[is_given] // 4)
+        allowed = _SEARCH_STEPS if is_patient else max(_LEAST_STEPS, self._spare[is_given] // 4)
         special = _special_registers(given, scope, block_index)
-        run = Run(self._program, special, scope, measures=measures, spare_steps=allowed, deadline=self._deadline)
+        run = Run(self._program, special, scope, measures, allowed, self._deadline, is_patient)
         threads = np.ones(math.prod(given.block), np.bool_) if scope is Scope.BLOCK else None
         frame = Frame(run, self._program.flow(kernel), State({}, Memory(), threads), None, None)
         for index, each in enumerate(kernel.parameters):
@@ -101,6 +141,21 @@ class Tracer:
             Walk(frame).finish(math.inf if measures else _last_tensor_use(self._program, frame.flow))
         self._spare[is_given] -= allowed - run.spare_steps if scope is Scope.ANY else run.steps
         return run
+
+
+def _in_doubt(run: Run, given: Given) -> dict[object, Site]:
+    extents = run.extents.values()
+    return {identity(each.site): each.site for each in extents if not each.is_inside(given.requested)}
+
+
+def _shows_a_fault(runs: list[Run], given: Given) -> bool:
+    furthest = _furthest([run.furthest for run in runs])
+    is_short = furthest is not None and given.requested is not None and furthest.end > given.requested
+    return is_short or any(run.strays for run in runs)
+
+
+def _past_limit(what: str) -> str:
+    return f"this address depends on {what}, and following them all passes the limit of {_SEARCH_STEPS:,} steps"
 
 
 def _last_tensor_use(program: Program, flow: Flow) -> int:

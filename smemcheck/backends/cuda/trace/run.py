@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from smemcheck.backends.cuda.ptx.flow import Loop
 from smemcheck.backends.cuda.ptx.program import Program
 from smemcheck.backends.cuda.trace.values import Region, Site, Value
 from smemcheck.support.errors import CannotCheck
@@ -43,6 +44,12 @@ class Extent:
     high: int = 0
     is_known: bool = True
 
+    def is_inside(self, dynamic_bytes: int | None) -> bool:
+        if self.region is None or not self.is_known:
+            return False
+        size = dynamic_bytes if self.region.is_dynamic else self.region.size
+        return size is not None and self.low >= 0 and self.high <= size
+
 
 class MapUse(NamedTuple):
     """A tensor instruction whose descriptor is in local or shared memory."""
@@ -63,12 +70,16 @@ class Run:
     spare_steps: int  # for following loops trip by trip
     deadline: float | None
 
+    is_patient: bool = False  # it follows a loop that reaches no new byte too
     steps: int = 0
     effects: int = 0  # counts the stores and accesses that make a loop worth following
     regions: dict[tuple[str, int, str], Region] = field(default_factory=dict)
 
     furthest: Access | None = None
     furthest_in_doubt: Access | None = None
+    cut_loops: set[Loop] = field(default_factory=set)  # their ends are known, and were not worth getting to
+    lost_in_loops: dict[tuple[object, ...], Site] = field(default_factory=dict)  # addresses that those made unknown
+    too_deep: Site | None = None  # a call that was not followed, and may touch shared memory
     left_open: bool = False  # some access had an unknown offset or was in doubt
     extents: dict[tuple[object, ...], Extent] = field(default_factory=dict)
     strays: dict[tuple[object, ...], Stray] = field(default_factory=dict)

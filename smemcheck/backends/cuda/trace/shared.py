@@ -40,12 +40,18 @@ def touch(frame: Frame, instruction: Instruction, address: Value, width: int) ->
         region = address.region if isinstance(address, Pointer) else None
         run.extents[(*identity(site), region, None)] = Extent(site, region, is_known=False)
         run.left_open = True
+        if offset is None and (*identity(site), region) in run.extents and _follows_a_cut_loop(frame):
+            run.lost_in_loops[identity(site)] = site
     if isinstance(address, Pointer) and offset is not None and (starts := _starts(frame, instruction, offset)):
         first, last = starts
         _extend(frame, Extent(site, address.region, first.offset, last.offset + width))
         _note_stray(frame, site, address.region, starts, width)
         if address.region.is_dynamic:
             _note_furthest(frame, Access(last.offset + width, site, last.thread))
+
+
+def _follows_a_cut_loop(frame: Frame | None) -> bool:
+    return frame is not None and bool(frame.widened & frame.run.cut_loops or _follows_a_cut_loop(frame.caller))
 
 
 def _starts(frame: Frame, instruction: Instruction, offset: Number) -> tuple[_Start, _Start] | None:

@@ -139,10 +139,13 @@ class Walk:
         if loop in self.trips:  # else a jump led into the middle of it
             before, steps, effects = self.trips[loop]
             self.idle[loop] = 0 if run.effects > effects else self.idle.get(loop, 0) + 1
-            is_worth_it = self.idle[loop] <= (_IDLE_TRIPS if run.scope is Scope.BLOCK else 0) and run.spare_steps > 0
-            if loop not in widened and loop not in self.unbounded and is_worth_it:
+            is_busy = run.is_patient or self.idle[loop] <= (_IDLE_TRIPS if run.scope is Scope.BLOCK else 0)
+            is_known = loop not in widened and loop not in self.unbounded
+            if is_known and is_busy and run.spare_steps > 0:
                 run.spare_steps -= run.steps - steps
             else:
+                if is_known:
+                    run.cut_loops.add(loop)
                 changed = before.absorb(state)
                 if not changed and (loop in widened or not before.doubts | state.doubts):
                     return
