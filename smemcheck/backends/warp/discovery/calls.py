@@ -9,8 +9,6 @@ from smemcheck.backends.warp.discovery.index import Index, Name
 from smemcheck.backends.warp.discovery.summary import Call, Value
 from smemcheck.backends.warp.discovery.work import Argument, FactoryCall, Named
 
-_MOST_CALLS = 4
-
 
 class FactoryCalls:
     def __init__(self, index: Index, files: Iterable[str], factories: Collection[Name]) -> None:
@@ -32,7 +30,7 @@ class FactoryCalls:
         return file in self._calling_on_import
 
     def of(self, factory: Name) -> tuple[FactoryCall, ...]:
-        """A few that differ. Those in the factory's own file come first, then those that say most."""
+        """Those that differ. Those in the factory's own file come first, then those that say most."""
         distinct: list[tuple[bool, FactoryCall]] = []
         for file, call in self._calls[factory]:
             found = FactoryCall(
@@ -43,7 +41,7 @@ class FactoryCalls:
             if all(found != other for _, other in distinct):
                 distinct.append((file != factory.file, found))
         distinct.sort(key=lambda each: (each[0], -_known_count(each[1])))
-        return tuple(call for _, call in distinct[:_MOST_CALLS])
+        return tuple(call for _, call in distinct)
 
     def passed_to(self, factory: Name) -> list[Name]:
         """The device functions that are handed to it."""

@@ -9,7 +9,6 @@ from smemcheck.backends.warp.reach import builtin_reaches_shared
 
 _KERNEL_DECORATOR = re.compile(r"(^|[ .#_])kernel$")
 _WARP_TYPE = re.compile(r"warp\.(types\.\w+|(vec|mat|quat|transform|spatial_|float|u?int|bool)\w*)$")
-_WRAPPER_DEPTH = 4  # functions between a project's decorator and `wp.kernel`
 
 
 class _Search:
@@ -94,7 +93,9 @@ class Census:
         names = self._index.origins(file, [reference]) or self._classes_behind(file, owner)
         if any(name.is_warps and f"warp.{name.binding}" in KERNEL_MAKERS for name in names):
             return True
-        for _ in range(_WRAPPER_DEPTH):
+        seen: set[Name] = set()
+        while names := [name for name in names if name not in seen]:
+            seen.update(names)
             bindings = {name: self._index.binding(name) for name in names}
             if any(binding.wraps for binding in bindings.values()):
                 return True

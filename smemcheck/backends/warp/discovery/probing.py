@@ -11,7 +11,7 @@ from smemcheck.backends.protocol import Host
 from smemcheck.backends.warp.adapter.kernels import WarpKernel
 from smemcheck.backends.warp.discovery.block_dims import sites_at
 from smemcheck.backends.warp.discovery.guessing import Guess, Sizing, Variant
-from smemcheck.backends.warp.discovery.work import FactoryCall, Sites
+from smemcheck.backends.warp.discovery.work import Argument, FactoryCall, Sites
 from smemcheck.model.gpus import KNOWN
 from smemcheck.model.kernel import LARGEST_BLOCK, Kernel
 from smemcheck.model.refusals import refused
@@ -79,12 +79,12 @@ class _Prober:
     def run(self) -> None:
         for variant in self._variants():
             for sizing in self._sizings(variant):
-                if sum(each.model is None for each in self._trials.values()) >= _MOST_REFUSALS:
+                if not self.built and sum(each.model is None for each in self._trials.values()) >= _MOST_REFUSALS:
                     return
                 trial = self._try(variant, sizing)
                 # A build is dear, and what Warp says again in the same words does not come of the sizes.
                 repeats = sum(each.complaint == trial.complaint for each in self._trials.values() if each.complaint)
-                if repeats >= _MOST_REPEATS:
+                if repeats >= _MOST_REPEATS and not self.built:
                     return
                 if repeats > 1:
                     break
@@ -104,13 +104,19 @@ class _Prober:
             yield from (Sizing(64, 32, apart=(path, 16)) for path in list(sizes)[-_MOST_APART:])
 
     def _variants(self) -> Iterator[Variant]:
-        """Each call and each value of a choice once, as far as a few go; then others while none has been built."""
+        """A few guesses, each call that needs none, and then others while none has been built."""
         calls: Sequence[FactoryCall | None] = self._subject.calls or [None]
         yield Variant(calls[0])
         most = next(count for lines, count in _MOST_VARIANTS if self._subject.length >= lines)
         for number in range(1, most):
             options = max(each.guess.most_options for each in self._trials.values())
             yield Variant(calls[number % len(calls)], offset=number, alternate=number >= max(options, 2))
+        if most == _MOST_VARIANTS[-1][1]:  # a short factory is cheap enough for every call and every value of a choice
+            options = max(each.guess.most_options for each in self._trials.values())
+            yield from (Variant(calls[0], offset) for offset in range(1, options if options > most else 0))
+            yield from (Variant(call) for call in self._subject.calls[most:])
+        else:
+            yield from (Variant(call) for call in self._subject.calls[most:] if _needs_no_guess(call))
         for alternate, offset, call in itertools.product((True, False), (0, 1), [*calls, None]):
             if not self.built:
                 yield Variant(call, offset, alternate)
@@ -177,13 +183,23 @@ class _Prober:
             self.refusal = self.refusal or f"with guessed arguments, its factory raises {describe(error)}"
         if model is None:
             self._trials[key] = _Trial(guess, None, set())
-        elif model.gaps:
+        elif model.gaps and not _is_measured(model):
             complaint = _cause_in(model.gaps[0].message)
             self.refusal = self.refusal or f"with guessed arguments, {complaint}"
             self._trials[key] = _Trial(guess, None, set(), complaint)
         else:
             self._trials[key] = _Trial(guess, model, self._host.faults_in(model))
         return self._trials[key]
+
+
+def _is_measured(model: Kernel) -> bool:
+    """Then its gaps are in what its threads do, and are no refusal of the guess."""
+    return all(usage.requested is not None and usage.needed_exact for _, usage in model.passes())
+
+
+def _needs_no_guess(call: FactoryCall) -> bool:
+    arguments = (*call.positional, *call.keywords.values())
+    return call.complete and all(each.certain and each != Argument() for each in arguments)
 
 
 def _cause_in(message: str) -> str:
