@@ -5,7 +5,6 @@ from typing import Protocol
 
 from smemcheck.config.settings import Settings
 from smemcheck.model.kernel import Direction, Gap, Kernel
-from smemcheck.model.source import Label
 
 # Gives one pass of a launch the bytes that it needs, and says in a few words what it did. Raises CannotRepair.
 Resize = Callable[[Direction], str]
@@ -24,9 +23,6 @@ class Referee(Protocol):
 
     def errors(self, kernel: Kernel, settings: Settings) -> list[str]:
         """The rules for which a launch would be blocked. Nothing is raised or shown."""
-
-    def remark(self, note: Label) -> None:
-        """Say once where the analysis of a launch stopped short. It blocks nothing."""
 
     def cannot_check(self, gap: Gap, settings: Settings) -> None:
         """Say that something runs unchecked, or block it by raising."""

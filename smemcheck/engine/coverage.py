@@ -30,8 +30,8 @@ def coverage_of(kernels: Sequence[Kernel], defined: Sequence[Definition]) -> Cov
 
 
 def _accesses(kernels: Sequence[Kernel]) -> Accesses:
-    """A place in the source counts once, and as proved only if it is in every kernel and launch that reaches it."""
-    sites = [site for kernel in kernels for _, usage in kernel.passes() for site in usage.accesses]
-    every = {site.span for site in sites}
-    doubtful = {site.span for site in sites if site.doubt}
+    """A place counts once for each pass, and as proved only if it is in every kernel and launch that reaches it."""
+    sites = [each for kernel in kernels for each in kernel.access_sites()]
+    every = {(direction, site.span) for direction, site in sites}
+    doubtful = {(direction, site.span) for direction, site in sites if site.doubt}
     return Accesses(proved=len(every - doubtful), total=len(every))

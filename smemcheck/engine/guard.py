@@ -17,7 +17,7 @@ from smemcheck.model.identity import instance
 from smemcheck.model.kernel import LARGEST_BLOCK, Gap, Kernel
 from smemcheck.model.outcome import Outcome
 from smemcheck.model.report import Finding, Report
-from smemcheck.model.source import Label, Span
+from smemcheck.model.source import Span
 from smemcheck.report.findings_text import findings_text
 from smemcheck.rules import under_allocation, unused_ignore
 from smemcheck.support.errors import CannotCheck, UsageError
@@ -106,11 +106,6 @@ class Referee:
 
     def errors(self, kernel: Kernel, settings: Settings) -> list[str]:
         return sorted({each.rule for each in self._judge(kernel, settings).report.findings if self._blocks(each)})
-
-    def remark(self, note: Label) -> None:
-        if note not in self._warned:
-            warnings.warn_explicit(note.message, SharedMemoryWarning, note.span.file, note.span.line)
-            self._warned.add(note)
 
     def cannot_check(self, gap: Gap, settings: Settings) -> None:
         judged = self._judge(gap, settings)

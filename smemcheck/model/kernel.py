@@ -141,6 +141,11 @@ class Kernel(Struct, frozen=True):
             usage.dynamic > 0 or usage.static.high is None or usage.static.high > self.idle_static for usage in measured
         )
 
+    def access_sites(self) -> list[tuple[Direction, AccessSite]]:
+        """Those of a backward pass count unless it was seen to go unused."""
+        passes = [(name, usage) for name, usage in self.passes() if name == "forward" or self.backward_use != "unused"]
+        return [(direction, site) for direction, usage in passes for site in usage.accesses]
+
     def passes(self) -> list[tuple[Direction, Pass]]:
         both: list[tuple[Direction, Pass | None]] = [("forward", self.forward), ("backward", self.backward)]
         return [(direction, usage) for direction, usage in both if usage is not None]

@@ -45,8 +45,8 @@ class Summary:
     checked: set[_Place] = field(default_factory=set)
     probed: set[_Place] = field(default_factory=set)
     incomplete: set[_Place] = field(default_factory=set)
-    accesses: set[Span] = field(default_factory=set)
-    unproved: set[Span] = field(default_factory=set)
+    accesses: set[tuple[str, Span]] = field(default_factory=set)
+    unproved: set[tuple[str, Span]] = field(default_factory=set)
 
     def add(self, judged: Judged) -> None:
         for kernel in judged.kernels:
@@ -68,9 +68,9 @@ class Summary:
         targets = judged.settings.targets_of(kernel)
         # With no GPU named, a kernel is held only to the largest limit.
         gpus = targets if judged.settings.gpus else [max(targets, key=lambda gpu: gpu.limit)]
+        self.accesses.update((direction, site.span) for direction, site in kernel.access_sites())
+        self.unproved.update((direction, site.span) for direction, site in kernel.access_sites() if site.doubt)
         for direction, usage in kernel.passes():
-            self.accesses.update(site.span for site in usage.accesses)
-            self.unproved.update(site.span for site in usage.accesses if site.doubt)
             if not kernel.probed and (direction == "forward" or kernel.backward_use != "unused"):
                 gpu = max(gpus, key=lambda each: sum(fit.bytes_on(usage, each)) / each.limit)
                 title = f"{kernel.title}, {direction}, block_dim {kernel.block_dim}, {kernel.span}"

@@ -42,7 +42,7 @@ def _occupancy(usage: Pass, gpu: Gpu) -> tuple[object, ...]:
 
 
 def doubts(kernel: Kernel) -> list[AccessSite]:
-    return list(dict.fromkeys(site for _, usage in kernel.passes() for site in usage.accesses if site.doubt))
+    return list(dict.fromkeys(site for _, site in kernel.access_sites() if site.doubt))
 
 
 def doubt_lines(kernel: Kernel) -> list[str]:

@@ -8,6 +8,7 @@ import warp as wp
 import smemcheck
 from smemcheck import SharedMemoryError
 from smemcheck.backends.warp.adapter.hub import Hub
+from smemcheck.backends.warp.analysis.threads import limits
 from tests.support import RELEASE, load, rules
 
 KERNELS = """
@@ -142,7 +143,8 @@ def test_values_that_keep_changing_are_not_analysed_for_ever(kernels, monkeypatc
     told, tell = [], Hub.tell
     monkeypatch.setattr(Hub, "tell", lambda *given: told.append(None) or tell(*given))
     src, _, dst = arguments(0)
-    with smemcheck.guard(strict=True), pytest.warns(smemcheck.SharedMemoryWarning, match="256 different launches"):
+    monkeypatch.setattr(limits, "MOST_STEPS_OF_LAUNCHES", 0)
+    with smemcheck.guard(), pytest.warns(smemcheck.SharedMemoryWarning, match="256 launches with different values"):
         if has_stopped_one:
             stopped(launch, kernels.pick, [src, N, dst])
         for which in range(400):

@@ -12,6 +12,7 @@ from smemcheck.backends.warp.adapter.screening import may_use_shared
 from smemcheck.backends.warp.analysis.measure import Measured
 from smemcheck.backends.warp.builds import Builder, Built, Shape, worse_of
 from smemcheck.backends.warp.examine_threads import ThreadExaminer
+from smemcheck.backends.warp.ir.program import aligned
 from smemcheck.backends.warp.sites import SourceLaunch
 from smemcheck.backends.warp.static_memory import blockers
 from smemcheck.backends.warp.static_memory.sizes import Company, StaticMemory
@@ -28,7 +29,7 @@ class Examiner:
     def __init__(self, settings: Settings, outcome: Outcome, pristine: bool) -> None:
         self._settings, self._outcome = settings, outcome
         self._builder = Builder(pristine=pristine, cache=settings.cache)
-        self._threads = ThreadExaminer(outcome)
+        self._threads = ThreadExaminer()
         self._blockers = blockers.Blockers(self._static_of)
         self._named_archs = [gpu.arch for gpu in settings.gpus if not gpu.is_cpu]
         self._arch = self._named_archs[0] if self._named_archs else DEFAULT.arch
@@ -107,6 +108,8 @@ class Examiner:
         self._threads.remember(kernel, block_dim, built, has_backward=has_backward)
         if self._named_archs or not self._settings.gpus:
             model = replace(model, blockers=self._blockers.of(kernel, block_dim, apart, gaps))
+        # Built, it is known whether it has the allocator, so that every byte beyond that is its own.
+        model = replace(model, idle_static=aligned(built.passes["forward"].static.low))
         distinct_gaps = tuple(dict.fromkeys(gaps))
         return replace(model, forward=passes["forward"], backward=passes.get("backward"), gaps=distinct_gaps)
 

@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from smemcheck.backends.warp.adapter.kernels import WarpKernel, file_disables_backward
 from smemcheck.backends.warp.analysis.measure import Measured
@@ -13,12 +13,10 @@ from smemcheck.backends.warp.analysis.threads.record import Record
 from smemcheck.backends.warp.sites import SourceLaunch
 from smemcheck.model.accesses import AccessSite
 from smemcheck.model.kernel import Gap, Kernel
-from smemcheck.model.outcome import Outcome
-from smemcheck.model.source import Label
 from smemcheck.model.threads import ThreadFacts
 from smemcheck.support.errors import InternalError
 
-_MOST_SITES = 8  # distinct ones of a kernel
+_ADJOINT = "its adjoint, which the backward pass runs, is not followed"
 
 
 class _Prepared(NamedTuple):
@@ -28,8 +26,7 @@ class _Prepared(NamedTuple):
 
 
 class ThreadExaminer:
-    def __init__(self, outcome: Outcome) -> None:
-        self._outcome = outcome
+    def __init__(self) -> None:
         self._prepared: weakref.WeakKeyDictionary[WarpKernel, dict[int, _Prepared]] = weakref.WeakKeyDictionary()
 
     def remember(self, kernel: WarpKernel, block_dim: int, built: Measured, *, has_backward: bool) -> None:
@@ -51,8 +48,6 @@ class ThreadExaminer:
             return model
         distinct = {repr(values): values for values in (_values_at(site, prepared.parameters) for site in sites)}
         launches = list(distinct.values()) or [{}]
-        if len(launches) > _MOST_SITES:  # one run with no values stands for the rest
-            launches[_MOST_SITES:] = [{}]
         return self._with_threads(model, prepared, launches, block_dim_known=block_dim_known)
 
     def _with_threads(
@@ -63,8 +58,6 @@ class ThreadExaminer:
             seen = list(map(analysis.at_launch if block_dim_known else analysis.at_any_block_dim, launches))
         except Exception as error:
             return replace(model, gaps=(*model.gaps, Gap.of(InternalError(error))))
-        for bound in {each.bound for each in seen} - {""}:
-            self._outcome.add(Label(model.span, f"{bound}, so part of `{model.name}` is not proved"))
         merged = _merged(model, seen)
         if prepared.wants_gradients or model.backward_use == "launched":
             return merged
@@ -85,14 +78,18 @@ def _merged(model: Kernel, seen: list[Seen]) -> Kernel:
     total = Record()
     for each in seen:
         total.include(each.facts, each.accesses)
+    with_adjoint = sorted({span for each in seen for span in each.with_adjoint}, key=astuple)
+    accesses = {
+        "forward": tuple(AccessSite(span, doubt) for span, doubt in total.accesses.items()),
+        "backward": tuple(AccessSite(span, _ADJOINT) for span in with_adjoint),
+    }
     passes = {}
     for direction, usage in model.passes():
         facts = [fact for found_in, fact in total.facts.values() if found_in == direction]
-        passes[direction] = replace(usage, threads=ThreadFacts.of(facts))
-    accesses = tuple(AccessSite(span, doubt) for span, doubt in total.accesses.items())
+        passes[direction] = replace(usage, threads=ThreadFacts.of(facts), accesses=accesses[direction])
     return replace(
         model,
-        forward=replace(passes["forward"], accesses=accesses),
+        forward=passes["forward"],
         backward=passes.get("backward"),
         gaps=tuple(dict.fromkeys([*model.gaps, *(gap for each in seen for gap in each.gaps)])),
         depends_on=tuple(dict.fromkeys(key for each in seen for key in each.depends_on)),

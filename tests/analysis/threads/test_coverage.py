@@ -1,10 +1,8 @@
 """What is neither shown nor ruled out is counted, and never passed as proved."""
 
-import pytest
-import warp as wp
-
-import smemcheck
+from smemcheck.backends.warp.analysis.threads import limits
 from tests.analysis.threads.twins import Twins, each_of
+from tests.support import rules
 
 ROW = 'row = wp.tile_load(src, shape=N, storage="shared")\n'
 UNPROVED = {
@@ -18,6 +16,7 @@ UNPROVED = {
     "view at a loaded offset": Twins(
         ROW + "part = wp.tile_view(row, offset=(<<ids[0]||ids[0] & 31>>,), shape=(16,))\ndst[lane] = part[0]"
     ),
+    "gather": Twins(ROW + 'at = wp.tile_load(ids, shape=N, storage="shared")\nwp.tile_store(dst, <<row[at]||row>>)'),
     "native pointer": Twins(
         ROW + "poke(row, lane)",
         helpers='@wp.func_native("<<row.data.ptr[lane]||row.data(lane)>> = 1.0f;")\ndef poke(row: Row, lane: int): ...',
@@ -39,21 +38,21 @@ def test_an_access_that_data_decides_is_counted_as_unproved(twins, workspace):
     assert bounded.coverage.accesses.proved == bounded.coverage.accesses.total
 
 
-@pytest.mark.slow
 @each_of({"2**40 calls": Twins(ROW + "dst[lane] = level_40(row, lane)", helpers=DOUBLING)})
-def test_past_the_bound_on_work_the_report_says_what_is_left(twins, workspace):
+def test_past_the_limit_on_steps_nothing_that_is_left_is_proved(twins, workspace, monkeypatch):
+    monkeypatch.setattr(limits, "MOST_STEPS", 2000)
     report = twins.report(workspace, 0)
     assert report.coverage.accesses.proved < report.coverage.accesses.total
-    assert any("the analysis stopped after 200,000 steps" in each.message for each in report.notes)
+    assert rules(report, "unchecked") == ["unchecked"]
 
 
-@each_of({"an index for each launch": Twins(ROW + "dst[lane] = row[n // 8]")})
-def test_the_guard_says_once_that_it_stops_following_new_values(twins, workspace):
-    kernel = workspace.load(twins.text(0)).kernel
-    with smemcheck.dry_run(compile="never"), smemcheck.guard(compile="never"), pytest.warns() as caught:
-        arrays = [wp.zeros(64), wp.zeros((1, 1)), wp.zeros(1, dtype=int), wp.zeros(64), wp.zeros((1, 1))]
-        for n in range(300):
-            wp.launch_tiled(kernel, dim=[1], inputs=[*arrays, n], block_dim=64)
-    assert [str(each.message) for each in caught if each.category is smemcheck.SharedMemoryWarning] == [
-        "the analysis follows the values of 256 different launches and no more, so part of `kernel` is not proved"
-    ]
+@each_of({"a load and a read": Twins(ROW + "dst[lane] = row[lane]", backward=True)})
+def test_an_adjoint_is_counted_and_not_proved(twins, workspace):
+    accesses = twins.report(workspace, 0).coverage.accesses
+    assert (accesses.proved, accesses.total) == (2, 4)
+
+
+@each_of({"a sum": Twins("x = src[lane] * 2.0\nwp.tile_atomic_add(dst, wp.tile_sum(wp.tile(x)))", block_dim=256)})
+def test_a_reduction_takes_shared_memory(twins, workspace):
+    report = twins.report(workspace, 0)
+    assert (report.findings, report.coverage.total) == ((), 1)

@@ -10,19 +10,14 @@ from msgspec.structs import replace
 
 from smemcheck.backends.warp.adapter.contents import Place
 from smemcheck.model.kernel import Kernel
-from smemcheck.model.source import Label, Span
+from smemcheck.model.source import Span
 from smemcheck.support.store import cache_read, cache_write
 
 _SHELF = "kernels"
 
 
-class Examined(Struct):
-    model: Kernel
-    notes: list[Label]
-
-
 class _Entry(Struct):
-    examined: Examined
+    model: Kernel
     places: list[Place]
 
 
@@ -30,21 +25,21 @@ class _Stale(Exception):
     pass
 
 
-def remember(key: str, places: Sequence[Place], examined: Examined) -> None:
-    cache_write(_SHELF, key, msgspec.msgpack.encode(_Entry(examined, list(places))))
+def remember(key: str, places: Sequence[Place], model: Kernel) -> None:
+    cache_write(_SHELF, key, msgspec.msgpack.encode(_Entry(model, list(places))))
 
 
-def recall(key: str, places: Sequence[Place]) -> Examined | None:
+def recall(key: str, places: Sequence[Place]) -> Kernel | None:
     """With its lines moved to `places`, where its functions lie now."""
     if (stored := cache_read(_SHELF, key)) is None:
         return None
     entry = msgspec.msgpack.decode(stored, type=_Entry)
     moves = dict(zip(entry.places, places, strict=True))
     has_moved = entry.places != list(places)
-    if has_moved and entry.examined.model.gaps:  # Warp's messages hold line numbers
+    if has_moved and entry.model.gaps:  # Warp's messages hold line numbers
         return None
     try:
-        moved: Examined = _with_spans(entry.examined, lambda span: _moved(span, moves))
+        moved: Kernel = _with_spans(entry.model, lambda span: _moved(span, moves))
     except _Stale:
         return None
     return moved

@@ -10,7 +10,6 @@ from smemcheck.backends.warp.adapter.contents import Content, Place, content_of
 from smemcheck.backends.warp.adapter.kernels import WarpKernel
 from smemcheck.backends.warp.adapter.screening import may_use_shared
 from smemcheck.backends.warp.discovery import model_store
-from smemcheck.backends.warp.discovery.model_store import Examined
 from smemcheck.backends.warp.discovery.work import Sites
 from smemcheck.backends.warp.examine import Examiner
 from smemcheck.backends.warp.installation import installed_version
@@ -37,9 +36,8 @@ class _Key(NamedTuple):
 
 class ReusingExaminer:
     def __init__(self, settings: Settings, outcome: Outcome) -> None:
-        self._settings, self._outcome = settings, outcome
-        self._notes = Outcome()  # those on one kernel, which are stored with it
-        self._examiner = Examiner(settings, self._notes, pristine=False)
+        self._settings = settings
+        self._examiner = Examiner(settings, outcome, pristine=False)
         self._is_storing = settings.cache and not is_debugging()
         self._setup = digest(own_version(), installed_version(), repr(settings)) if self._is_storing else ""
 
@@ -52,18 +50,14 @@ class ReusingExaminer:
         missing = [kernel for kernel in wanted if kernel not in found]
         for kernel, sized in zip(missing, self._examiner.examine(missing, block_dim, apart), strict=True):
             found[kernel] = self._with_threads(kernel, sized, wanted[kernel])
-            if kernel in keys and self._will_hold(found[kernel].model):
+            if kernel in keys and self._will_hold(found[kernel]):
                 model_store.remember(*keys[kernel], found[kernel])
-        for note in (note for each in found.values() for note in each.notes):
-            self._outcome.add(note)
-        return {kernel: each.model for kernel, each in found.items()}
+        return found
 
-    def _with_threads(self, kernel: WarpKernel, model: Kernel, launching: Launching) -> Examined:
+    def _with_threads(self, kernel: WarpKernel, model: Kernel, launching: Launching) -> Kernel:
         if model.backward is not None and any(site.differentiated for site in launching.sites):
             model = replace(model, backward_use="launched")
-        model = self._examiner.at_sites(kernel, model, launching.sites, launching.block_dim_known)
-        notes, self._notes.notes = self._notes.notes, []
-        return Examined(model, notes)
+        return self._examiner.at_sites(kernel, model, launching.sites, launching.block_dim_known)
 
     def _will_hold(self, model: Kernel) -> bool:
         """A compiler may fail for a reason that passes."""

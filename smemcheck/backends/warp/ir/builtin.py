@@ -29,7 +29,8 @@ Role = Literal[
     "push",
     "pop",
     "clear",
-    "opaque",  # native code that gets a tile, and does something with it
+    "opaque",  # native code that does something with a tile, or with shared memory of its own
+    "unfollowed",  # native code with a block barrier behind control flow that is not understood
 ]
 VIEW_ROLES = frozenset({"view", "transpose", "reshape", "broadcast", "squeeze"})
 # Which thread touches which element.
@@ -60,10 +61,11 @@ RESULT = "="
 class Step(NamedTuple):
     """`set` assigns the result, which for a shared tile is a write with a barrier on both sides.
 
-    `order` is a barrier among some threads only, such as a warp's: it is taken to order accesses, and not to hang.
+    `order` is a barrier among some threads only, and is taken to order all accesses and not to hang. `order-warp`
+    orders those within each warp.
     """
 
-    action: Literal["barrier", "order", "read", "write", "update", "set"]
+    action: Literal["barrier", "order", "order-warp", "read", "write", "update", "set"]
     operand: str = ""  # a parameter's name; for a barrier, one that must be shared for the barrier to be there
     walk: Walk = "each"
     least_threads: int = 0  # a barrier that a smaller block does without

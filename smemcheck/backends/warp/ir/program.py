@@ -250,6 +250,7 @@ class Routine:
     adjoint: list[tuple[Operation, str]] | None = None  # None where Warp emits an empty adjoint
     snippets: dict[str, str] | None = None  # native code by "forward", "replay" and "adjoint"
     has_native_adjoint_barrier: bool = False
+    has_native_adjoint_access: bool = False  # its adjoint or replay snippet may touch shared memory
     custom_grad: "Routine | None" = None
     custom_replay: "Routine | None" = None
 
@@ -260,6 +261,13 @@ class Routine:
     def helpers(self) -> "list[Routine]":
         called = [each for operation in self.operations for each in (operation.callee, *operation.callbacks)]
         return [each for each in (*called, self.custom_grad, self.custom_replay) if each is not None]
+
+    def reached(self) -> "list[Routine]":
+        """Itself, and then each function that it may come to call."""
+        found = [self]
+        for routine in found:
+            found += [each for each in dict.fromkeys(routine.helpers()) if each not in found]
+        return found
 
 
 @dataclass

@@ -59,8 +59,7 @@ class _GuardListener(Listener):
         super().__init__()
         self.repairs = referee.repairs
         self._settings, self._referee = settings, referee
-        self._outcome = Outcome()
-        self._models = LaunchModels(self._outcome, guess_block_dim)
+        self._models = LaunchModels(Outcome(), guess_block_dim)
         self._on_device = DeviceModels(self._models)
 
     def see(self, launch: Launch) -> Seen:
@@ -73,8 +72,6 @@ class _GuardListener(Listener):
         else:
             model = self._models.model_of(launch, settings)
             examined = OnDevice(_as_repaired(model) if launch.is_repaired else model)
-        while self._outcome.notes:
-            self._referee.remark(self._outcome.notes.pop())
         if launch.occasion == "maybe in graph":
             self._suspect(examined.model, settings)
         else:

@@ -28,6 +28,7 @@ def check_even(run: Run, operation: Operation, path: Path, arguments: list[Numbe
         basis: Basis = "witness"
         if not argument.surely_differs(present):
             run.record.want(argument.sources)
+            run.record.leave_open(run.site(operation).span, argument.sources)
             if not is_of_data(argument.sources):
                 continue
             basis = "data"
@@ -113,7 +114,7 @@ class Transfer:
         if not self._is_promised and (obstacle is not None or self._has_spaced_rows()):
             return use
         if not self._is_promised and is_sliced.constant:
-            self._run.record.access(self._run.site(self._operation).span, "it depends on the strides of a slice")
+            self._run.count_access(self._operation, "it depends on the strides of a slice")
             return use
         self._check_shared_side(tile, use.sources)
         return use._replace(per_thread=PIECE // self._itemsize if PIECE % self._itemsize == 0 else 1)
@@ -149,6 +150,7 @@ class Transfer:
             return ("address", address), sources
         if address.stride % PIECE and self._is_promised:
             self._run.record.want(address.sources)
+            self._run.record.leave_open(self._operation.span, address.sources)
         return None, sources
 
     def _check_promise(self) -> None:
@@ -170,6 +172,7 @@ class Transfer:
         if address.stride % PIECE:
             self._run.record.want(address.sources)
             self._run.record.want_all(self._path.selecting(address.sources))
+            self._run.record.leave_open(self._operation.span, address.sources, self._path.selecting(address.sources))
         elif not lanes.everywhere(address.offset % PIECE == 0, self._path.may):
             self._run.record.want(sources)
             self._note("view", address, self._operation.arguments["t"].name)
@@ -179,6 +182,7 @@ class Transfer:
         run.record.want_all(path.unknowns)
         selecting = path.selecting(size.sources) if kind in ("view", "address") else []
         if not all(each.is_turn or is_of_data(each.sources) for each in selecting):
+            run.record.leave_open(self._operation.span, size.sources, selecting)
             return
         thread = int(numpy.argmax(path.may))
         figure = int(lanes.at(size.offset, thread))

@@ -6,7 +6,7 @@ from smemcheck.backends.warp.analysis.threads import lanes, memory, numbers, pre
 from smemcheck.backends.warp.analysis.threads.arrays import Transfer, check_even
 from smemcheck.backends.warp.analysis.threads.memory import Use
 from smemcheck.backends.warp.analysis.threads.numbers import exact
-from smemcheck.backends.warp.analysis.threads.races import Access, Footprint
+from smemcheck.backends.warp.analysis.threads.pending import Access, Footprint
 from smemcheck.backends.warp.analysis.threads.ranges import Axis, Subject, check_axes
 from smemcheck.backends.warp.analysis.threads.run import Run, State, untracked
 from smemcheck.backends.warp.analysis.threads.sources import DATA, LANE, OPAQUE, TILE_DATA
@@ -15,7 +15,7 @@ from smemcheck.backends.warp.analysis.threads.written import Written
 from smemcheck.backends.warp.ir.builtin import EVERY_TILE, RESULT, Step
 from smemcheck.backends.warp.ir.program import Operation, Value
 from smemcheck.model.gpus import WARP_SIZE
-from smemcheck.model.kernel import LARGEST_BLOCK
+from smemcheck.model.kernel import LARGEST_BLOCK, Gap
 from smemcheck.model.threads import BlockNeed, Overlap, Touch
 
 Tile = Shared | Registers
@@ -69,7 +69,15 @@ class _Collective:
             self._tiles.pop("values", None)  # Warp moves both alike
         for step in self._builtin.steps:
             self._take(step)
+        self._count_unfollowed()
         self._give_scalars()
+
+    def _count_unfollowed(self) -> None:
+        """Such as the source of a gather, or the two sides of `where`."""
+        followed = {step.operand for step in self._builtin.steps if step.action in ("read", "write", "update")}
+        unfollowed = [name for name in self._operands if name not in followed and EVERY_TILE not in followed]
+        if self._operation.name != "len" and any(isinstance(self._tiles.get(name), Shared) for name in unfollowed):
+            self._run.count_access(self._operation, "which elements it reads is not followed")
 
     def _rebinds_view(self) -> bool:
         target, source = self._operation.operands
@@ -162,6 +170,8 @@ class _Collective:
         run, path = self._run, self._state.path
         if step.action == "set":
             self._set()
+        elif step.action == "order-warp":
+            run.interval.warp_barrier()
         elif step.action == "order" or self._is_barrier(step):
             self._write_scratch()
             run.interval.barrier(path)
@@ -202,7 +212,7 @@ class _Collective:
         for tile in self._results:
             if isinstance(tile, Shared):
                 run.interval.barrier(path)
-                run.record.access(run.site(self._operation).span, tile.doubt)
+                run.count_access(self._operation, tile.doubt)
                 if tile.buffer is not None:
                     tile.buffer.version += 1
                     if self._operation.name == "copy":
@@ -278,11 +288,23 @@ def make_empty(run: Run, operation: Operation, state: State) -> None:
 
 def touch_opaquely(run: Run, operation: Operation, state: State) -> None:
     """Native code that was not understood may write all of the tile."""
+    if not operation.operands:
+        run.count_access(operation, "native code uses shared memory or a barrier that is not followed")
+        return
     tile = run.read(operation.operands[0], state)
     if not isinstance(tile, Shared):
         return
-    run.record.access(run.site(operation).span, "native code addresses the tile in a way that was not followed")
+    run.count_access(operation, "native code addresses the tile in a way that was not followed")
     if tile.buffer is not None:
         tile.buffer.version += 1
         if tile.buffer.written is not None:
             tile.buffer.written.note_maybe(slice(None), 0)
+
+
+def pass_unfollowed_barrier(run: Run, operation: Operation, state: State) -> None:
+    site = run.site(operation)
+    presence.meet(run, operation, state.path, in_forward=True, in_adjoint=False)
+    run.interval.barrier(state.path)
+    message = f"`{site.operation}` has a block barrier behind C++ control flow that smemcheck does not follow"
+    advice = "keep the barrier under plain `if`, `for`, `while` and `do`, and out of a `switch`, `goto` or lambda"
+    run.record.gaps.append(Gap(message, site.span, advice))

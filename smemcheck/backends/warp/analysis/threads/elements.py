@@ -68,7 +68,7 @@ def _access_shared(run: Run, operation: Operation, state: State, tile: Shared, i
     name = operation.operands[0].name
     axes = [Axis(at, index, 1, exact(length)) for at, (index, length) in enumerate(zip(indices, shape, strict=False))]
     doubt = check_axes(run, operation, path, Subject("index", name, len(shape), tile.made_at), axes)
-    run.record.access(run.site(operation).span, doubt or tile.doubt)
+    run.count_access(operation, doubt or tile.doubt)
     address = tile.start
     for axis, stride in zip(axes, strides, strict=False):
         address = numbers.add(address, numbers.scaled(axis.start, stride))
@@ -91,6 +91,8 @@ def _check_together(run: Run, operation: Operation, path: Path, place: Number, v
     assert operation.builtin is not None
     threads = numpy.flatnonzero(path.sure)
     if len(threads) < 2:
+        if path.may.sum() > 1:
+            run.record.leave_open(run.site(operation).span, place.sources, path.unknowns)
         return
     atomic = operation.arguments.get("atomic")
     site, name = run.site(operation), operation.operands[0].name
@@ -110,16 +112,20 @@ def _check_together(run: Run, operation: Operation, path: Path, place: Number, v
     if not clashes.any():
         if not place.is_exact:
             run.record.want(place.sources)
+        if not lanes.is_uniform(place.core, path.sure):
+            run.record.leave_open(site.span, place.sources)
         return
     pair = threads[order[int(numpy.argmax(clashes)) :][:2]]
     basis: Basis = "witness"
     if operation.role == "write" and not value.surely_differs(path.sure):
         run.record.want(value.sources)
+        run.record.leave_open(site.span, value.sources)
         if not is_of_data(value.sources):
             return
         basis = "data"
     run.record.want_all(path.unknowns)
     if any(not each.varies for each in path.selecting(place.sources)):
+        run.record.leave_open(site.span, place.sources, path.selecting(place.sources))
         return
     first, second = (Touch(site, True, int(thread)) for thread in sorted(pair))
     overlap = Overlap(first, second, basis, name, None, is_one_operation=True)

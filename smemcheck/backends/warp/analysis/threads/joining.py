@@ -29,7 +29,7 @@ def after(run: Run, base: Path, path: Path, escapes: Sequence[Escape]) -> Path:
     if len(run.frames) == 1 and all(escape.kind == "return" for escape in escapes):
         exited = "forward" if run.has_adjoint_barrier else "both"
         return path.changed_since(base, left_at=escapes[0].span, exited=exited)
-    return path.changed_since(base, left_at=escapes[0].span)
+    return path.changed_since(base, left_at=escapes[0].span, has_returned=escapes[0].kind == "return")
 
 
 def one_of(run: Run, base: Path, options: Sequence[tuple[Path, Held]]) -> Held:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from smemcheck.backends.warp.analysis.threads import arithmetic, joining, lanes, numbers, scalars
+from smemcheck.backends.warp.analysis.threads import arithmetic, joining, lanes, limits, numbers, scalars
 from smemcheck.backends.warp.analysis.threads.numbers import HUGE, Number, exact
 from smemcheck.backends.warp.analysis.threads.run import Run, State
 from smemcheck.backends.warp.analysis.threads.sources import DATA
@@ -11,7 +11,8 @@ from smemcheck.backends.warp.ir.program import Loop, Statement, Value
 
 Execute = Callable[[Run, list[Statement], State], State | None]
 
-STEPS_A_LOOP = 20_000  # for following it turn by turn
+# These two only save time: a loop that is cut short is followed in full if that leaves a question open.
+_STEPS_A_LOOP = 20_000  # for following it turn by turn
 _STEPS_BEFORE_HASTE = 60_000  # of the whole run; past these, no loop is followed for more than its first turns
 _FIRST_TURNS = 2  # enough to see what one turn does to the next
 
@@ -36,6 +37,7 @@ class _Loop:
         self._first_escape = len(run.frame.escapes)
         self._exits: list[State] = []
         self._has_jumped = False
+        self._approximation = 0  # the source of all that is unknown only because iterations were skipped
         self._outer_open_ended = run.open_ended_loops
         if loop.start is not None:
             scalars.compute(run, loop.start, state)
@@ -47,27 +49,35 @@ class _Loop:
         run, started = self._run, self._run.steps
         state: State | None = entry
         turn = open_turns = 0
-        while state is not None and not self._is_enough(turn, open_turns, run.steps - started):
-            unknowns = len(state.path.unknowns)
+        is_filling = False  # a tile stack
+        while state is not None and not self._is_open_ended(open_turns):
+            if not is_filling and self._is_enough(turn, run.steps - started):
+                self._approximation = run.sources.approximation(self._loop.span)
+                break
+            unknowns, stacked = len(state.path.unknowns), run.stacked
             state = self._turn(state, exact(turn))
             open_turns += state is not None and len(state.path.unknowns) > unknowns
+            is_filling = run.stacked > stacked
             turn += 1
         if state is not None:
             self._remaining_turns(state, turn)
         return joining.join(run, self._base, self._exits, run.frame.escapes[self._first_escape :])
 
-    def _is_enough(self, turn: int, open_turns: int, steps: int) -> bool:
-        if open_turns >= (_FIRST_TURNS if self._outer_open_ended < _FIRST_TURNS else 1):
-            return True
+    def _is_open_ended(self, open_turns: int) -> bool:
+        return open_turns >= (_FIRST_TURNS if self._outer_open_ended < _FIRST_TURNS else 1)
+
+    def _is_enough(self, turn: int, steps: int) -> bool:
         if turn < _FIRST_TURNS or (self._count is not None and self._count - turn <= _FIRST_TURNS):
             return False
+        if self._loop.span in self._run.in_full:
+            return self._run.steps > limits.MOST_STEPS * 4 // 5  # the rest is for what follows the loop
         is_repetitive = not self._carried and self._loop.counter not in self._run.frame.code.needed
         if self._count is None:
-            return steps > STEPS_A_LOOP or self._run.steps > _STEPS_BEFORE_HASTE
-        return is_repetitive or steps * self._count / turn > STEPS_A_LOOP or self._run.steps > _STEPS_BEFORE_HASTE
+            return steps > _STEPS_A_LOOP or self._run.steps > _STEPS_BEFORE_HASTE
+        return is_repetitive or steps * self._count / turn > _STEPS_A_LOOP or self._run.steps > _STEPS_BEFORE_HASTE
 
     def _remaining_turns(self, state: State, first: int) -> None:
-        some_turn = numbers.unknown(lanes.fresh(), 0, low=first, high=self._count or HUGE)
+        some_turn = numbers.unknown(lanes.fresh(), self._approximation, low=first, high=self._count or HUGE)
         variables = {**state.variables}
         for value, step in self._carried.items():
             if value in variables:
@@ -83,14 +93,15 @@ class _Loop:
 
     def _widened(self, value: Value, step: Value | None, state: State, turns: Number) -> Held:
         run, held = self._run, state.variables[value]
-        if isinstance(held, Shared):
-            return held._replace(buffer=None, doubt="a loop moves the view") if held.is_view else held
-        if isinstance(held, Registers):
+        if isinstance(held, Shared) and held.is_view:
+            run.record.leave_open(self._loop.span, self._approximation | held.start.sources)
+            return held._replace(buffer=None, doubt="a loop moves the view")
+        if isinstance(held, Shared | Registers):
             return held
         number = run.as_number(held)
         if step is not None and value.scalar is not None and value.scalar.kind == "integer":
             return numbers.add(number, numbers.multiply(run.number(step, state), turns))
-        anything = numbers.drawn_from(numbers.unknown(lanes.fresh(number.mark), 0), number)
+        anything = numbers.drawn_from(numbers.unknown(lanes.fresh(number.mark), self._approximation), number)
         return arithmetic.limited(anything, value.scalar)
 
     def _turn(self, state: State, turn: Number) -> State | None:
@@ -105,6 +116,8 @@ class _Loop:
         goes_on, counter = self._test(tested, turn)
         # That the first turn comes says nothing of the later ones.
         goes_on = goes_on.with_sources(goes_on.sources & ~self._own if is_first else goes_on.sources | self._own)
+        if self._count is not None or goes_on.is_uniform(tested.path.may):  # the threads part at most near its end
+            goes_on = goes_on.with_sources(goes_on.sources & ~self._approximation)
         kind = "first-turn" if is_first else "later-turn"
         path = tested.path.where(goes_on, loop.span, kind)  # type: ignore[arg-type]
         if (done := tested.path.where(numbers.negation(goes_on), loop.span, kind)) is not None:  # type: ignore[arg-type]

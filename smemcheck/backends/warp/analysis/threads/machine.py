@@ -8,6 +8,7 @@ from smemcheck.backends.warp.analysis.threads import (
     elements,
     joining,
     lanes,
+    limits,
     loops,
     numbers,
     presence,
@@ -39,20 +40,15 @@ from smemcheck.backends.warp.ir.program import (
 from smemcheck.model.kernel import Gap
 from smemcheck.model.source import Label
 
-MOST_STEPS = 200_000
 _STEPS_AN_OPERATION = 4
-_DEEPEST_CALLS = 60
 _BY_ROLE: dict[str, Callable[[Run, Operation, State], None]] = {
     **dict.fromkeys(("read", "write", "update"), elements.access),
     **dict.fromkeys(VIEW_ROLES, views.make_view),
     **dict.fromkeys(("stack", "push", "pop", "clear"), stacks.operate),
     "empty": collectives.make_empty,
     "opaque": collectives.touch_opaquely,
+    "unfollowed": collectives.pass_unfollowed_barrier,
 }
-
-
-class OutOfSteps(Exception):
-    pass
 
 
 def run_kernel(run: Run, *, has_adjoint: bool) -> None:
@@ -88,8 +84,9 @@ def _new_frame(run: Run, routine: Routine, *, base: int, for_result: bool) -> Fr
 def execute(run: Run, block: list[Statement], state: State) -> State | None:
     """The state after the block, or None if no thread gets there."""
     run.steps += len(block)
-    if run.steps > MOST_STEPS:
-        raise OutOfSteps
+    if run.steps > limits.MOST_STEPS:
+        message = f"the analysis of its threads stopped at the limit of {limits.MOST_STEPS:,} steps"
+        raise limits.PastLimit(message)
     for statement in block:
         following: State | None = state
         if type(statement) is Compute:
@@ -150,8 +147,9 @@ def _call(run: Run, operation: Operation, callee: Routine, state: State) -> None
     wanted = [each for each in operation.results if each in run.frame.code.needed or each.tile]
     has_numbers = any(each.scalar is None or each.scalar.kind != "float" for each in wanted)
     traits = run.slicer.traits(callee)
-    # A large helper that only computes floats is not worth following: they are never an index.
-    is_followed = traits.cooperates or (wanted and traits.size <= SMALL) or (has_numbers and _returns_integers(callee))
+    # A large helper that returns no integer is followed only once a question turns on it.
+    is_followed = traits.cooperates or (wanted and traits.size <= SMALL) or (has_numbers and traits.returns_integers)
+    is_followed = bool(is_followed or callee in run.in_full)
     returned = _invoke(run, operation, callee, arguments, state, for_result=bool(wanted)) if is_followed else None
     if run.frame.has_adjoint:
         for stand_in in filter(None, (callee.custom_grad, callee.custom_replay)):
@@ -165,16 +163,10 @@ def _call(run: Run, operation: Operation, callee: Routine, state: State) -> None
         returned = [Several(returned)]
     for at, result in enumerate(operation.results):
         held = returned[at] if returned is not None and at < len(returned) else None
-        _receive(run, operation, result, held or _summary(run, callee, arguments, result, at), state)
+        _receive(run, operation, result, held or _summary(run, callee, arguments, result, at, is_followed), state)
 
 
-def _returns_integers(routine: Routine) -> bool:
-    returns = [each for each in routine.operations if each.name == "return"]
-    kinds = [value.scalar for each in returns for value in each.operands]
-    return routine.snippets is not None or any(kind is not None and kind.kind != "float" for kind in kinds)
-
-
-def _summary(run: Run, callee: Routine, arguments: list[Held], result: Value, at: int) -> Held:
+def _summary(run: Run, callee: Routine, arguments: list[Held], result: Value, at: int, was_followed: bool) -> Held:
     traits = run.slicer.traits(callee)
     if result.tile is not None:
         return untracked(result)
@@ -183,6 +175,8 @@ def _summary(run: Run, callee: Routine, arguments: list[Held], result: Value, at
     value = numbers.function_of((callee.symbol, at), *map(run.as_number, arguments))
     if traits.reads_arrays:
         value.sources |= DATA | TILE_DATA
+    if not was_followed and not traits.reads_arrays:
+        value.sources |= run.sources.approximation(callee)
     if result.scalar is None and lanes.is_vector(value.mark):
         value.sources |= OPAQUE  # some of its parts may be the same in all threads
     return arithmetic.limited(value, result.scalar)
@@ -212,8 +206,8 @@ def _invoke(
 ) -> list[Held] | None:
     """What it returns, if that is known."""
     caller = run.frame
-    if len(run.frames) > _DEEPEST_CALLS:
-        raise OutOfSteps
+    if len(run.frames) > limits.DEEPEST_CALLS:
+        raise limits.PastLimit(f"its calls nest deeper than the limit of {limits.DEEPEST_CALLS}")
     if any(frame.routine is callee for frame in run.frames):  # a custom gradient may call its own function
         return None
     frame = _new_frame(run, callee, base=caller.top, for_result=for_result)
@@ -271,3 +265,5 @@ def _run_in_backward(run: Run, operation: Operation, routine: Routine, arguments
 def _check_native_adjoint(run: Run, operation: Operation, callee: Routine, state: State) -> None:
     if callee.has_native_adjoint_barrier:
         presence.meet(run, operation, state.path, in_forward=False, in_adjoint=True)
+    if callee.has_native_adjoint_access:
+        run.record.with_adjoint.add(operation.span)

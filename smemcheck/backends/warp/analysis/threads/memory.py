@@ -9,9 +9,9 @@ import numpy
 from smemcheck.backends.warp.analysis.threads import lanes, presence
 from smemcheck.backends.warp.analysis.threads.numbers import Number
 from smemcheck.backends.warp.analysis.threads.paths import Path
-from smemcheck.backends.warp.analysis.threads.races import SOME_THREAD, Access, Footprint
+from smemcheck.backends.warp.analysis.threads.pending import SOME_THREAD, Access, Footprint
 from smemcheck.backends.warp.analysis.threads.run import Run
-from smemcheck.backends.warp.analysis.threads.sources import is_of_data
+from smemcheck.backends.warp.analysis.threads.sources import ARGUMENT, DATA, OPAQUE, is_of_data
 from smemcheck.backends.warp.analysis.threads.values import Buffer, Shared
 from smemcheck.backends.warp.ir.program import Operation
 from smemcheck.model.threads import Basis, UnwrittenRead
@@ -42,7 +42,7 @@ def _offsets(shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
 
 def use_tile(run: Run, operation: Operation, path: Path, tile: Shared, use: Use) -> None:
     site, buffer = run.site(operation), tile.buffer
-    run.record.access(site.span, tile.doubt)
+    run.count_access(operation, tile.doubt)
     if buffer is None:
         _note_untracked_write(run, use.writes)
         return
@@ -147,6 +147,9 @@ def _use_somewhere(run: Run, operation: Operation, path: Path, buffer: Buffer, a
             _check_written(run, operation, path, whole, everything, sources=0)
         elif missing is not None:
             run.record.want(address.sources)
+            run.record.leave_open(run.site(operation).span, address.sources, path.selecting(address.sources))
+        elif not address.sources & (DATA | ARGUMENT | OPAQUE):
+            run.record.leave_open(run.site(operation).span, buffer.written.doubts)
     if use.writes:
         sources = address.sources
         for condition in path.unknowns:
@@ -162,12 +165,15 @@ def _check_written(
     missing = buffer.written.missing(cells, path.unknowns, run.sources)
     run.record.want(buffer.written.doubts)
     if missing is None:
+        run.record.leave_open(run.site(operation).span, buffer.written.doubts)
         return
     run.record.want(sources)
     run.record.want_all(path.unknowns)
     is_all = len(missing.cells) == len(numpy.unique(cells))
     selecting = [each for each in path.selecting(sources) if not (is_all and each.varies)]
     if selecting or (missing.written_under and not is_of_data(missing.written_under.sources)):
+        conditions = [*selecting, *filter(None, [missing.written_under])]
+        run.record.leave_open(run.site(operation).span, sources, conditions)
         return
     if missing.written_under is not None:
         basis = "data"

@@ -27,6 +27,7 @@ class Condition:
     span: Span | None = None
     origin: Span | None = None
     left_at: Span | None = None  # the statement by which the other threads left
+    has_returned: bool = False  # that statement is a `return`
     narrowed_by: int | None = None  # the sources of the part that narrows, where those are not all of `sources`
     exited: Literal["", "forward", "both"] = ""  # the passes in which they are gone for good
 

@@ -6,7 +6,7 @@ import numpy
 
 from smemcheck.backends.warp.analysis.threads.paths import Condition, Path
 from smemcheck.backends.warp.analysis.threads.run import Run
-from smemcheck.backends.warp.analysis.threads.sources import LANE, are_related, is_of_data
+from smemcheck.backends.warp.analysis.threads.sources import ARGUMENT, BLOCK, DATA, LANE, are_related, is_of_data
 from smemcheck.backends.warp.ir.program import Operation
 from smemcheck.model.kernel import Direction
 from smemcheck.model.threads import Arrival, Basis
@@ -24,7 +24,9 @@ def meet(run: Run, operation: Operation, path: Path, *, in_forward: bool, in_adj
         return True
     apart = [each for each in path.conditions if each.narrows or each.varies]
     if run.frame.routine.snippets is not None:  # a snippet is often all of its kernel, so that its `return` is an exit
-        apart = [each for each in apart if each.left_at != run.frame.routine.span]
+        apart = [each for each in apart if not (each.has_returned and each.left_at == run.frame.routine.span)]
+        if in_forward and any(each.varies or not each.sources & (ARGUMENT | DATA | BLOCK) for each in path.unknowns):
+            run.count_access(operation, "whether all threads reach the snippet's barrier could not be worked out")
     waiting = [each for each in apart if not each.exited]
     if in_forward and waiting:
         if arrival := _arrival(run, operation, path, waiting, "barrier"):
@@ -53,6 +55,10 @@ def _arrival(
     run.record.want_all(path.unknowns)
     found = [(condition, basis) for condition in apart if (basis := _basis(condition, path))]
     if not found:
+        for condition in apart:
+            run.record.leave_open(
+                run.site(operation).span, condition.sources, path.selecting(condition.sources & ~LANE)
+            )
         return None
     culprit, basis = min(found, key=lambda pair: pair[1] != "witness")
     cause: Literal["branch", "loop", "return", "short-block"] = "loop" if culprit.is_turn else "branch"

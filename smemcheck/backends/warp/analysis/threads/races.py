@@ -1,69 +1,18 @@
 """The accesses since the last barrier, and which of them clash."""
 
-import functools
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy
 
+from smemcheck.backends.warp.analysis.threads import limits
 from smemcheck.backends.warp.analysis.threads.paths import Condition, Path
-from smemcheck.backends.warp.analysis.threads.record import Record
+from smemcheck.backends.warp.analysis.threads.pending import SOME_THREAD, Access, Footprint, Pending
+from smemcheck.backends.warp.analysis.threads.record import Record, doubts_about
 from smemcheck.backends.warp.analysis.threads.sources import GENERAL, Sources, are_related, is_of_data
 from smemcheck.backends.warp.analysis.threads.values import Buffer
-from smemcheck.backends.warp.ir.program import Operation
 from smemcheck.model.gpus import WARP_SIZE
 from smemcheck.model.kernel import Direction
-from smemcheck.model.source import Span
-from smemcheck.model.threads import Basis, Overlap, Site, Touch
-
-SOME_THREAD = -1  # in place of a thread that a builtin picks
-_MOST_PENDING = 2048
-_MOST_PENDING_WRITES = 32  # only native code writes with no barrier after it
-
-
-class Footprint(NamedTuple):
-    """One entry for each thread and element that it touches."""
-
-    threads: Any
-    marks: Any  # the element's first byte on the allocator's stack, or a hash of that if it is not known
-    is_exact: bool
-
-
-@dataclass(eq=False)
-class Access:
-    site: Site
-    buffer: Buffer
-    writes: bool
-    path: Path
-    sources: int  # of its addresses
-    measure: Callable[[], Footprint]  # most accesses meet no other, and are never measured
-    execution: int  # the same for the accesses of one operation
-    operand: str = ""
-    position: int | None = None
-    is_component: bool = False  # of a vector or matrix element
-    operation: Operation | None = None
-    feeds_only: Operation | None = None  # a masked write, without which the value that is read goes unused
-    conditions: dict[int, Condition] = field(default_factory=dict)  # the unknown ones, by key
-    skipped_barrier: Span | None = None
-
-    @functools.cached_property
-    def footprint(self) -> Footprint:
-        return self.measure()
-
-    def sure_footprint(self) -> Footprint:
-        threads, marks, is_exact = self.footprint
-        is_sure = (threads == SOME_THREAD) | self.path.sure[threads]
-        return Footprint(threads[is_sure], marks[is_sure], is_exact)
-
-    def as_it_matters_to(self, write: "Access") -> "Access":
-        """What a thread reads for a scatter that masks it out is thrown away, so its order does not matter."""
-        if self.feeds_only is None or self.feeds_only is not write.operation:
-            return self
-        threads, marks, is_exact = self.footprint
-        is_used = write.path.may[threads]
-        used = Footprint(threads[is_used], marks[is_used], is_exact)
-        return replace(self, path=write.path, conditions=self.conditions | write.conditions, measure=lambda: used)
+from smemcheck.model.threads import Basis, Overlap, Touch
 
 
 class Clash(NamedTuple):
@@ -80,26 +29,34 @@ class Emptied(Exception):
 class Interval:
     def __init__(self, sources: Sources, record: Record) -> None:
         self._sources, self._record = sources, record
-        self._reads: list[Access] = []
-        self._writes: list[Access] = []
+        self._reads: dict[Buffer, Pending] = {}
+        self._writes: dict[Buffer, Pending] = {}
+        self._warp_barriers = self._comparisons = 0
         self.times_emptied = 0
         self.stops_when_emptied = False
 
     @property
     def pending(self) -> list[Access]:
-        return [*self._writes, *self._reads]
+        return [each for group in (*self._writes.values(), *self._reads.values()) for each in group.accesses]
 
     def restore(self, pending: list[Access]) -> None:
-        self._reads = [each for each in pending if not each.writes]
-        self._writes = [each for each in pending if each.writes]
+        self._reads, self._writes = {}, {}
+        for access in pending:
+            self._keep(access)
+
+    def _keep(self, access: Access) -> None:
+        groups = self._writes if access.writes else self._reads
+        if access.buffer not in groups:
+            groups[access.buffer] = Pending()
+        groups[access.buffer].accesses.append(access)
+
+    def warp_barrier(self) -> None:
+        """It orders only the accesses of threads that are in one warp."""
+        self._warp_barriers += 1
 
     def barrier(self, path: Path) -> None:
         conditions = path.unknowns
-        if conditions:
-            self._reads = [each for each in self._reads if self._outlasts(each, conditions)]
-            self._writes = [each for each in self._writes if self._outlasts(each, conditions)]
-        else:
-            self._reads, self._writes = [], []
+        self.restore([each for each in self.pending if self._outlasts(each, conditions)] if conditions else [])
         if not self._reads and not self._writes:
             self.times_emptied += 1
             if self.stops_when_emptied:
@@ -121,18 +78,28 @@ class Interval:
 
     def touch(self, access: Access, direction: Direction) -> None:
         access.conditions = {each.key: each for each in access.path.unknowns}
-        for earlier in self.pending if access.writes else self._writes:
-            if not _may_meet(earlier, access):
+        access.warp_barriers = self._warp_barriers
+        groups = [*self._writes.items(), *(self._reads.items() if access.writes else ())]
+        overlapping = [group for buffer, group in groups if _share_bytes(buffer, access.buffer)]
+        for earlier in (each for group in overlapping for each in group.near(access)):
+            if earlier.is_component and access.is_component:
                 continue
             if (overlap := self._overlap(earlier.as_it_matters_to(access), access)) is not None:
                 written = access if access.writes else earlier
                 self._record.add(("overlap", written.site.span), direction, overlap)
-                break
-        pending, most = (self._writes, _MOST_PENDING_WRITES) if access.writes else (self._reads, _MOST_PENDING)
-        pending.append(access)
-        del pending[:-most]
+                if not doubts_about(overlap) or len(access.path.may) <= WARP_SIZE:  # else a graver one may follow
+                    break
+        self._keep(access)
 
     def _overlap(self, first: Access, second: Access) -> Overlap | None:
+        self._comparisons += 1
+        if self._comparisons > limits.MOST_COMPARISONS:
+            most = limits.MOST_COMPARISONS
+            raise limits.PastLimit(f"the search for races stopped at the limit of {most:,} pairs of accesses")
+        is_warp_ordered = first.warp_barriers != second.warp_barriers
+        if is_warp_ordered and len(first.path.may) <= WARP_SIZE:
+            return None
+        sources, conditions = first.sources | second.sources, [*first.conditions.values(), *second.conditions.values()]
         basis: Basis | None = "witness"
         clash = _clash(first.sure_footprint(), second.sure_footprint())
         if clash is None:
@@ -141,13 +108,21 @@ class Interval:
             if not (first.footprint.is_exact and second.footprint.is_exact):
                 self._record.want(first.sources)
                 self._record.want(second.sources)
+                if not _are_alike(first.footprint, second.footprint):
+                    self._record.leave_open(second.site.span, sources)
             if _clash(first.footprint, second.footprint):
-                self._record.want_all([*first.conditions.values(), *second.conditions.values()])
+                self._record.want_all(conditions)
+                self._record.leave_open(second.site.span, sources, conditions)
+            return None
+        if is_warp_ordered and clash.is_within_warps:
             return None
         self._record.want(first.sources)
         self._record.want(second.sources)
-        self._record.want_all([*first.conditions.values(), *second.conditions.values()])
+        self._record.want_all(conditions)
+        if any(not each.varies and each.opposite_key in first.conditions for each in second.conditions.values()):
+            return None
         if (together := self._both_happen(first, second)) is None:
+            self._record.leave_open(second.site.span, sources, conditions)
             return None
         is_reused = first.buffer is not second.buffer
         marks = numpy.concatenate([first.footprint.marks, second.footprint.marks])
@@ -170,8 +145,6 @@ class Interval:
 
     def _both_happen(self, first: Access, second: Access) -> Basis | None:
         """Whether one run has both accesses: for sure once the second is reached, for some data, or not as known."""
-        if any(not each.varies and each.opposite_key in first.conditions for each in second.conditions.values()):
-            return None
         only_first = [each for key, each in first.conditions.items() if key not in second.conditions]
         only_second = [each for key, each in second.conditions.items() if key not in first.conditions]
         branches = [each for each in only_first if not each.is_turn], [each for each in only_second if not each.is_turn]
@@ -191,10 +164,12 @@ def _touch(access: Access, thread: int) -> Touch:
     return Touch(access.site, access.writes, None if thread == SOME_THREAD else thread, access.operand, access.position)
 
 
-def _may_meet(first: Access, second: Access) -> bool:
-    one, other = first.buffer, second.buffer
-    if first.is_component and second.is_component:
-        return False
+def _are_alike(first: Footprint, second: Footprint) -> bool:
+    """Whether each thread has one address in both, whatever that is."""
+    return numpy.array_equal(first.threads, second.threads) and numpy.array_equal(first.marks, second.marks)
+
+
+def _share_bytes(one: Buffer, other: Buffer) -> bool:
     return one.base < other.base + other.size * other.itemsize and other.base < one.base + one.size * one.itemsize
 
 

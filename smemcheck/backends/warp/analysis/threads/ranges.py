@@ -52,11 +52,12 @@ def _check(run: Run, operation: Operation, path: Path, subject: Subject, axis: A
     if not start.sources & DATA and (start.is_exact or not start.sources & OPAQUE or run.launch.block is None):
         run.record.want(sources)
         run.record.want_all(path.unknowns)
+    selecting = path.selecting(sources)
+    run.record.leave_open(site.span, sources, selecting)
     witnesses = path.may & is_outside
     if not witnesses.any():
         run.record.note_window((*key, (site.span, axis.number)), run.frame.direction, None)
-        unknowns = [each.sources for each in path.selecting(sources)]
-        return why_unknown(sources | (unknowns[0] if unknowns else 0))
+        return why_unknown(sources | (selecting[0].sources if selecting else 0))
     thread = int(numpy.argmax(witnesses))
     low, high = lanes.at(start.low, thread), lanes.at(start.high, thread)
     window = Window(
@@ -72,7 +73,6 @@ def _check(run: Run, operation: Operation, path: Path, subject: Subject, axis: A
         witness=run.witness(None if start.is_uniform(path.may) else thread),
         made_at=subject.made_at,
     )
-    selecting = path.selecting(sources)
     if not selecting:
         run.note(key, window)
         return OUTSIDE

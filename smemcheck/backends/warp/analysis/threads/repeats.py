@@ -12,7 +12,8 @@ from msgspec.structs import replace as replace_fields
 from smemcheck.backends.warp.analysis.threads import lanes
 from smemcheck.backends.warp.analysis.threads.numbers import Number
 from smemcheck.backends.warp.analysis.threads.paths import Path
-from smemcheck.backends.warp.analysis.threads.races import Access, Emptied
+from smemcheck.backends.warp.analysis.threads.pending import Access
+from smemcheck.backends.warp.analysis.threads.races import Emptied
 from smemcheck.backends.warp.analysis.threads.run import Run
 from smemcheck.backends.warp.analysis.threads.values import Bundle, Held
 from smemcheck.model.source import Label

@@ -10,7 +10,8 @@ from smemcheck.backends.warp.analysis.threads import lanes, numbers
 from smemcheck.backends.warp.analysis.threads.grid import Launch
 from smemcheck.backends.warp.analysis.threads.numbers import Number
 from smemcheck.backends.warp.analysis.threads.paths import Path
-from smemcheck.backends.warp.analysis.threads.races import Access, Interval
+from smemcheck.backends.warp.analysis.threads.pending import Access
+from smemcheck.backends.warp.analysis.threads.races import Interval
 from smemcheck.backends.warp.analysis.threads.record import Key, Record
 from smemcheck.backends.warp.analysis.threads.slicing import Slice, Slicer
 from smemcheck.backends.warp.analysis.threads.sources import LANE, MIXED, OPAQUE, Sources
@@ -57,8 +58,9 @@ class Frame:
 
 
 class Run:
-    def __init__(self, launch: Launch, slicer: Slicer, kernel: Routine) -> None:
-        self.launch, self.slicer, self.kernel = launch, slicer, kernel
+    def __init__(self, launch: Launch, slicer: Slicer, kernel: Routine, in_full: frozenset[object]) -> None:
+        """`in_full` are the loops to follow through every iteration, and the helpers to follow however large."""
+        self.launch, self.slicer, self.kernel, self.in_full = launch, slicer, kernel, in_full
         self.threads = numpy.arange(launch.block_dim)
         self.sources, self.record = Sources(), Record()
         self.interval = Interval(self.sources, self.record)
@@ -67,6 +69,7 @@ class Run:
         self.pending_after: dict[Hashable, list[Access]] = {}  # each call that may be repeated
         self.frames: list[Frame] = []
         self.steps = 0
+        self.stacked = 0  # the elements that all tile stacks are sure to hold
         self.open_ended_loops = 0  # of those that are open, the ones whose count is not known
         self.has_adjoint_barrier = False  # among the operations so far
 
@@ -83,7 +86,13 @@ class Run:
 
     def witness(self, thread: int | None) -> Witness:
         turns = [turn for frame in self.frames for turn in frame.turns]
-        return Witness(thread, turns[-1] if turns else None, self.launch.block)
+        return Witness(thread, turns[-1] if turns else None, self.launch.first_block)
+
+    def count_access(self, operation: Operation, doubt: str) -> None:
+        span = self.site(operation).span
+        self.record.access(span, doubt)
+        if self.frame.has_adjoint and self.frame.routine.snippets is None:
+            self.record.with_adjoint.add(span)
 
     def note(self, key: Key, fact: Fact) -> None:
         self.record.add(key, self.frame.direction, fact)

@@ -17,7 +17,6 @@ from smemcheck.backends.warp.ir.program import (
 
 SMALL = 32  # the size of a helper that costs next to nothing to follow
 _STORES = ("array_store", "atomic_")
-_LONGEST_FORMULA = 64  # values between a read and the scatter that it feeds
 
 
 @dataclass
@@ -27,6 +26,7 @@ class Traits:
     cooperates: bool = False  # it has a tile operation or a barrier
     is_opaque: bool = False  # its result does not follow from its arguments and the arrays
     reads_arrays: bool = False
+    returns_integers: bool = False
     size: int = 0  # its statements, with a loop counted as many
     has_several_indices: bool = False  # from `wp.tid()`
     stored: frozenset[str] = frozenset()  # the names of the arrays that it writes
@@ -67,12 +67,28 @@ class Slicer:
                 traits.stored |= below.stored
                 traits.size += below.size
             traits.cooperates |= routine.has_tiles
+            traits.returns_integers = _returns_integers(routine)
         return self._traits[routine]
 
     def slice(self, routine: Routine, *, for_result: bool) -> Slice:
         if (routine, for_result) not in self._slices:
             self._slices[routine, for_result] = _Cut(self, routine, for_result).finish()
         return self._slices[routine, for_result]
+
+
+def _returns_integers(routine: Routine) -> bool:
+    """Alone, or as parts of a vector or a struct."""
+    returned = [value for each in routine.operations if each.name == "return" for value in each.operands]
+    wholes = [each for each in returned if each.scalar is None]
+    for whole in wholes:
+        made_by = whole.computed_by
+        if made_by is not None and made_by.name.startswith(("vec", "struct")):
+            returned += made_by.operands
+    for change in walk(routine.body) if wholes else ():
+        if isinstance(change, Change) and change.field and change.target in wholes:
+            returned += change.operands
+    kinds = [value.scalar for value in returned]
+    return routine.snippets is not None or any(kind is not None and kind.kind != "float" for kind in kinds)
 
 
 def array_name(value: Value) -> str:
@@ -120,7 +136,7 @@ def _only_scatter_of(read: Operation, users: dict[Value, list[Statement]]) -> Op
     """The masked write whose value is all that comes of a read."""
     values, scatters = list(read.results), set()
     for value in values:
-        if value.is_mutable or len(values) > _LONGEST_FORMULA:
+        if value.is_mutable:
             return None
         for user in users.get(value, ()):
             if isinstance(user, Compute) and user.results and not user.name.startswith(_STORES):

@@ -16,6 +16,7 @@ class Sources:
     def __init__(self) -> None:
         self._bits: dict[object, int] = {}
         self._launch_keys: dict[int, str] = {}
+        self._approximations: dict[int, object] = {}
         self.arrays = TILE_DATA
         self.launch = 0
 
@@ -35,6 +36,15 @@ class Sources:
 
     def launch_keys_in(self, sources: int) -> list[str]:
         return [key for bit, key in self._launch_keys.items() if bit & sources]
+
+    def approximation(self, subject: object) -> int:
+        """The bit of a value that more work would tell: one that stands for many iterations or blocks, say."""
+        bit = self.bit(("approximation", subject))
+        self._approximations[bit] = subject
+        return bit
+
+    def approximations_in(self, sources: int) -> list[object]:
+        return [subject for bit, subject in self._approximations.items() if bit & sources]
 
     def share_data(self, one: int, other: int) -> bool:
         """Whether two conditions may imply or exclude each other."""

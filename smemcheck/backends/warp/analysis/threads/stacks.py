@@ -16,10 +16,13 @@ def operate(run: Run, operation: Operation, state: State) -> None:
         run.write(result, Stack(result.stack.shape[0] if result.stack else 0, operation.span), state)
         return
     stack = run.read(operation.arguments["s"], state)
-    if isinstance(stack, Stack) and operation.role == "push":
-        _push(run, operation, state, stack)
-    elif isinstance(stack, Stack):
-        stack.held = max(0, stack.held - len(run.threads)) if operation.role == "pop" else 0
+    if isinstance(stack, Stack):
+        run.stacked -= stack.held
+        if operation.role == "push":
+            _push(run, operation, state, stack)
+        else:
+            stack.held = max(0, stack.held - len(run.threads)) if operation.role == "pop" else 0
+        run.stacked += stack.held
     # Whether a slot is valid is the same for all threads if the stack is full enough, which is not followed.
     for result in operation.results:
         slot = numbers.unknown(lanes.fresh(run.threads), DATA | TILE_DATA | LANE, operation.span)
@@ -37,6 +40,8 @@ def _push(run: Run, operation: Operation, state: State, stack: Stack) -> None:
     held = pushed if path.unknowns else stack.held + pushed
     if not path.unknowns:
         stack.held = min(held, stack.capacity)
+    elif not all(each.is_turn for each in path.unknowns):
+        run.record.leave_open(run.site(operation).span, 0, path.unknowns)
     if held > stack.capacity:
         site = run.site(operation)
         is_used = any(result in run.frame.code.used for result in operation.results)

@@ -32,7 +32,7 @@ def make_view(run: Run, operation: Operation, state: State) -> None:
     if not _keeps_strides(run, operation, parent, source.tile, result.tile):
         view = view._replace(buffer=None, doubt="its strides are wrong")
     view = confined(view, state)
-    run.record.access(run.site(operation).span, view.doubt)
+    run.count_access(operation, view.doubt)
     run.write(result, view, state)
 
 

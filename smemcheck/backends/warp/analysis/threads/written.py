@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy
 
+from smemcheck.backends.warp.analysis.threads import limits
 from smemcheck.backends.warp.analysis.threads.paths import Condition
 from smemcheck.backends.warp.analysis.threads.sources import Sources, is_of_data
 
 Cells = Any  # a vector of element numbers
-_MOST_PARTS = 64
 
 
 class _Part(NamedTuple):
@@ -51,9 +51,9 @@ class Written:
 
     def _add(self, conditions: dict[int, Condition], cells: Any) -> None:
         keys = frozenset(conditions)
-        if keys not in self._parts and len(self._parts) >= _MOST_PARTS:
-            self._maybe |= cells
-            return
+        if keys not in self._parts and len(self._parts) >= limits.MOST_CONDITIONAL_WRITES:
+            most = limits.MOST_CONDITIONAL_WRITES
+            raise limits.PastLimit(f"a `tile_empty` is written under more than the limit of {most:,} conditions")
         part = self._parts.setdefault(keys, _Part(conditions, numpy.zeros(self._size, bool)))
         part.cells[cells] = True
         # What both sides of a branch write is written whichever is taken.
