@@ -9,7 +9,7 @@ from smemcheck.backends.warp.adapter.internals import RELEASE, Function, Tile, T
 from smemcheck.backends.warp.adapter.spans import definition_span, span_of
 from smemcheck.backends.warp.adapter.tracer import Tracer
 from smemcheck.backends.warp.ir import program as ir
-from smemcheck.backends.warp.native.snippets import has_block_barrier, lower_snippet
+from smemcheck.backends.warp.native.snippets import has_block_barrier, lower_snippet, touches_shared
 from smemcheck.model.source import Span
 
 # The calls whose result can be where a value starts to differ between threads.
@@ -65,6 +65,8 @@ class Lowering:
         if routine.snippets is not None:
             routine.body = lower_snippet(routine, routine.snippets["forward"])
             routine.has_native_adjoint_barrier = has_block_barrier(routine.snippets["adjoint"])
+            in_backward = (routine.snippets["replay"], routine.snippets["adjoint"])
+            routine.has_native_adjoint_access = any(touches_shared(routine, each) for each in in_backward)
 
     def tile_type(self, kind: Any) -> ir.TileType:
         if id(kind) not in self._tiles:

@@ -7,7 +7,9 @@ import re
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-_NOT_CODE = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
+_COMMENT = r"//(?:\\\n|[^\n])*|/\*.*?\*/"
+_LITERAL = r"""R"(\w*)\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|'(?:\\.\w*|[^'\\\n])'"""
+_NOT_CODE = re.compile(f"{_COMMENT}|{_LITERAL}", re.DOTALL)
 _SCALARS = {
     1: "bool char int8 uint8 int8_t uint8_t unsignedchar signedchar",
     2: "short unsignedshort int16 uint16 int16_t uint16_t float16 bfloat16 half",

@@ -1,6 +1,7 @@
 """A native snippet as IR: its branches, loops, barriers and the elements of tile parameters that it touches.
 
-Only plain statements over integers are understood. Any other makes what it mentions unknown.
+Only plain statements over integers are understood. Any other makes what it mentions unknown, and counts as not proved.
+A block barrier behind control flow that is not understood leaves the kernel unchecked.
 """
 
 import ast
@@ -9,14 +10,22 @@ import warnings
 
 from smemcheck.backends.warp.ir import program as ir
 from smemcheck.backends.warp.ir.builtin import Builtin, Step
-from smemcheck.backends.warp.native.allocations import device_code
-from smemcheck.backends.warp.native.cpp import arguments_at
+from smemcheck.backends.warp.native.cpp import arguments_at, code_only
+from smemcheck.backends.warp.native.macros import TooLong, expanded
+from smemcheck.backends.warp.native.preprocessor import device_code
+from smemcheck.backends.warp.reach import LIBRARY_CALL, text_reaches_shared
 
 _BLOCK_BARRIER = re.compile(r"\b(?:__syncthreads\w*|WP_TILE_SYNC)\s*\(")
-# Strings are blanked, so any inline assembly might be a barrier.
-_PARTIAL_BARRIER = re.compile(r"\b(?:__syncwarp|__\w+_sync|asm|sync)\b")
+_WARP_BARRIER = re.compile(r"\b(?:__syncwarp|__\w+_sync)\b")
+_OTHER_BARRIER = re.compile(r"\b(?:(?:__)?asm(?:__)?\b|sync\s*\()")
+_ASSEMBLY_BARRIER = re.compile(r"\bm?bar(?:rier)?\.")
 _THREAD = re.compile(r"threadIdx\.x|WP_TILE_THREAD_IDX")
-_KEYWORD = re.compile(r"\s*(?:(if|for|while)\s*(?:constexpr\s*)?\(|(\{)|(do|switch|goto|struct|template)\b)")
+_KEYWORD = re.compile(r"\s*(?:(if|for|while|switch)\s*(?:constexpr\s*)?\(|(\{)|(do)\b)")
+_CONTROL = re.compile(r"\b(?:if|for|while|switch|goto|struct|class|union|__undecided)\b|\?|&&|\|\|")
+_LABEL = re.compile(r"\s*(?:case\b[^;]*?|\w+\s*):(?!:)")
+_LAMBDA = re.compile(r"[\w\s]*\bauto\s+(\w+)\s*=\s*\[")
+_JUMPS = "__jumps "  # marks the statements from a `goto` to its label
+_BRACKET_OR_END = re.compile(r"[;({\[]")
 _ELSE = re.compile(r"\s*else\b")
 _DECLARATION = re.compile(
     r"(?:(?:const|constexpr|static)\s+)*(int|bool|float|double|auto|unsigned(?:\s+int)?)\s+(?=\w+\s*=)"
@@ -47,28 +56,49 @@ _OPERATORS: dict[type, str] = {
 _BUILT_IN = {"WP_TILE_THREAD_IDX": "lane", "threadIdx.x": "lane"}
 _BUILT_IN |= {"WP_TILE_BLOCK_DIM": "block_dim", "blockDim.x": "block_dim"}
 _READ, _WRITE, _OPAQUE = Builtin("read"), Builtin("write"), Builtin("opaque")
-_BARRIER, _ORDER = Builtin("plain", (Step("barrier"),)), Builtin("plain", (Step("order"),))
+_BARRIER, _ORDER, _ORDER_WARP = (Builtin("plain", (Step(each),)) for each in ("barrier", "order", "order-warp"))
+_UNFOLLOWED = Builtin("unfollowed")
 
 
 class _NotUnderstood(Exception):
     pass
 
 
+def _code_of(snippet: str) -> str:
+    try:
+        return expanded(snippet)
+    except (TooLong, RecursionError):
+        return f"__undecided({code_only(snippet)});"
+
+
 def has_block_barrier(snippet: str) -> bool:
-    return bool(_BLOCK_BARRIER.search(device_code(snippet)[0]))
+    return bool(_BLOCK_BARRIER.search(_code_of(snippet)))
+
+
+def touches_shared(routine: ir.Routine, snippet: str) -> bool:
+    words = {word.removeprefix("adj_") for word in re.findall(r"\w+", _code_of(snippet))}
+    return _has_own_memory(snippet) or any(each.tile and each.name in words for each in routine.parameters)
+
+
+def _has_own_memory(snippet: str) -> bool:
+    """Shared memory that is not a parameter's: what it declares or allocates, and that of the code that it calls."""
+    code = device_code(snippet).code
+    return text_reaches_shared(code) or bool(LIBRARY_CALL.search(code))
 
 
 def lower_snippet(routine: ir.Routine, snippet: str) -> list[ir.Statement]:
-    code = re.sub(r"(?m)^\s*#.*$", "", device_code(snippet)[0])
-    has_tiles = any(parameter.tile for parameter in routine.parameters)
-    if not (has_tiles or any(each.search(code) for each in (_BLOCK_BARRIER, _PARTIAL_BARRIER, _THREAD))):
+    code, has_memory = _code_of(snippet), _has_own_memory(snippet)
+    patterns = (_BLOCK_BARRIER, _WARP_BARRIER, _OTHER_BARRIER, _THREAD)
+    if not (has_memory or any(each.tile for each in routine.parameters) or any(each.search(code) for each in patterns)):
         return []
+    if not _ASSEMBLY_BARRIER.search(snippet):  # strings are blanked, so it cannot be told which statement has it
+        code = re.sub(r"\b(?:__)?asm(?:__)?\b", "__assembly", code)
+    whole = _Snippet(routine)
+    if has_memory:
+        whole.unknown_access()
     try:
-        if "#define" in snippet:
-            raise _NotUnderstood
-        return _Snippet(routine).block(code)
+        return [*whole.statements, *_Snippet(routine).block(code)]
     except (_NotUnderstood, RecursionError):
-        whole = _Snippet(routine)
         whole.unknown(code)
         return whole.statements
 
@@ -79,42 +109,57 @@ class _Snippet:
         self._span = routine.span
         self._names = {parameter.name: parameter for parameter in routine.parameters}
         self._on_continue: list[str] = []  # the step of each `for` that is open
+        self._lambdas: dict[str, str] = {}  # the text of each, with that of those which it calls
 
     def block(self, code: str) -> list[ir.Statement]:
         outer, names = self.statements, dict(self._names)
         self.statements = []
-        position = 0
-        while code[position:].strip():
-            position = self._statement(code, position)
+        for statement in _statements(code):
+            self._statement(statement)
         inner, self.statements, self._names = self.statements, outer, names
         return inner
 
-    def _statement(self, code: str, start: int) -> int:
-        """Lower the statement at `start`, and give its end."""
-        end = _end_of_statement(code, start)
-        keyword = _KEYWORD.match(code, start)
-        if keyword is None:
-            self._simple(code[start : end - 1].strip())
+    def _statement(self, text: str) -> None:
+        keyword = _KEYWORD.match(text)
+        if text.startswith(_JUMPS):
+            self._skip(text)
+        elif defined := _LAMBDA.match(text):
+            self._lambdas[defined[1]] = self._with_lambdas(text)
+        elif keyword is None:
+            self._simple(text.removesuffix(";").strip())
         elif keyword[2]:
-            self.statements += self.block(code[keyword.end() : end - 1])
+            self.statements += self.block(text[keyword.end() : -1])
+        elif keyword[3]:
+            middle = _end_of_statement(text, keyword.end())
+            test = text[middle:].strip().removeprefix("while").removesuffix(";")
+            self._loop("int __again = 1", "__again", f"__again = {test}", text[keyword.end() : middle])
         else:
-            body = arguments_at(code, keyword.end() - 1)[1]
-            header = code[keyword.end() : body - 1]
-            if keyword[1] == "if":
-                self._branch(header, code[body:end])
-            else:
-                self._loop(header if keyword[1] == "for" else f";{header};", code[body:end])
-        return end
+            body = arguments_at(text, keyword.end() - 1)[1]
+            self._compound(keyword[1], text[keyword.end() : body - 1], text[body:])
+
+    def _compound(self, keyword: str, header: str, body: str) -> None:
+        if keyword == "if":
+            self._branch(header, body)
+        elif keyword == "while":
+            self._loop("", header, "", body)
+        elif keyword == "for" and header.count(";") == 2:
+            first, test, step = header.split(";")
+            self._loop(first, test, step, body)
+        else:
+            self._skip(f"{keyword} ({header}) {body}")
+
+    def _skip(self, text: str) -> None:
+        """Control flow that is not followed. Any thread may or may not leave by a `return` in it."""
+        self.unknown(text)
+        if re.search(r"\breturn\b", text):
+            self._branch("__undecided", "return __undecided;")
 
     def _branch(self, test: str, sides: str) -> None:
         middle = _end_of_statement(sides, 0)
         otherwise = _ELSE.sub("", sides[middle:], count=1)
         self.statements.append(ir.If(self._value(test), self._span, self.block(sides[:middle]), self.block(otherwise)))
 
-    def _loop(self, header: str, body: str) -> None:
-        if header.count(";") != 2:
-            raise _NotUnderstood
-        first, test, step = header.split(";")
+    def _loop(self, first: str, test: str, step: str, body: str) -> None:
         outer, names = self.statements, dict(self._names)
         self._simple(first.strip())
         self.statements = []
@@ -126,10 +171,12 @@ class _Snippet:
         self.statements.append(ir.Loop(self._span, testing, turn, condition=condition))
 
     def _simple(self, text: str) -> None:
-        if text in ("break", "continue"):
+        if text in ("break", "continue") and self._on_continue:
             if text == "continue":
-                self._simple(self._on_continue[-1].strip())
+                self.statements += self.block(f"{self._on_continue[-1]};")
             self.statements.append(ir.Jump(self._span, leaves_loop=text == "break"))
+        elif re.match(r"goto\b", text):  # into another block
+            raise _NotUnderstood
         elif returned := re.fullmatch(r"return\b(.*)", text, re.DOTALL):
             operands = [self._value(returned[1])] if returned[1].strip() else []
             self.statements.append(ir.Operation("return", self._span, 0, operands, []))
@@ -160,22 +207,35 @@ class _Snippet:
         else:
             self.unknown(text)
 
+    def _with_lambdas(self, text: str) -> str:
+        called = [self._lambdas[name] for name in dict.fromkeys(re.findall(r"\w+", text)) if name in self._lambdas]
+        return "\n".join(dict.fromkeys("\n".join([*called, text]).split("\n"))) if called else text
+
+    def unknown_access(self) -> None:
+        self._operate("native code", _OPAQUE, [])
+
     def unknown(self, text: str) -> None:
         """Code that may read and write each tile and local that it names."""
+        own, text = text, self._with_lambdas(text)
         mentioned = [self._names[name] for name in dict.fromkeys(re.findall(r"\w+", text)) if name in self._names]
         for value in mentioned:
             if value.tile:
                 self._operate("native code", _OPAQUE, [value])
-            elif re.search(rf"\b{_name_of(value, self._names)}\s*(?:[-+*/%&|^<>]*=(?!=)|\+\+|--|[,)])", text):
+            elif _may_change(_name_of(value, self._names), text):
                 self.statements.append(ir.Change.of(value, [ir.Value()], is_whole=True))
         # A declaration that was not understood still hides an outer name.
-        for name in re.findall(r"\w[\s*&>]+(\w+)\s*(?:=(?!=)|\[|$)", text):
+        for name in re.findall(r"\w[\s*&>]+(\w+)\s*(?:=(?!=)|\[|$)", own):
             if name in self._names and not self._names[name].tile:
                 self._names[name] = ir.Value(is_mutable=True)
-        if _BLOCK_BARRIER.search(text):
+        if _BLOCK_BARRIER.search(text) and _is_conditional(text):
+            self._operate("__syncthreads", _UNFOLLOWED, [])
+        elif _BLOCK_BARRIER.search(text):
             self._operate("__syncthreads", _BARRIER, [])
-        elif _PARTIAL_BARRIER.search(text):
-            self._operate("__syncwarp", _ORDER, [])
+        elif _OTHER_BARRIER.search(text):
+            self._operate("a barrier", _ORDER, [])
+            self.unknown_access()
+        elif _WARP_BARRIER.search(text):
+            self._operate("__syncwarp", _ORDER_WARP, [])
 
     def _value(self, text: str) -> ir.Value:
         node = _parse(text)
@@ -200,12 +260,15 @@ class _Snippet:
         if isinstance(node, ast.Compare) and len(node.ops) == 1 and type(node.ops[0]) in _OPERATORS:
             operands = [self._expression(node.left), self._expression(node.comparators[0])]
             return self._compute("compare", operands, ir.BOOL, field=_OPERATORS[type(node.ops[0])])
-        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and not node.func.id.startswith("__"):
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and self._is_plain(node.func.id):
             operands = [self._expression(each) for each in node.args]
             is_known = node.func.id in ("min", "max") and all(each.scalar == ir.INT for each in operands)
             return self._compute(node.func.id, operands, ir.INT) if is_known else ir.Value()
         self.unknown(ast.unparse(node))
         return ir.Value()
+
+    def _is_plain(self, function: str) -> bool:
+        return not function.startswith("__") and function not in ("sync", *self._lambdas)
 
     def _arithmetic(self, node: ast.BinOp | ast.UnaryOp | ast.BoolOp) -> ir.Value:
         parts = [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)]
@@ -244,6 +307,18 @@ def _name_of(value: ir.Value, names: dict[str, ir.Value]) -> str:
     return next(name for name, each in names.items() if each is value)
 
 
+def _may_change(name: str, text: str) -> bool:
+    """By an assignment or a step, as an argument, or through a pointer or a reference."""
+    after, before = r"\s*(?:[-+*/%&|^<>]*=(?!=)|\+\+|--|[,)])", r"(?:\+\+|--|[=(,]\s*&|&\s*\w+\s*=)\s*"
+    return bool(re.search(rf"\b{name}{after}|{before}{name}\b", text))
+
+
+def _is_conditional(text: str) -> bool:
+    """Whether something in the text may keep a thread from its last block barrier, or repeat that."""
+    last = max(each.start() for each in _BLOCK_BARRIER.finditer(text))
+    return bool(_CONTROL.search(text, 0, last) or re.search(r"\b(?:do|goto)\b", text))
+
+
 def _parse(text: str) -> ast.stmt | None:
     """C++ that reads as Python with the same meaning. `~` stands for `!`, which binds as tightly."""
     if re.search(r"~|\*\*|\+\+|--|//|(?<![&])&(?!&).*[<>=]=?|[<>=].*(?<![&|])[&|^](?![&|])", text):
@@ -263,15 +338,38 @@ def _parse(text: str) -> ast.stmt | None:
     return statement
 
 
+def _statements(code: str) -> list[str]:
+    """Those from a `goto` to its label are given as one."""
+    found, position, length = [], 0, len(code.rstrip())
+    while position < length:
+        start, position = position, _end_of_statement(code, position)
+        found.append(code[start:position].strip())
+    is_joined = [False] * len(found)  # with the one before it
+    for at, statement in enumerate(found):
+        if label := _LABEL.match(statement):
+            jump = re.compile(rf"\bgoto\s+{re.escape(label[0].rstrip(': '))}\b")
+            involved = [at, *(place for place, each in enumerate(found) if jump.search(each))]
+            for place in range(min(involved), max(involved)):
+                is_joined[place + 1] = True
+    statements: list[str] = []
+    for statement, joins in zip(found, is_joined, strict=True):
+        statements.append(f"{_JUMPS}{statements.pop().removeprefix(_JUMPS)} {statement}" if joins else statement)
+    return statements
+
+
 def _end_of_statement(code: str, start: int) -> int:
+    """A label is a statement of its own."""
     keyword = _KEYWORD.match(code, start)
     if keyword is None:
-        end = code.find(";", start)
-        if end < 0 or "{" in code[start:end]:
-            raise _NotUnderstood
-        return end + 1
-    if keyword[3]:
+        if label := _LABEL.match(code, start):
+            return label.end()
+        while found := _BRACKET_OR_END.search(code, start):
+            if found[0] == ";":
+                return found.end()
+            start = arguments_at(code, found.start())[1]
         raise _NotUnderstood
+    if keyword[3]:  # the body, and then `while (...);`
+        return _end_of_statement(code, _end_of_statement(code, keyword.end()))
     end = arguments_at(code, keyword.end() - 1)[1]
     if keyword[2]:
         return end

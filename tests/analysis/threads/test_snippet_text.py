@@ -1,0 +1,109 @@
+"""Text that the snippet reader does not understand hides nothing around it, and is never counted as proved."""
+
+import itertools
+
+import pytest
+
+import smemcheck
+from tests.support import RELEASE, rules
+
+pytestmark = pytest.mark.skipif(RELEASE < (1, 20), reason="written in the language of Warp 1.20")
+
+KERNEL = '''
+import warp as wp
+
+@wp.func_native(r"""
+{snippet}
+""")
+def native(row: wp.tile[float, 64], x: float): ...
+
+@wp.kernel(enable_backward=False)
+def kernel(src: wp.array(dtype=float)):
+    native(wp.tile_load(src, shape=64, storage="shared"), src[0])
+'''
+FAULTS = {
+    "divergent-barrier": "if (threadIdx.x < 32) __syncthreads();",
+    "tile-overrun": "x = row.data(threadIdx.x + 1);",
+    "data-race": "x = row.data(63 - threadIdx.x);\n{unrelated}\nrow.data(threadIdx.x) = x;",
+}
+UNRELATED = {
+    "macro": "#define UNUSED 1",
+    "macro of several lines": "#define UNUSED(a) { \\\n  __syncthreads(); \\\n  return; }",
+    "comments": '// #define A {\n/* return; " */ // \\\n return;',
+    "literals": """char a = '"', b = '{', c = ';'; const char* d = "} // return;"; auto e = R"(" {)";""",
+    "initialiser": "float pair[2] = {1.0f, 2.0f};",
+    "do": "do { x += 1.0f; } while (0);",
+    "switch": "switch (int(x)) { case 0: x = 1.0f; break; default: break; }",
+    "goto": "if (x > 0.0f) goto next; x = -x; next: ;",
+    "lambda": "auto twice = [&](float y) { return 2.0f * y; }; x = twice(x);",
+    "struct": "struct Pair { float a, b; };",
+    "range for": "float all[2]; for (float& each : all) { each = 0.0f; }",
+    "assembly": 'asm volatile("mov.u32 %0, 0;" : "=f"(x));',
+    "warp collectives": "__syncwarp(); x = __shfl_sync(0xffffffff, x, 0);",
+    "variable named sync": "bool sync = false; sync = !sync;",
+}
+SPELLINGS = {
+    "macro for the barrier": "#define WAIT() __syncthreads()\nif (threadIdx.x < {threads}) WAIT();",
+    "macro bound": "#define HALF {threads}\n#define FIRST(n) (threadIdx.x < n)\nif FIRST(HALF) __syncthreads();",
+    "macro that is a statement": "#define WAIT do {{ __syncthreads(); }} while (0)\nif (threadIdx.x < {threads}) WAIT;",
+    "do": "int k = threadIdx.x; do {{ __syncthreads(); k += {threads}; }} while (k < 64);",
+    "break": "for (int k = 0; k < 2; ++k) {{ if (threadIdx.x >= {threads}) break; __syncthreads(); }}",
+    "after an undecided return": "#if defined(SKIP)\nreturn;\n#endif\nif (threadIdx.x < {threads}) __syncthreads();",
+    "lambda": "auto wait = [&]() {{ __syncthreads(); }}; if (threadIdx.x < {threads}) wait();",
+}
+UNFOLLOWED_BARRIERS = {
+    "switch": "switch (threadIdx.x / 32) { case 0: __syncthreads(); }",
+    "goto": "if (threadIdx.x >= 32) goto end; __syncthreads(); end: ;",
+    "lambda": "auto wait = [&]() { if (threadIdx.x < 32) __syncthreads(); }; wait();",
+    "conditional operator": "threadIdx.x < 32 ? __syncthreads() : void();",
+    "macros that double": "#define A0 __syncthreads();\n"
+    + "".join(f"#define A{new} {f'A{old} ' * 200}\n" for old, new in itertools.pairwise(range(9)))
+    + "A8",
+}
+UNPROVED = {
+    "own array": "__shared__ float own[32]; own[threadIdx.x] = x;",
+    "access in a switch": "switch (int(x)) { case 0: row.data(64) = x; }",
+    "access in a lambda": "auto put = [&](int at) { row.data(at) = x; }; put(64);",
+    "barrier under an unread condition": "if (mystery(threadIdx.x)) __syncthreads();",
+    "barrier in assembly": 'if (threadIdx.x < 32) asm volatile("bar.sync 0;");',
+}
+
+
+def each_text(table):
+    return pytest.mark.parametrize("text", table.values(), ids=table)
+
+
+def analyzed(workspace, snippet):
+    return smemcheck.analyze(workspace.load(KERNEL.format(snippet=snippet)).kernel, 64, dim=[1], compile="never")
+
+
+@each_text(UNRELATED)
+def test_unrelated_text_hides_no_fault(workspace, text):
+    faults = "\n".join(FAULTS[rule] for rule in ("data-race", "divergent-barrier", "tile-overrun"))
+    report = analyzed(
+        workspace, text + "\n{" + faults.format(unrelated="{\n" + text.replace("next", "on") + "\n}") + "}"
+    )
+    assert sorted(each.rule for each in report.findings) == sorted(FAULTS)
+
+
+@each_text(SPELLINGS)
+def test_a_divergent_barrier_in_another_spelling(workspace, text):
+    faulty, sound = (analyzed(workspace, text.format(threads=threads)) for threads in (48, 64))
+    assert (rules(faulty), sound.findings) == (["divergent-barrier"], ())
+
+
+@each_text(UNFOLLOWED_BARRIERS)
+def test_a_barrier_behind_control_flow_that_is_not_followed_is_unchecked(workspace, text):
+    (finding,) = analyzed(workspace, text).findings
+    assert finding.rule == "unchecked" and "block barrier" in finding.message
+
+
+@each_text(UNPROVED)
+def test_what_is_not_followed_is_counted_and_not_proved(workspace, text):
+    report = analyzed(workspace, text)
+    assert (report.findings, report.coverage.accesses.proved, report.coverage.accesses.total) == ((), 1, 2)
+
+
+def test_a_warp_barrier_orders_the_threads_of_a_warp(workspace):
+    report = analyzed(workspace, "x = row.data(threadIdx.x ^ 1); __syncwarp(); row.data(threadIdx.x) = x;")
+    assert report.findings == ()
