@@ -13,7 +13,8 @@ PROBED = "probed with guessed arguments"
 
 def kernel_text(kernel: Kernel, settings: Settings) -> str:
     head = kernel_heading(kernel)
-    if not kernel.takes_memory and not kernel.gaps:
+    statics = [static for _, usage in kernel.passes() for static in (usage.static, *usage.static_by_gpu.values())]
+    if not kernel.takes_memory and not kernel.gaps and not any(each.low for each in statics):
         return wrapped(f"{head}: takes no shared memory", indent="    ")
     lines = [wrapped(head, indent="    ")]
     for name, usage in kernel.passes():
