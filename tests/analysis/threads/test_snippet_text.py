@@ -47,14 +47,18 @@ SPELLINGS = {
     "macro bound": "#define HALF {threads}\n#define FIRST(n) (threadIdx.x < n)\nif FIRST(HALF) __syncthreads();",
     "macro that is a statement": "#define WAIT do {{ __syncthreads(); }} while (0)\nif (threadIdx.x < {threads}) WAIT;",
     "do": "int k = threadIdx.x; do {{ __syncthreads(); k += {threads}; }} while (k < 64);",
+    "switch": "switch (threadIdx.x / {threads}) {{ case 2: break; case 0: x = 1.0f; case 3: __syncthreads(); }}",
+    "default": "switch (threadIdx.x / {threads}) {{ case 1: break; default: __syncthreads(); }}",
+    "in a lambda": "auto f = [&](float y) {{ if (threadIdx.x < {threads}) __syncthreads(); return y; }}; x = f(x);",
+    "range for": "for (float y : all) {{ if (threadIdx.x < {threads}) __syncthreads(); }}",
+    "hint": "WP_PRAGMA_UNROLL for (int k = 0; k < 2; ++k) {{ if (threadIdx.x < {threads}) __syncthreads(); }}",
     "break": "for (int k = 0; k < 2; ++k) {{ if (threadIdx.x >= {threads}) break; __syncthreads(); }}",
     "after an undecided return": "#if defined(SKIP)\nreturn;\n#endif\nif (threadIdx.x < {threads}) __syncthreads();",
     "lambda": "auto wait = [&]() {{ __syncthreads(); }}; if (threadIdx.x < {threads}) wait();",
 }
 UNFOLLOWED_BARRIERS = {
-    "switch": "switch (threadIdx.x / 32) { case 0: __syncthreads(); }",
     "goto": "if (threadIdx.x >= 32) goto end; __syncthreads(); end: ;",
-    "lambda": "auto wait = [&]() { if (threadIdx.x < 32) __syncthreads(); }; wait();",
+    "lambda": "auto wait = [&]() { if (threadIdx.x < 32) return; __syncthreads(); }; wait();",
     "conditional operator": "threadIdx.x < 32 ? __syncthreads() : void();",
     "macros that double": "#define A0 __syncthreads();\n"
     + "".join(f"#define A{new} {f'A{old} ' * 200}\n" for old, new in itertools.pairwise(range(9)))
@@ -62,7 +66,7 @@ UNFOLLOWED_BARRIERS = {
 }
 UNPROVED = {
     "own array": "__shared__ float own[32]; own[threadIdx.x] = x;",
-    "access in a switch": "switch (int(x)) { case 0: row.data(64) = x; }",
+    "access behind a goto": "if (x > 0.0f) goto end; row.data(64) = x; end: ;",
     "access in a lambda": "auto put = [&](int at) { row.data(at) = x; }; put(64);",
     "barrier under an unread condition": "if (mystery(threadIdx.x)) __syncthreads();",
     "barrier in assembly": 'if (threadIdx.x < 32) asm volatile("bar.sync 0;");',

@@ -10,6 +10,7 @@ _DEFINITION = re.compile(r"\s*#\s*(define|undef)\s+(\w+)(?:\(([^)]*)\))?(.*)")
 _NAME = re.compile(r"\b[A-Za-z_]\w*")
 _CALL = re.compile(r"\s*\(")
 _JUMP = re.compile(r"^\s*(?=(?:return|break|continue)\b)")
+_HINT = re.compile(r"\bWP_PRAGMA_\w+|\b_Pragma\s*\([^)]*\)|\[\[[^\]]*\]\]")  # for the compiler alone
 _LONGEST_EXPANSION = 1_000_000  # characters
 
 
@@ -24,19 +25,19 @@ class _Macro(NamedTuple):
 
 def expanded(snippet: str) -> str:
     """Both sides of an `#if` that depends on the build are kept, each of whose jumps may or may not be taken."""
-    code, undecided = device_code(snippet)
+    code, undecided = device_code(snippet.replace("\\\n", " "))
     doubtful = set(undecided.split("\n"))
     macros: dict[str, _Macro] = {}
     done: list[str] = []
     waiting: list[str] = []
-    for line in code.replace("\\\n", " ").split("\n"):
+    for line in code.split("\n"):
         if definition := _DEFINITION.match(line):
             done.append(_expand("\n".join(waiting), macros))
             waiting = []
             _define(macros, definition, is_sure=line not in doubtful)
         elif not line.lstrip().startswith("#"):
             waiting.append(_JUMP.sub("if (__undecided) ", line) if line in doubtful else line)
-    return "\n".join([*done, _expand("\n".join(waiting), macros)])
+    return _HINT.sub("", "\n".join([*done, _expand("\n".join(waiting), macros)]))
 
 
 def _define(macros: dict[str, _Macro], definition: re.Match[str], *, is_sure: bool) -> None:

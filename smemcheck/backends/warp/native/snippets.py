@@ -13,6 +13,16 @@ from smemcheck.backends.warp.ir.builtin import Builtin, Step
 from smemcheck.backends.warp.native.cpp import arguments_at, code_only
 from smemcheck.backends.warp.native.macros import TooLong, expanded
 from smemcheck.backends.warp.native.preprocessor import device_code
+from smemcheck.backends.warp.native.statements import (
+    ELSE,
+    JUMPS,
+    KEYWORD,
+    NotUnderstood,
+    end_of_statement,
+    lambda_as_block,
+    split,
+    switch_as_loop,
+)
 from smemcheck.backends.warp.reach import LIBRARY_CALL, text_reaches_shared
 
 _BLOCK_BARRIER = re.compile(r"\b(?:__syncthreads\w*|WP_TILE_SYNC)\s*\(")
@@ -20,13 +30,8 @@ _WARP_BARRIER = re.compile(r"\b(?:__syncwarp|__\w+_sync)\b")
 _OTHER_BARRIER = re.compile(r"\b(?:(?:__)?asm(?:__)?\b|sync\s*\()")
 _ASSEMBLY_BARRIER = re.compile(r"\bm?bar(?:rier)?\.")
 _THREAD = re.compile(r"threadIdx\.x|WP_TILE_THREAD_IDX")
-_KEYWORD = re.compile(r"\s*(?:(if|for|while|switch)\s*(?:constexpr\s*)?\(|(\{)|(do)\b)")
 _CONTROL = re.compile(r"\b(?:if|for|while|switch|goto|struct|class|union|__undecided)\b|\?|&&|\|\|")
-_LABEL = re.compile(r"\s*(?:case\b[^;]*?|\w+\s*):(?!:)")
 _LAMBDA = re.compile(r"[\w\s]*\bauto\s+(\w+)\s*=\s*\[")
-_JUMPS = "__jumps "  # marks the statements from a `goto` to its label
-_BRACKET_OR_END = re.compile(r"[;({\[]")
-_ELSE = re.compile(r"\s*else\b")
 _DECLARATION = re.compile(
     r"(?:(?:const|constexpr|static)\s+)*(int|bool|float|double|auto|unsigned(?:\s+int)?)\s+(?=\w+\s*=)"
 )
@@ -58,10 +63,6 @@ _BUILT_IN |= {"WP_TILE_BLOCK_DIM": "block_dim", "blockDim.x": "block_dim"}
 _READ, _WRITE, _OPAQUE = Builtin("read"), Builtin("write"), Builtin("opaque")
 _BARRIER, _ORDER, _ORDER_WARP = (Builtin("plain", (Step(each),)) for each in ("barrier", "order", "order-warp"))
 _UNFOLLOWED = Builtin("unfollowed")
-
-
-class _NotUnderstood(Exception):
-    pass
 
 
 def _code_of(snippet: str) -> str:
@@ -98,7 +99,7 @@ def lower_snippet(routine: ir.Routine, snippet: str) -> list[ir.Statement]:
         whole.unknown_access()
     try:
         return [*whole.statements, *_Snippet(routine).block(code)]
-    except (_NotUnderstood, RecursionError):
+    except (NotUnderstood, RecursionError):
         whole.unknown(code)
         return whole.statements
 
@@ -110,27 +111,30 @@ class _Snippet:
         self._names = {parameter.name: parameter for parameter in routine.parameters}
         self._on_continue: list[str] = []  # the step of each `for` that is open
         self._lambdas: dict[str, str] = {}  # the text of each, with that of those which it calls
+        self._inlined: dict[str, tuple[list[str], str]] = {}  # those with a block barrier: parameters and body
 
     def block(self, code: str) -> list[ir.Statement]:
         outer, names = self.statements, dict(self._names)
         self.statements = []
-        for statement in _statements(code):
+        for statement in split(code):
             self._statement(statement)
         inner, self.statements, self._names = self.statements, outer, names
         return inner
 
     def _statement(self, text: str) -> None:
-        keyword = _KEYWORD.match(text)
-        if text.startswith(_JUMPS):
+        keyword = KEYWORD.match(text)
+        if text.startswith(JUMPS):
             self._skip(text)
         elif defined := _LAMBDA.match(text):
             self._lambdas[defined[1]] = self._with_lambdas(text)
+            if _BLOCK_BARRIER.search(self._lambdas[defined[1]]) and (block := lambda_as_block(text)):
+                self._inlined[defined[1]] = block
         elif keyword is None:
             self._simple(text.removesuffix(";").strip())
         elif keyword[2]:
             self.statements += self.block(text[keyword.end() : -1])
         elif keyword[3]:
-            middle = _end_of_statement(text, keyword.end())
+            middle = end_of_statement(text, keyword.end())
             test = text[middle:].strip().removeprefix("while").removesuffix(";")
             self._loop("int __again = 1", "__again", f"__again = {test}", text[keyword.end() : middle])
         else:
@@ -145,6 +149,11 @@ class _Snippet:
         elif keyword == "for" and header.count(";") == 2:
             first, test, step = header.split(";")
             self._loop(first, test, step, body)
+        elif keyword == "for":  # over a range
+            self.unknown(header)
+            self._loop(header.partition(":")[0], "__undecided", "", body)
+        elif loop := switch_as_loop(header, body):
+            self.statements += self.block(loop)
         else:
             self._skip(f"{keyword} ({header}) {body}")
 
@@ -155,8 +164,8 @@ class _Snippet:
             self._branch("__undecided", "return __undecided;")
 
     def _branch(self, test: str, sides: str) -> None:
-        middle = _end_of_statement(sides, 0)
-        otherwise = _ELSE.sub("", sides[middle:], count=1)
+        middle = end_of_statement(sides, 0)
+        otherwise = ELSE.sub("", sides[middle:], count=1)
         self.statements.append(ir.If(self._value(test), self._span, self.block(sides[:middle]), self.block(otherwise)))
 
     def _loop(self, first: str, test: str, step: str, body: str) -> None:
@@ -176,7 +185,7 @@ class _Snippet:
                 self.statements += self.block(f"{self._on_continue[-1]};")
             self.statements.append(ir.Jump(self._span, leaves_loop=text == "break"))
         elif re.match(r"goto\b", text):  # into another block
-            raise _NotUnderstood
+            raise NotUnderstood
         elif returned := re.fullmatch(r"return\b(.*)", text, re.DOTALL):
             operands = [self._value(returned[1])] if returned[1].strip() else []
             self.statements.append(ir.Operation("return", self._span, 0, operands, []))
@@ -211,12 +220,26 @@ class _Snippet:
         called = [self._lambdas[name] for name in dict.fromkeys(re.findall(r"\w+", text)) if name in self._lambdas]
         return "\n".join(dict.fromkeys("\n".join([*called, text]).split("\n"))) if called else text
 
+    def _inline(self, text: str) -> str:
+        """Lower the lambdas with barriers that the text is sure to call, and give the rest of it."""
+        called = [name for name in re.findall(r"\b(\w+)\s*\(", text) if name in self._inlined]
+        if not called or _CONTROL.search(text):
+            return text
+        for name in called:
+            parameters, body = self._inlined[name]
+            outer = self._names
+            self._names = outer | {each: ir.Value(is_mutable=True) for each in parameters}
+            self.statements += self.block(body)
+            self._names = outer
+        return re.sub(rf"\b(?:{'|'.join(called)})\b", "__called", text)
+
     def unknown_access(self) -> None:
         self._operate("native code", _OPAQUE, [])
 
     def unknown(self, text: str) -> None:
         """Code that may read and write each tile and local that it names."""
-        own, text = text, self._with_lambdas(text)
+        own = self._inline(text)
+        text = self._with_lambdas(own)
         mentioned = [self._names[name] for name in dict.fromkeys(re.findall(r"\w+", text)) if name in self._names]
         for value in mentioned:
             if value.tile:
@@ -336,43 +359,3 @@ def _parse(text: str) -> ast.stmt | None:
     except (SyntaxError, ValueError):
         return None
     return statement
-
-
-def _statements(code: str) -> list[str]:
-    """Those from a `goto` to its label are given as one."""
-    found, position, length = [], 0, len(code.rstrip())
-    while position < length:
-        start, position = position, _end_of_statement(code, position)
-        found.append(code[start:position].strip())
-    is_joined = [False] * len(found)  # with the one before it
-    for at, statement in enumerate(found):
-        if label := _LABEL.match(statement):
-            jump = re.compile(rf"\bgoto\s+{re.escape(label[0].rstrip(': '))}\b")
-            involved = [at, *(place for place, each in enumerate(found) if jump.search(each))]
-            for place in range(min(involved), max(involved)):
-                is_joined[place + 1] = True
-    statements: list[str] = []
-    for statement, joins in zip(found, is_joined, strict=True):
-        statements.append(f"{_JUMPS}{statements.pop().removeprefix(_JUMPS)} {statement}" if joins else statement)
-    return statements
-
-
-def _end_of_statement(code: str, start: int) -> int:
-    """A label is a statement of its own."""
-    keyword = _KEYWORD.match(code, start)
-    if keyword is None:
-        if label := _LABEL.match(code, start):
-            return label.end()
-        while found := _BRACKET_OR_END.search(code, start):
-            if found[0] == ";":
-                return found.end()
-            start = arguments_at(code, found.start())[1]
-        raise _NotUnderstood
-    if keyword[3]:  # the body, and then `while (...);`
-        return _end_of_statement(code, _end_of_statement(code, keyword.end()))
-    end = arguments_at(code, keyword.end() - 1)[1]
-    if keyword[2]:
-        return end
-    end = _end_of_statement(code, end)
-    otherwise = _ELSE.match(code, end) if keyword[1] == "if" else None
-    return _end_of_statement(code, otherwise.end()) if otherwise else end

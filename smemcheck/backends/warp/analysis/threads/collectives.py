@@ -306,5 +306,5 @@ def pass_unfollowed_barrier(run: Run, operation: Operation, state: State) -> Non
     presence.meet(run, operation, state.path, in_forward=True, in_adjoint=False)
     run.interval.barrier(state.path)
     message = f"`{site.operation}` has a block barrier behind C++ control flow that smemcheck does not follow"
-    advice = "keep the barrier under plain `if`, `for`, `while` and `do`, and out of a `switch`, `goto` or lambda"
+    advice = "give the barrier a statement of its own, that no `goto` and no lambda's early `return` can skip"
     run.record.gaps.append(Gap(message, site.span, advice))

@@ -2,13 +2,13 @@
 
 from smemcheck.support.errors import CannotCheck
 
-MOST_STEPS = 500_000  # of one run, and again of all the runs that refine it
+MOST_STEPS = 300_000  # of one run, and again of all the runs that refine it
 DEEPEST_CALLS = 60
 MOST_COMPARISONS = 100_000  # in one run, of two accesses with no barrier between them
 MOST_CONDITIONAL_WRITES = 1_024  # sets of conditions under which one `tile_empty` is written
 # A kernel's launches get runs of their own until both of these are passed.
 MOST_LAUNCHES = 256
-MOST_STEPS_OF_LAUNCHES = 2_000_000
+MOST_STEPS_OF_LAUNCHES = 1_000_000
 
 
 class PastLimit(CannotCheck):

@@ -35,13 +35,16 @@ class Search:
         general = None if count == 1 else self._run(launch)
         if self._lacks_values(launch):
             return
-        turns_on_block = general is None or bool(general.record.wanted & BLOCK or self._open_in(general))
+        subjects = self._open_in(general) if general else {}
+        in_full = frozenset(each for each in subjects if not isinstance(each, BlockAxis))
+        turns_on_block = general is None or bool(general.record.wanted & BLOCK) or len(in_full) < len(subjects)
         short = [count - 1] if count and launch._replace(block=count - 1).live_threads < launch.block_dim else []
         blocks = launch.sample_blocks() if turns_on_block else short
-        samples = [self._run(launch._replace(block=block)) for block in blocks]
+        are_all = len(blocks) == count
+        samples = [self._run(launch._replace(block=block), in_full if are_all else frozenset()) for block in blocks]
         if self._lacks_values(launch):
             return
-        if general is None or len(blocks) == count:
+        if general is None or are_all:
             self._refine(samples)
             return
         if turns_on_block and count and launch.straddles_rows:
