@@ -27,8 +27,8 @@ def execute(options: Namespace) -> int:
         raise UsageError("`--update-baseline` needs a file: give `--baseline FILE`, or `baseline` in [tool.smemcheck]")
     if options.command == "run" and options.module is None:
         _refuse_other_languages(options.program[:1])
-    if options.command == "check" and options.diff and options.update_baseline:
-        raise UsageError("`--diff` changes no file, so it cannot go with `--update-baseline`")
+    if options.command == "check":
+        _refuse_idle_options(options)
     if options.command == "check" and (options.fix or options.diff):
         from smemcheck.cli import fixing  # a plain check has no use for it
 
@@ -45,6 +45,17 @@ def execute(options: Namespace) -> int:
     judged = judged._replace(report=with_own_commands(judged.report, options))
     write(_rendered(judged, project, options), options.output)
     return exit_status(judged.report, options, project)
+
+
+def _refuse_idle_options(options: Namespace) -> None:
+    if options.unsafe_fixes and not (options.fix or options.diff):
+        raise UsageError("`--unsafe-fixes` needs `--fix` to write them, or `--diff` to print them")
+    if options.diff and (options.fix or options.update_baseline):
+        other = "--fix" if options.fix else "--update-baseline"
+        raise UsageError(f"`--diff` changes no file, so it cannot go with `{other}`")
+    if options.diff and (options.verbose or options.format != "text"):
+        other = "--verbose" if options.verbose else f"--format {options.format}"
+        raise UsageError(f"`--diff` prints a patch in place of the report, so it cannot go with `{other}`")
 
 
 def _refuse_other_languages(scripts: list[str]) -> None:

@@ -14,7 +14,7 @@ _PLAIN_OPTIONS = ("block_dim", "backward", "compile", "probe", "allow_writes", "
 
 def project_for(options: Namespace) -> Project:
     project = targets.project_of(_named(options)).with_options(
-        gpus=tuple(options.gpu), **{name: getattr(options, name) for name in _PLAIN_OPTIONS}
+        gpus=tuple(options.gpu), **{name: getattr(options, name, None) for name in _PLAIN_OPTIONS}
     )
     if getattr(options, "baseline", None):
         project = project.with_options(baseline=os.path.abspath(options.baseline))

@@ -9,7 +9,7 @@ from typing import Any
 
 from smemcheck.cli.grid_syntax import points_from
 from smemcheck.cli.overrides import project_for
-from smemcheck.cli.shared import exit_status, write
+from smemcheck.cli.shared import exit_status, wants_color, write
 from smemcheck.config.settings import Settings
 from smemcheck.engine.judge import judge
 from smemcheck.engine.policy import Policy, policy_of
@@ -21,6 +21,8 @@ from smemcheck.report.json_format import json_report
 from smemcheck.report.prose import wrapped
 from smemcheck.report.summary import summary
 from smemcheck.report.sweep import Point, ranges_of, sweep_text
+from smemcheck.report.text import text_report
+from smemcheck.report.view import View
 
 _POINTS_WORTH_A_WORKER = 16
 
@@ -42,9 +44,13 @@ def execute(options: Namespace) -> int:
     if len(points) == 1:
         outcomes[_key(points[0])] = run.outcome
     ranges = ranges_of([_point(each, outcomes[_key(each)], run.settings, policy, general) for each in points])
-    report = judge(run.outcome, run.settings, policy).report
+    judged = judge(run.outcome, run.settings, policy)
+    report = judged.report
     if options.format == "json":
         text = json_report(report, ranges=ranges)
+    elif options.verbose:
+        view = View(color=wants_color(options), verbose=True)
+        text = f"{sweep_text(ranges)}\n\n{text_report(report, judged.kernels, judged.settings, view)}"
     else:
         used = ", ".join(sorted({f"{each.block_dim} (from {each.block_dim_origin})" for each in report.kernels}))
         lines = [sweep_text(ranges), "", *(wrapped(f"unchecked: {message}") for message in general)]
