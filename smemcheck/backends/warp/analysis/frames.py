@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from smemcheck.backends.warp.adapter import compiler
 from smemcheck.backends.warp.adapter.extensions import external_builtins
+from smemcheck.backends.warp.adapter.rebinding import can_rebind
 from smemcheck.backends.warp.analysis import static_bounds
 from smemcheck.backends.warp.analysis.lifetimes import accumulated_values, lifetimes
 from smemcheck.backends.warp.ir.program import Build, Operation, Routine, Value, aligned
@@ -88,7 +89,7 @@ class Frames:
             for operation in routine.operations:
                 node.static |= static_bounds.of(operation, self._build.block_dim, is_adjoint)
             self._add_external_builtins(node)
-            node.gaps += _empty_tiles(routine)[:1]
+            node.gaps += [*_empty_tiles(routine), *_unassignable_tiles(routine)][:1]
         if not node.gaps:
             self._cross_check(node, workspace)
 
@@ -204,6 +205,18 @@ def _empty_tiles(routine: Routine) -> list[Gap]:
     made = [value.made_by for value in routine.variables if value.tile and 0 in value.tile.shape]
     advice = "give each axis a length of at least 1, or do not launch the kernel for this size"
     return [Gap("a tile has no elements, which CUDA does not compile", each.span, advice) for each in made if each]
+
+
+def _unassignable_tiles(routine: Routine) -> list[Gap]:
+    """A parameter has the type of its argument, which may be any."""
+    message = "a run-time loop binds a tile's name to a tile of another layout, which does not compile"
+    gaps = []
+    for operation in routine.operations:
+        if operation.role == "rebind" and not set(operation.operands) & set(routine.parameters):
+            old, new = operation.operands
+            if old.tile and new.tile and not can_rebind(old.tile, new.tile):
+                gaps.append(Gap(message, (new.made_by or operation).span, "copy into it with `wp.tile_assign`"))
+    return gaps
 
 
 def static_bound(reached: list[Node]) -> int | None:
