@@ -20,6 +20,8 @@ AUTHORS_CALL = "only the author can decide "
 class Proposal(NamedTuple):
     remedy: Remedy
     fix: Fix
+    doubts: tuple[str, ...]  # why it is unsafe
+    helpers: frozenset[tuple[str, str]]  # those that it changes, by file and name
 
 
 class Proposer:
@@ -58,10 +60,12 @@ class Proposer:
             return refusal
         except Exception as error:  # the finding matters more than its fix
             return Unfixable(InternalError(error))
-        return Proposal(remedy, fix) if fix.edits else Unfixable()
+        return Proposal(remedy, fix, draft.doubts, draft.helpers) if fix.edits else Unfixable()
 
     def best(self, diagnostic: Diagnostic) -> Fix | None:
-        return next((each.fix for each in self.outcomes(diagnostic) if isinstance(each, Proposal)), None)
+        """The first safe one, which is what `--fix` tries, or else the first."""
+        found = [each.fix for each in self.outcomes(diagnostic) if isinstance(each, Proposal)]
+        return min(found, key=lambda each: not each.safe, default=None)
 
 
 def apply(draft: Draft, remedy: Remedy) -> None:

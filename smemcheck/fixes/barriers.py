@@ -1,14 +1,19 @@
 """Remedies that put the accesses of different threads in order."""
 
 import ast
+import itertools
 
-from smemcheck.fixes.copies import copy_lines
+from smemcheck.fixes import effects, integers, sweeps
 from smemcheck.fixes.definitions import barrier_call, first_thread_call
 from smemcheck.fixes.draft import Draft, Site
-from smemcheck.fixes.scope import callee, is_harmless, names_in
+from smemcheck.fixes.effects import is_harmless
 from smemcheck.fixes.source import Unfixable
+from smemcheck.fixes.syntax import arguments_of, indices_of, names_in
 from smemcheck.fixes.writes import Write, scatter_call, scatter_index, updated_value, write_at
 from smemcheck.model.remedies import Barrier, OneThreadAdds, ReadBeforeWrite, SingleUpdate
+
+_ATOMIC = (ast.Add, ast.Sub, ast.BitAnd, ast.BitOr, ast.BitXor)  # as updates of a tile's element
+_WRITING_CALLS = ("tile_scatter", "tile_assign")
 
 
 def barrier(draft: Draft, remedy: Barrier) -> None:
@@ -29,24 +34,39 @@ def read_before_write(draft: Draft, remedy: ReadBeforeWrite) -> None:
     read = site.source.node_at(remedy.read) if remedy.read.file == remedy.write.file else None
     if write and read and _is_shared_element(site, write, read):
         _add_atomically(site, read)
-    elif write and read and (sweep := _sweep_around(site, write)) and sweep in site.source.ancestors(read):
-        _read_from_copy(site, write, read, sweep)
-    elif read and site.statement_of(read) is site.statement and (write or _is_tile_assign(site.statement)):
-        _split_write(site)
+    elif write and read and (sweep := sweeps.sweep_around(site, write)) and sweep in site.source.ancestors(read):
+        sweeps.read_from_copy(site, write, read, sweep)
     else:
-        site.insert_before(site.statement, [barrier_call(site)])
+        if remedy.is_one_element:
+            draft.doubt("the update may be meant once for each thread")
+        if write:
+            _doubt_lost_updates(site, write, read)
+        sweeps.doubt_barrier(site, write)
+        if read and site.statement_of(read) is site.statement and (write or _is_tile_assign(site)):
+            _split_write(site)
+        else:
+            site.insert_before(site.statement, [barrier_call(site)])
     site.commit()
 
 
-def _is_tile_assign(statement: ast.stmt) -> bool:
-    return isinstance(statement, ast.Expr) and callee(statement.value) == "tile_assign"
+def _doubt_lost_updates(site: Site, write: Write, read: ast.AST | None) -> None:
+    """Behind a barrier, threads that update one element all start from its old value."""
+    scope = site.scope
+    sources = [each for operand in write.operands for each in scope.sources_of(operand)]
+    is_update = write.builtin == "tile_scatter_masked" and bool(names_in(*sources) & scope.sharing(write.tile))
+    indices = [*write.indices, *(indices_of(read) if isinstance(read, ast.Subscript) else [])]
+    if is_update and not any(integers.is_own_to_thread(scope, each) for each in indices):
+        site.draft.doubt("several threads may update one element, and only one update would count")
+
+
+def _is_tile_assign(site: Site) -> bool:
+    return isinstance(site.statement, ast.Expr) and site.scope.builtin(site.statement.value) == "tile_assign"
 
 
 def _is_same_element(write: Write, read: ast.AST) -> bool:
     if not isinstance(read, ast.Subscript) or ast.unparse(read.value) != write.tile:
         return False
-    indices = read.slice.elts if isinstance(read.slice, ast.Tuple) else [read.slice]
-    return list(map(ast.unparse, indices)) == list(map(ast.unparse, write.indices))
+    return list(map(ast.unparse, indices_of(read))) == list(map(ast.unparse, write.indices))
 
 
 def _is_shared_element(site: Site, write: Write, read: ast.AST) -> bool:
@@ -64,38 +84,8 @@ def _add_atomically(site: Site, read: ast.AST) -> None:
         case _:
             raise Unfixable("several threads update one element, and only a plain addition can be made atomic")
     sign = "+" if isinstance(operator, ast.Add) else "-"
-    site.draft.safe = False  # each thread's part now counts
+    site.draft.doubt("each thread's part now counts")
     site.replace_statement(site.statement, [f"{site.text(target)} {sign}= {site.text(addend)}"])
-
-
-def _sweep_around(site: Site, write: Write) -> ast.For | None:
-    """The loop by which the threads share out a tile's elements. Its turns have no order that could be meant."""
-    for loop in site.loops_around(write.statement)[:1]:
-        if not isinstance(loop, ast.For) or not isinstance(loop.iter, ast.Call) or callee(loop.iter) != "range":
-            continue
-        turn, is_strided = names_in(loop.target), len(loop.iter.args) == 3
-        for index in filter(site.scope.follows_thread, write.indices):
-            sources = site.scope.sources_of(index)
-            products = [each for each in sources if isinstance(each, ast.BinOp) and isinstance(each.op, ast.Mult)]
-            if turn & names_in(*(sources if is_strided else products)):
-                return loop
-    return None
-
-
-def _read_from_copy(site: Site, write: Write, read: ast.AST, sweep: ast.For) -> None:
-    """With only a barrier, a later turn would read what an earlier one has written."""
-    source, end = site.source, site.source.end(write.statement)
-    others = [each for each in ast.walk(sweep) if isinstance(each, ast.stmt) and each is not write.statement]
-    simple = [each for each in others if not isinstance(each, ast.If | ast.For | ast.While)]
-    tile = read.value.id if isinstance(read, ast.Subscript) and isinstance(read.value, ast.Name) else ""
-    if not tile or site.scope.may_write(site.scope.sharing(write.tile) | {tile}, simple):
-        raise Unfixable("each turn of the loop overwrites what other threads read on other turns")
-    copy = site.scope.fresh(f"{tile}_before")
-    site.insert_above(sweep, copy_lines(site, copy, tile))
-    for node in ast.walk(sweep):
-        is_read = isinstance(node, ast.Subscript) and isinstance(node.ctx, ast.Load) and source.end(node) <= end
-        if is_read and isinstance(node, ast.Subscript) and ast.unparse(node.value) == tile:
-            site.replace(node.value, copy)
 
 
 def one_thread_adds(draft: Draft, remedy: OneThreadAdds) -> None:
@@ -103,7 +93,7 @@ def one_thread_adds(draft: Draft, remedy: OneThreadAdds) -> None:
     write = write_at(site, site.statement)
     if write is None or write.builtin != "tile_scatter_add":
         raise Unfixable("it is not an addition to one element")
-    draft.safe = False  # the sum over all threads may be what was meant
+    draft.doubt("the sum over all threads may be meant")
     is_named = remedy.thread_index in site.scope.thread_indices and site.scope.is_bound_once(remedy.thread_index)
     mask = f"{remedy.thread_index} == 0" if is_named else first_thread_call(site)
     if write.mask is not None:
@@ -119,42 +109,51 @@ def single_update(draft: Draft, remedy: SingleUpdate) -> None:
     write = write_at(site, site.statement)
     if write is not None and any(map(site.scope.follows_thread, write.inputs)):
         raise Unfixable("the threads do not all make the same update")
-    draft.safe = False  # once for each thread may be what was meant
-    _split_write(site)
+    draft.doubt("the update may be meant once for each thread")
+    _split_write(site, once=True)
     site.commit()
 
 
 def _split_return(site: Site, statement: ast.Return) -> None:
     if statement.value is None or isinstance(statement.value, ast.Tuple):
         raise Unfixable("nothing can follow this `return`")
+    if isinstance(statement.value, ast.Name):
+        raise Unfixable("this `return` computes nothing")
     result = site.scope.fresh("result")
     site.insert_before(statement, [f"{result} = {site.text(statement.value)}", barrier_call(site)])
     site.replace(statement.value, result)
 
 
-def _split_write(site: Site) -> None:
+def _split_write(site: Site, *, once: bool = False) -> None:
+    """Read, wait, and then write. With `once`, an update becomes a plain write, which all threads may repeat."""
     statement, value = site.statement, site.scope.fresh("value")
     match statement:
-        case ast.Assign(targets=[ast.Subscript() as target], value=computed):
-            site.insert_before(statement, [f"{value} = {site.text(computed)}"])
-            site.replace(computed, value)
-            _read_indices_first(site, target.slice)
-        case ast.AugAssign(target=ast.Subscript(slice=indices) as target) if is_harmless(indices):
+        case ast.AugAssign(ast.Subscript(slice=index) as target, sign, computed) if is_harmless(site.scope, index) and (
+            once or not isinstance(sign, _ATOMIC)
+        ):
             site.insert_before(statement, [f"{value} = {updated_value(site, statement)}"])
             site.replace_statement(statement, [f"{site.text(target)} = {value}"])
-        case ast.Expr(value=ast.Call(args=[_, *rest]) as call) if callee(call).startswith(
-            ("tile_scatter", "tile_assign")
-        ):
-            for argument in [*rest, *(keyword.value for keyword in call.keywords)]:
-                _read_indices_first(site, argument, "operand")
+            parts = [index, computed]
+        case ast.Assign([ast.Subscript() as target], computed) | ast.AugAssign(
+            ast.Subscript() as target, value=computed
+        ) if isinstance(statement, ast.Assign) or (isinstance(statement.op, _ATOMIC) and not once):
+            site.insert_before(statement, [f"{value} = {site.text(computed)}"])
+            site.replace(computed, value)
+            _read_first(site, indices_of(target), "index")
+            parts = [target.slice, computed]
+        case ast.Expr(ast.Call(args=[_, *_]) as call) if site.scope.builtin(call).startswith(_WRITING_CALLS):
+            parts = arguments_of(call)[1:]
+            _read_first(site, [each for part in parts for each in getattr(part, "elts", [part])], "operand")
         case _:
             raise Unfixable("it is not a plain write of an element")
+    if not all(effects.commute(site.scope, [one], [other]) for one, other in itertools.combinations(parts, 2)):
+        site.draft.doubt("working out the index and the value has side effects, whose order matters")
     site.insert_before(statement, [barrier_call(site)])
 
 
-def _read_indices_first(site: Site, indices: ast.expr, wanted: str = "index") -> None:
-    for index in indices.elts if isinstance(indices, ast.Tuple) else [indices]:
-        if not is_harmless(index):
+def _read_first(site: Site, parts: list[ast.expr], wanted: str) -> None:
+    for part in parts:
+        if not is_harmless(site.scope, part):
             name = site.scope.fresh(wanted)
-            site.insert_before(site.statement, [f"{name} = {site.text(index)}"])
-            site.replace(index, name)
+            site.insert_before(site.statement, [f"{name} = {site.text(part)}"])
+            site.replace(part, name)

@@ -4,9 +4,12 @@ import ast
 from collections.abc import Collection
 from typing import NamedTuple
 
+from smemcheck.fixes import integers
 from smemcheck.fixes.draft import Draft, Site
-from smemcheck.fixes.scope import bound_in, callee, is_harmless, is_steady, names_in
+from smemcheck.fixes.effects import is_harmless, is_steady, may_affect
+from smemcheck.fixes.scope import updates_in_place
 from smemcheck.fixes.source import Unfixable
+from smemcheck.fixes.syntax import bound_in, names_in, reads_memory
 from smemcheck.model.source import Span
 
 _OPPOSITES = {ast.Lt: ">=", ast.LtE: ">", ast.Gt: "<=", ast.GtE: "<", ast.Eq: "!=", ast.NotEq: "=="}
@@ -61,6 +64,8 @@ def branch_at(draft: Draft, span: Span, depth: int) -> Branch:
     assert isinstance(guard, ast.If)
     if _leaves(guard):
         raise Unfixable("threads can leave the branch early")
+    if not all(map(site.scope.is_bound_once, bound_in(guard) & site.scope.possible_tiles)):
+        draft.doubt("the branch binds a tile anew, which Warp merges by a copy")
     return Branch(site, guard)
 
 
@@ -95,11 +100,11 @@ def _nest_after_exit(site: Site, guard: ast.stmt) -> None:
         case ast.If(ast.Compare(ops=[ast.Gt() | ast.GtE()]) as test, [ast.Break() as way_out], []), ast.For() if (
             _is_of_indices(site, test)
         ):
-            site.draft.safe = False  # it takes an index that has passed its bound to stay past it
+            site.draft.doubt("it takes an index that has passed its bound to stay past it")
         case _:
-            raise Unfixable("the threads part by more than a plain `return`, `continue` or `break`")
+            raise Unfixable("the threads diverge by more than a plain `return`, `continue` or `break`")
     if not set(rest) & set(statements_around(site)):
-        raise Unfixable("it comes before the branch, on a later turn")
+        raise Unfixable("it comes before the branch, on a later iteration")
     site.replace(test, _negation(site, test))
     if site.source.starts_line(way_out):
         site.replace_statement(way_out, [])
@@ -110,31 +115,65 @@ def _nest_after_exit(site: Site, guard: ast.stmt) -> None:
 
 
 def _is_of_indices(site: Site, test: ast.expr) -> bool:
-    """Whether nothing goes into it that might be a NaN."""
-    sources = (each for each in site.scope.sources_of(test) if isinstance(each, ast.Call | ast.Subscript))
-    return all(callee(each) == "tid" or is_harmless(each) for each in sources)
+    """Whether it compares integers. With a NaN, a comparison and its opposite are both false."""
+    return isinstance(test, ast.Compare) and any(
+        integers.is_integer(site.scope, each) for each in [test.left, *test.comparators]
+    )
 
 
 def _negation(site: Site, test: ast.expr) -> str:
     match test:
         case ast.UnaryOp(ast.Not(), operand):
             return site.text(operand)
-        case ast.Compare(left, [comparison], [right]) if _is_of_indices(site, test):
+        case ast.Compare(left, [comparison], [right]) if type(comparison) in _OPPOSITES and _is_of_indices(site, test):
             return f"{site.operand(left)} {_OPPOSITES[type(comparison)]} {site.operand(right)}"
     return f"not {site.term(test)}"
+
+
+def _require_counting_up(site: Site, first: ast.expr, step: ast.expr) -> None:
+    for bound in (first, step):
+        if not integers.is_nonnegative(site.scope, bound):
+            sources = site.scope.sources_of(bound)
+            if any(reads_memory(each) or isinstance(each, ast.USub | ast.Sub) for each in sources):
+                raise Unfixable("the loop may start below 0, or count down")
+            site.draft.doubt("the loop may start below 0, or count down")
+
+
+def _is_used_outside(site: Site, index: str, loop: ast.stmt) -> bool:
+    """Whether the value that the loop leaves in its index may be read."""
+    for mention in site.scope.mentions([index]):
+        around = list(site.source.ancestors(mention))
+        is_counted_anew = any(isinstance(each, ast.For) and index in bound_in(each.target) for each in around)
+        may_follow = not set(around).isdisjoint(site.may_run_after(loop))
+        if may_follow and isinstance(mention.ctx, ast.Load) and loop not in around and not is_counted_anew:
+            return True
+    return False
+
+
+def _doubt_extra_iterations(site: Site, loop: ast.For) -> None:
+    """Every thread now runs every iteration, if only to skip its body."""
+    scope, counters = site.scope, bound_in(loop.target)
+    if any(_is_used_outside(site, each, loop) for each in counters):
+        site.draft.doubt("the loop's index is used after it")
+    for name in bound_in(*loop.body) - counters if scope.may_be_differentiated else ():
+        inside = [each for each in scope.mentions([name]) if loop in site.source.ancestors(each)]
+        is_sum = all(updates_in_place(site.source.parents[each]) and isinstance(each.ctx, ast.Store) for each in inside)
+        is_carried = name in scope.parameters or any(each not in inside for each in scope.stores(name))
+        if is_carried and not is_sum:
+            site.draft.doubt(f"the backward pass does not replay `{name}`, which the loop carries")
 
 
 def _even_out(site: Site, loop: ast.For) -> None:
     """`for i in range(lane, n, step)` becomes whole rounds, with a test of `i` inside."""
     match loop:
-        case ast.For(target=ast.Name(id=index), iter=ast.Call(args=[first, stop, step])) if (
-            callee(loop.iter) == "range" and is_steady(first, loop) and is_steady(stop, loop)
-        ):
+        case ast.For(target=ast.Name(id=index), iter=ast.Call(args=[first, stop, step])) if integers.range_of(
+            site.scope, loop
+        ) and all(is_steady(site.scope, each, loop) for each in (first, stop)):
             pass
         case _:
             raise Unfixable("the loop does not stride over a range")
-    if site.scope.may_be_negative(first) or site.scope.may_be_negative(step):
-        raise Unfixable("the loop may start below 0, or count down")
+    _require_counting_up(site, first, step)
+    _doubt_extra_iterations(site, loop)
     base = site.scope.fresh("base")
     site.replace(loop.target, base)
     site.replace(first, "0")
@@ -151,14 +190,16 @@ def _even_out_while(site: Site, loop: ast.While) -> None:
             [ast.Assign([ast.Name(index)], first)],
             ast.Compare(ast.Name(tested), [ast.Lt()], [stop]),
             [start, *_, ast.AugAssign(ast.Name(stepped), ast.Add(), step) as advance],
-        ) if index == tested == stepped and is_steady(stop, loop) and is_steady(step, loop):
+        ) if index == tested == stepped and all(is_steady(site.scope, each, loop) for each in (stop, step)):
             pass
         case _:
             raise Unfixable("threads run this `while` loop different numbers of times")
-    if site.scope.may_be_negative(first) or site.scope.may_be_negative(step):
-        raise Unfixable("the loop may start below 0, or count down")
-    if site.scope.mentions([index], after=loop) or any(index in bound_in(each) for each in loop.body[:-1]):
+    _require_counting_up(site, first, step)
+    if _is_used_outside(site, index, loop) or may_affect(site.scope, loop.body[:-1], [loop.test]):
         raise Unfixable("the loop's index is also used for something else")
+    site.require_builtin("range")
+    if site.scope.may_be_differentiated:
+        site.draft.doubt("the backward pass does not replay an index that a run-time loop counts up")
     site.splice(
         site.source.start(loop),
         site.source.end(loop.test),
@@ -172,13 +213,14 @@ def _even_out_while(site: Site, loop: ast.While) -> None:
 def swap_with_loop(site: Site, guard: ast.If) -> None:
     """`if c: for ...:` becomes `for ...: if c:`."""
     match guard:
-        case ast.If(body=[ast.For(iter=ast.Call() as turns) as loop], orelse=[]) if is_steady(guard.test, loop) and all(
-            is_steady(each, loop) for each in turns.args
-        ):
+        case ast.If(body=[ast.For(iter=ast.Call() as turns) as loop], orelse=[]) if integers.range_of(
+            site.scope, loop
+        ) and all(is_steady(site.scope, each, loop) for each in [guard.test, *turns.args]):
             pass
         case _:
             raise Unfixable("the write is in a loop inside the branch")
     require_set_in_all(site, guard, turns)
+    _doubt_extra_iterations(site, loop)
     source = site.source
     branch_header = (source.start(guard), source.text.index(":", source.end(guard.test)))
     loop_header = (source.start(loop), source.text.index(":", source.end(turns)))
@@ -192,7 +234,7 @@ def nest_thread_tests(branch: Branch, test: ast.BoolOp) -> None:
     site, guard = branch
     of_thread = [each for each in test.values if site.scope.follows_thread(each)]
     others = [each for each in test.values if each not in of_thread]
-    if guard.orelse or not of_thread or isinstance(test.op, ast.Or) or not is_harmless(test):
+    if guard.orelse or not of_thread or isinstance(test.op, ast.Or) or not is_harmless(site.scope, test):
         raise Unfixable("the condition tests more than the thread")
 
     def joined(parts: list[ast.expr]) -> str:
@@ -213,7 +255,7 @@ def split(branch: Branch, *, before: Collection[ast.stmt] = (), freed: Collectio
     if not all(map(source.starts_line, guard.body)):
         raise Unfixable("the branch has several statements on one line")
     is_header_kept = guard.body[0] not in freed
-    if len(freed) < len(guard.body) and not is_steady(guard.test, guard):
+    if len(freed) < len(guard.body) and not is_steady(site.scope, guard.test, guard):
         test = site.scope.fresh("is_active")
         site.insert_before(guard, [f"{test} = {site.text(guard.test)}"])
         if is_header_kept:

@@ -2,10 +2,10 @@
 
 import ast
 
-from smemcheck.fixes import helpers
+from smemcheck.fixes import effects
 from smemcheck.fixes.draft import Draft, Site
-from smemcheck.fixes.scope import VIEWS, arguments_of, assigned_name, callee, names_in
 from smemcheck.fixes.source import Unfixable
+from smemcheck.fixes.syntax import assigned_name, bound_in, callee, names_in
 from smemcheck.model.remedies import DenseArguments, DenseCopy, ReturnCopy, UpdateInPlace
 
 
@@ -13,7 +13,7 @@ def dense_copy(draft: Draft, remedy: DenseCopy) -> None:
     site = draft.at(remedy.span)
     if remedy.position is None and _copy_second_name(site):
         return
-    _copy_operand(site, _operand(site, remedy), remedy)
+    _copy_operand(site, _operand(site, remedy), copy_back=remedy.copy_back)
     site.commit()
 
 
@@ -23,34 +23,28 @@ def dense_arguments(draft: Draft, remedy: DenseArguments) -> None:
     calls = [each for each in ast.walk(site.function) if isinstance(each, ast.Call) and callee(each) == helper]
     for call in calls:
         if remedy.position < len(call.args) and site.scope.may_be_view(view := call.args[remedy.position]):
-            _copy_operand(site, view, DenseCopy(remedy.span, position=remedy.position, copy_back=True))
+            _copy_operand(site, view, copy_back=True)
     site.commit()
 
 
-def _copy_operand(site: Site, operand: ast.expr, remedy: DenseCopy) -> None:
-    statement = site.statement_of(operand)
+def _copy_operand(site: Site, operand: ast.expr, *, copy_back: bool) -> None:
+    statement, user = site.statement_of(operand), _user_of(site, operand)
     site.require_unconditional(operand)
+    if any(isinstance(getattr(each, "ctx", None), ast.Store) for each in site.source.ancestors(operand)):
+        raise Unfixable("the view is assigned to")
     view = _named(site, operand, "view")
     dense = site.scope.fresh(f"{view}_dense" if isinstance(operand, ast.Name) else "dense")
     site.insert_before(statement, copy_lines(site, dense, view))
     site.replace(operand, dense)
-    if remedy.copy_back and _is_written(site, operand, remedy.position):
+    is_written = isinstance(user, ast.Call) and operand in effects.written_arguments(site.scope, user)
+    if is_written and copy_back:
         if not isinstance(statement, ast.Expr | ast.Assign | ast.AugAssign):
             raise Unfixable("there is no place to copy the result back")
         site.insert_after(statement, [f"{site.warp}.tile_assign({view}, {dense})"])
-    if _outlives_as_view(site, operand):
-        site.draft.safe = False  # it no longer follows writes to the original, nor passes its own on
-
-
-def _is_written(site: Site, operand: ast.expr, position: int | None) -> bool:
-    """A builtin is taken at the analysis's word. A helper may write the view's bytes through another argument too."""
-    call = _user_of(site, operand)
-    if not isinstance(call, ast.Call) or position is None or callee(call).startswith("tile"):
-        return True
-    shared = {name for each in names_in(operand) & site.scope.tiles for name in site.scope.views_of(each)}
-    if any(shared & names_in(each) for each in arguments_of(call) if each is not operand):
-        site.draft.safe = False
-    return helpers.may_write_argument(site.source, call, position)
+    if is_written and (not copy_back or _may_be_broadcast(site, operand)):
+        site.draft.doubt("the view is written, and several of its elements may be the same bytes")
+    _doubt_within_statement(site, operand, is_written=is_written)
+    _doubt_kept_view(site, operand)
 
 
 def _user_of(site: Site, operand: ast.expr) -> ast.AST:
@@ -58,11 +52,61 @@ def _user_of(site: Site, operand: ast.expr) -> ast.AST:
     return site.source.parents[user] if isinstance(user, ast.keyword) else user
 
 
+def _may_be_broadcast(site: Site, view: ast.expr) -> bool:
+    sources = site.scope.sources_of(view)
+    is_passed = bool(names_in(*sources) & set(site.scope.parameters) & site.scope.possible_tiles)
+    calls = [each for each in sources if isinstance(each, ast.Call) and site.scope.may_be_view(each)]
+    return is_passed or any(site.scope.builtin(each) in ("tile_broadcast", "") for each in calls)
+
+
+def _doubt_within_statement(site: Site, operand: ast.expr, *, is_written: bool) -> None:
+    """The copy is made before the whole statement, and copied back after it."""
+    scope, statement, user = site.scope, site.statement_of(operand), _user_of(site, operand)
+    viewed, beside = scope.viewed(operand), site.beside(operand)
+    others = [each for each in beside if isinstance(each, ast.expr) and _user_of(site, each) is user]
+    others += [each.value for each in beside if isinstance(each, ast.keyword) and each in ast.iter_child_nodes(user)]
+    around = [each for each in site.source.ancestors(user) if isinstance(each, ast.Call) and each is not user]
+    targets = [each for each in ast.iter_child_nodes(statement) if isinstance(getattr(each, "ctx", None), ast.Store)]
+    elsewhere = [each for each in beside if each not in ast.iter_child_nodes(user)]
+    is_stale = not effects.commute(scope, [operand], beside)
+    if is_written:
+        is_stale |= effects.may_touch(scope, viewed, [*elsewhere, *targets]) or bool(bound_in(*targets) & viewed)
+    elif scope.viewed(user) & viewed:
+        is_stale |= any(
+            scope.viewed(each) & viewed for call in around for each in effects.written_arguments(scope, call)
+        )
+    if is_stale:
+        site.draft.doubt("the rest of the statement uses the same bytes")
+    # A builtin's operands have no order, but a helper can write through one argument and then read through another.
+    if isinstance(user, ast.Call) and not scope.builtin(user):
+        aliases = [each for each in others if scope.sharing(*viewed) & scope.viewed(each)]
+        if aliases and (is_written or set(aliases) & set(effects.written_arguments(scope, user))):
+            site.draft.doubt("the helper also gets the same bytes through another argument")
+
+
+def _doubt_kept_view(site: Site, operand: ast.expr) -> None:
+    """A view of the copy neither follows writes to the original, nor passes its own on."""
+    scope, statement = site.scope, site.statement_of(operand)
+    value = getattr(statement, "value", None)
+    if value is None or not (value is operand or scope.may_be_view(value)):
+        return
+    viewed = scope.viewed(operand)
+    if value is not operand and not scope.viewed(value) & viewed:
+        return
+    kept = bound_in(statement)
+    if isinstance(statement, ast.Return) or scope.sharing(*kept) & scope.viewed(ast.Tuple(scope.results)):
+        site.draft.doubt("a view of the copy is returned")
+    elif kept and effects.may_write(scope, kept | viewed, site.may_run_after(statement)):
+        site.draft.doubt("a view of the copy is kept, and one of the two is written later")
+
+
 def _copy_second_name(site: Site) -> bool:
     """Warp makes `b = view` a copy too, so only its strides change."""
     name, value = assigned_name(site.statement), getattr(site.statement, "value", None)
     if not name or not isinstance(value, ast.Name) or value.id == name:
         return False
+    if not site.scope.is_bound_once(name):
+        site.draft.doubt("the name is also given to other tiles, whose layout may differ")
     site.replace_statement(site.statement, copy_lines(site, name, value.id))
     site.commit()
     return True
@@ -84,17 +128,6 @@ def _operand(site: Site, remedy: DenseCopy) -> ast.expr:
     return call.args[remedy.position]
 
 
-def _outlives_as_view(site: Site, operand: ast.expr) -> bool:
-    """Whether a view of the operand is kept, and either of the two may be written afterwards."""
-    user, statement = _user_of(site, operand), site.statement_of(operand)
-    if callee(user) not in VIEWS and not isinstance(user, ast.Subscript):
-        return False
-    kept = assigned_name(statement)
-    if not kept:
-        return not callee(getattr(statement, "value", None)).startswith("tile_store")
-    return site.scope.may_write(site.scope.sharing(kept), site.run_after(statement))
-
-
 def return_copy(draft: Draft, remedy: ReturnCopy) -> None:
     site = draft.at(remedy.span)
     returns = [each for each in ast.walk(site.statement) if isinstance(each, ast.Return) and each.value]
@@ -102,7 +135,8 @@ def return_copy(draft: Draft, remedy: ReturnCopy) -> None:
     for statement in returns:
         match statement.value:
             case ast.Tuple(elts=elements) if site.statement is statement:
-                results += [each for each in elements if site.scope.may_be_view(each)]
+                views = [each for each in elements if site.scope.may_be_view(each)]
+                results += [each for each in views if not _is_of_caller(site, each)] or views
             case ast.Tuple() | None:
                 raise Unfixable("the function has several results")
             case value:
@@ -110,11 +144,26 @@ def return_copy(draft: Draft, remedy: ReturnCopy) -> None:
     if not results:
         raise Unfixable("no result is plainly a view")
     for result in results:
+        _doubt_returned_copy(site, result)
         tile = _named(site, result, "view" if site.scope.may_be_view(result) else "computed")
         copy = site.scope.fresh("result")
         site.insert_before(site.statement_of(result), copy_lines(site, copy, tile))
         site.replace(result, copy)
     site.commit()
+
+
+def _is_of_caller(site: Site, result: ast.expr) -> bool:
+    return bool(site.scope.views_of(*site.scope.viewed(result)) & set(site.scope.parameters))
+
+
+def _doubt_returned_copy(site: Site, result: ast.expr) -> None:
+    scope, others = site.scope, site.beside(result)
+    if _is_of_caller(site, result):
+        site.draft.doubt("the result may be a view of the caller's tile, and a copy no longer follows that")
+    if any(scope.views_of(*scope.viewed(result)) & scope.viewed(each) for each in others):
+        site.draft.doubt("two results may share bytes, and their copies do not")
+    if not effects.commute(scope, [result], others):
+        site.draft.doubt("the rest of the statement uses the same bytes")
 
 
 def update_in_place(draft: Draft, remedy: UpdateInPlace) -> None:
@@ -126,7 +175,7 @@ def update_in_place(draft: Draft, remedy: UpdateInPlace) -> None:
     statement, name = found[0], assigned_name(found[0])
     if not remedy.is_parameter and site.scope.may_be_view(statement.targets[0]):
         raise Unfixable("the name is not that of a tile that owns its data")
-    draft.safe = False  # a backward pass sees only the last value of a tile that is overwritten
+    draft.doubt("a backward pass sees only the last value of a tile that is overwritten")
     site.replace_statement(statement, [f"{site.warp}.tile_assign({name}, {site.text(statement.value)})"])
     site.commit()
 

@@ -4,8 +4,8 @@ import ast
 from collections.abc import Callable
 
 from smemcheck.fixes.draft import Draft, Site, words_of
-from smemcheck.fixes.scope import arguments_of, callee, names_in, unused_name
 from smemcheck.fixes.source import Unfixable
+from smemcheck.fixes.syntax import arguments_of, callee, names_in, unused_name
 from smemcheck.model.remedies import DisableBackward, Reserve
 
 _SYNC = "WP_TILE_SYNC();"
@@ -33,8 +33,8 @@ def reserve(draft: Draft, remedy: Reserve) -> None:
 
 
 def barrier_call(site: Site) -> str:
-    """Warp has no builtin for it."""
-    return _native_call(site, "sync_block", [_SYNC, _SYNC])
+    """Warp has no builtin for it, and never calls the adjoint of a native function that has no parameter."""
+    return _native_call(site, "sync_block", [_SYNC, _SYNC], parameter="for_adjoint: int = 0")
 
 
 def first_thread_call(site: Site) -> str:
@@ -42,17 +42,19 @@ def first_thread_call(site: Site) -> str:
     return _native_call(site, "is_first_thread", ["return WP_TILE_THREAD_IDX == 0;"], result=" -> bool")
 
 
-def _native_call(site: Site, wanted: str, snippets: list[str], result: str = "") -> str:
+def _native_call(site: Site, wanted: str, snippets: list[str], *, parameter: str = "", result: str = "") -> str:
     """`snippets` are the forward one and the adjoint. The file's own helper is used if it has the same."""
     earlier = site.source.tree.body[: site.source.tree.body.index(site.top_level()) + 1]
     functions = [each for each in earlier if isinstance(each, ast.FunctionDef)]
     for function in functions:
-        if _snippets_of(function) == snippets:
+        is_visible = site.scope.outer.resolved(ast.Name(function.name)) is function
+        has_adjoint = bool(function.args.args) or not parameter or not site.scope.may_be_differentiated
+        if _snippets_of(function) == snippets and is_visible and has_adjoint:
             return f"{function.name}()"
 
     def definition(name: str) -> list[str]:
         arguments = ", adj_snippet=".join(f'"{each}"' for each in snippets)
-        return [f"@{site.warp}.func_native({arguments})", f"def {name}(){result}: ..."]
+        return [f"@{site.warp}.func_native({arguments})", f"def {name}({parameter}){result}: ..."]
 
     # Above the file's first Warp function, every later fix can use it too.
     decorated = (each for each in functions if site.warp in names_in(*each.decorator_list))
@@ -61,9 +63,9 @@ def _native_call(site: Site, wanted: str, snippets: list[str], result: str = "")
 
 def _snippets_of(function: ast.FunctionDef) -> list[str]:
     match function:
-        case ast.FunctionDef(args=ast.arguments(args=[]), decorator_list=[ast.Call() as native]) if (
-            callee(native) == "func_native"
-        ):
+        case ast.FunctionDef(args=parameters, decorator_list=[ast.Call() as native]) if callee(
+            native
+        ) == "func_native" and len(parameters.args) == len(parameters.defaults):
             return [str(each.value).strip() for each in arguments_of(native) if isinstance(each, ast.Constant)]
     return []
 
@@ -81,7 +83,7 @@ def _define(site: Site, wanted: str, definition: Callable[[str], list[str]], abo
 
 def disable_backward(draft: Draft, remedy: DisableBackward) -> None:
     site = draft.at(remedy.kernel)
-    draft.safe = False
+    draft.doubt("the kernel then has no gradients")
     for decorator in site.function.decorator_list:
         match decorator:
             case ast.Attribute(attr="kernel") | ast.Name(id="kernel"):

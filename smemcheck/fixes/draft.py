@@ -6,8 +6,10 @@ import itertools
 import tokenize
 from collections.abc import Callable, Sequence
 
-from smemcheck.fixes.scope import Scope, callee, names_in, unused_name
+from smemcheck.fixes.names import decorators_module
+from smemcheck.fixes.scope import Scope
 from smemcheck.fixes.source import Located, Replacement, Source, Unfixable
+from smemcheck.fixes.syntax import names_in, unused_name
 from smemcheck.model.diagnostics import Fix
 from smemcheck.model.source import Span
 
@@ -20,7 +22,16 @@ class Draft:
     def __init__(self, read: Callable[[str], Source]) -> None:
         self.read = read
         self.sources: dict[str, Source] = {}  # the changed ones
-        self.safe = True
+        self.doubts: tuple[str, ...] = ()
+        self.helpers: frozenset[tuple[str, str]] = frozenset()  # the changed ones, by file and name
+
+    @property
+    def safe(self) -> bool:
+        return not self.doubts
+
+    def doubt(self, reason: str) -> None:
+        """Make the fix unsafe. `reason` says how it may change the program's meaning."""
+        self.doubts += (reason,)
 
     def copy(self) -> "Draft":
         twin = Draft(self.read)
@@ -28,7 +39,7 @@ class Draft:
         return twin
 
     def adopt(self, other: "Draft") -> None:
-        self.sources, self.safe = dict(other.sources), other.safe
+        self.sources, self.doubts, self.helpers = dict(other.sources), other.doubts, other.helpers
 
     def source(self, file: str) -> Source:
         return self.sources.get(file) or self.read(file)
@@ -54,12 +65,14 @@ class Site:
         function = next((each for each in source.ancestors(self.node) if isinstance(each, ast.FunctionDef)), None)
         if function is None:
             raise Unfixable("it is not inside a function")
-        self.function, self.scope = function, Scope(function)
+        self.function, self.scope = function, Scope(source, function)
         self._changes: list[Replacement] = []
         self._warp = _name_of_warp(source, function)
 
     def commit(self) -> None:
         self.draft.sources[self.source.file] = self.source.changed(self._changes)
+        if not self.scope.is_kernel:
+            self.draft.helpers |= {(self.source.file, self.function.name)}
 
     def statement_of(self, node: ast.AST) -> ast.stmt:
         return next(each for each in self.source.ancestors(node) if isinstance(each, ast.stmt))
@@ -81,6 +94,32 @@ class Site:
                 block = self.block_of(each)
                 later += block[block.index(each) + 1 :]
         return later
+
+    def may_run_after(self, statement: ast.stmt) -> list[ast.stmt]:
+        """Also what a later iteration runs."""
+        return [*self.run_after(statement), *self.loops_around(statement)[-1:]]
+
+    def dominates(self, statement: ast.stmt, node: ast.AST) -> bool:
+        """Whether every path to a node has passed the statement, on the same iteration of any loop around both."""
+        block = self.block_of(statement)
+        return not set(block[block.index(statement) + 1 :]).isdisjoint(self.source.ancestors(node))
+
+    def beside(self, expression: ast.expr) -> list[ast.AST]:
+        """The rest of what its statement evaluates: not the operations around it, the final store or a nested block."""
+        statement = self.statement_of(expression)
+        path = [*itertools.takewhile(lambda each: each is not statement, self.source.ancestors(expression)), statement]
+        parts = [child for node in path[1:] for child in ast.iter_child_nodes(node) if child not in path]
+        found: list[ast.AST] = []
+        for part in parts:
+            if not isinstance(getattr(part, "ctx", None), ast.Store):
+                found += [] if isinstance(part, ast.stmt) else [part]
+            else:
+                found += [each.slice for each in ast.walk(part) if isinstance(each, ast.Subscript)]
+        return found
+
+    def require_builtin(self, name: str) -> None:
+        if self.scope.outer.in_warp(ast.Name(name)) != name:
+            raise Unfixable(f"`{name}` stands for something else here")
 
     def is_elif(self, statement: ast.stmt) -> bool:
         return isinstance(statement, ast.If) and self.source.text_of(statement).startswith("elif")
@@ -211,19 +250,23 @@ class Site:
         """Only what its statement evaluates exactly once can be computed before that statement."""
         statement = self.statement_of(expression)
         around = itertools.takewhile(lambda each: each is not statement, self.source.ancestors(expression))
-        is_optional = any(isinstance(each, ast.IfExp | ast.BoolOp) and each is not expression for each in around)
-        if is_optional or isinstance(statement, ast.While):
+        is_optional = any(_may_skip_operands(each) and each is not expression for each in around)
+        if is_optional or isinstance(statement, ast.While | ast.Assert):
             raise Unfixable("it is part of a condition")
 
     def call(self, *names: str) -> ast.Call:
         """The call at this place, which must be of one of `names` if any are given."""
         node = self.node if isinstance(self.node, ast.expr) else getattr(self.node, "value", None)
-        if not isinstance(node, ast.Call) or (names and callee(node) not in names):
+        if not isinstance(node, ast.Call) or (names and self.scope.builtin(node) not in names):
             raise Unfixable("it is not written as a plain call")
         return node
 
     def rename_callee(self, call: ast.Call, name: str) -> None:
         self.replace(call.func, f"{self.warp}.{name}")
+
+
+def _may_skip_operands(node: ast.AST) -> bool:
+    return isinstance(node, ast.IfExp | ast.BoolOp) or (isinstance(node, ast.Compare) and len(node.ops) > 1)
 
 
 def words_of(source: Source) -> set[str]:
@@ -248,7 +291,5 @@ def _name_of_warp(source: Source, function: ast.FunctionDef) -> str:
     imported = [alias.asname or alias.name for alias in aliases]
     if imported:
         return max(imported, key=lambda name: name in names_in(function))
-    for node in (each for decorator in function.decorator_list for each in ast.walk(decorator)):
-        if isinstance(node, ast.Attribute) and node.attr in ("kernel", "func", "func_grad", "func_replay"):
-            return source.text_of(node.value)
-    return ""
+    module = decorators_module(function)
+    return source.text_of(module) if module else ""

@@ -2,14 +2,13 @@
 
 import ast
 
-from smemcheck.fixes import branches, helpers
+from smemcheck.fixes import branches, builtins, effects, integers
 from smemcheck.fixes.branches import Branch
 from smemcheck.fixes.draft import Draft, Site
-from smemcheck.fixes.scope import assigned_name, bound_in, callee, is_harmless, is_steady, names_in, reads_memory
+from smemcheck.fixes.effects import is_harmless, is_steady
 from smemcheck.fixes.source import Unfixable
+from smemcheck.fixes.syntax import assigned_name, base_of, bound_in, indices_of, names_in, reads_memory
 from smemcheck.model.remedies import Hoist, ReadEverywhere, Unguard
-
-_WITH_EFFECTS = ("tile_atomic", "tile_stack", "atomic_", "tile_bvh", "tile_mesh", "rand")
 
 
 def hoist(draft: Draft, remedy: Hoist) -> None:
@@ -21,21 +20,28 @@ def hoist(draft: Draft, remedy: Hoist) -> None:
         raise Unfixable("it is inside a loop that only some threads run")
     moved = _with_element_read(site)
     site.require_unconditional(moved)
-    if helpers.acts_in_each_thread(site.source, moved):
+    if effects.acts_in_each_thread(site.scope, moved):
         raise Unfixable("it calls code that would then act in every thread")
     _require_independent(site, moved, guard)
     branches.require_set_in_all(site, guard, moved)
-    if not _touches_only_tiles(site, moved):
-        draft.safe = False  # the branch may be what keeps it inside an array, or from changing something
+    _doubt_running_everywhere(site, moved, guard)
     statement = site.statement
     is_whole = getattr(statement, "value", None) is moved and len(site.block_of(statement)) > 1
-    if is_whole and assigned_name(statement) and site.scope.is_bound_once(assigned_name(statement)):
+    if is_whole and _is_only_value_of_its_name(site, statement):
         site.move_before(statement, guard)
     else:
         name = site.scope.fresh("value")
         site.insert_before(guard, [f"{name} = {site.text(moved)}"])
         site.replace(moved, name)
     site.commit()
+
+
+def _is_only_value_of_its_name(site: Site, statement: ast.stmt) -> bool:
+    """Where the branch is not taken, the name may be meant to keep the value of an earlier iteration."""
+    name = assigned_name(statement)
+    uses = [each for each in site.scope.mentions([name]) if site.statement_of(each) is not statement]
+    is_always_new = not site.loops_around(statement) or all(site.dominates(statement, each) for each in uses)
+    return bool(name) and site.scope.is_bound_once(name) and is_always_new
 
 
 def _with_element_read(site: Site) -> ast.expr:
@@ -58,16 +64,15 @@ def _require_independent(site: Site, moved: ast.expr, guard: ast.If) -> None:
         raise Unfixable("it does not follow the branch")
     statements = (each for each in ast.walk(site.function) if isinstance(each, ast.stmt))
     skipped = [each for each in statements if start <= source.start(each) and source.end(each) <= end]
-    used = names_in(moved) & scope.locals
-    tiles = {name for tile in used & scope.tiles for name in scope.sharing(tile)}
-    arrays = {name for name in used if name in scope.parameters and name not in tiles}
-    is_stale = any(used & bound_in(each) for each in skipped) or scope.may_write(tiles | arrays, skipped)
-    if is_stale:
-        raise Unfixable("it uses what the branch computes")
     branches = [each for each in [*skipped, *source.ancestors(site.statement)] if isinstance(each, ast.If)]
     tests = [each.test for each in branches if source.start(each) >= start]
+    passed, used = [*skipped, *tests, *site.beside(moved)], names_in(moved) & scope.locals
+    if used & bound_in(*passed) or effects.may_write(scope, used, passed):
+        raise Unfixable("it uses what the branch computes")
     if any(used & _compared(test) for test in tests):
         raise Unfixable("the branch tests a value that it uses")
+    if not effects.commute(scope, [moved], passed):
+        site.draft.doubt("it now runs before code that may use the same memory")
 
 
 def _compared(test: ast.AST) -> set[str]:
@@ -79,14 +84,31 @@ def _compared(test: ast.AST) -> set[str]:
     return {name for child in ast.iter_child_nodes(test) for name in _compared(child)}
 
 
-def _touches_only_tiles(site: Site, moved: ast.expr) -> bool:
-    for node in ast.walk(moved):
-        name = callee(node)
-        if name and (not name.startswith("tile") or name.startswith((*_WITH_EFFECTS, "tile_load"))):
-            return False
-        if reads_memory(node) and not isinstance(getattr(node, "slice", None), ast.Constant):
-            return False
-    return not names_in(moved) & (set(site.scope.parameters) - site.scope.tiles)
+def _doubt_running_everywhere(site: Site, moved: ast.expr, guard: ast.If) -> None:
+    """It now runs in the threads and the blocks that the branch kept from it."""
+    scope, nodes = site.scope, list(ast.walk(moved))
+    if not all(_is_of_whole_tiles(site, each) for each in nodes) or effects.effects_of(scope, moved).writes:
+        site.draft.doubt("the branch may be what keeps it in bounds, or from changing something")
+    if not all(integers.is_uniform(scope, each) for each in nodes if isinstance(each, ast.Name)):
+        site.draft.doubt("it now takes a value from the threads that the branch left out")
+    is_direct = site.statement in [*guard.body, *guard.orelse]
+    ran_in_every_block = is_direct and integers.only_picks_threads(scope, guard.test)
+    is_linear = all(effects.is_linear(scope, each) for each in nodes)
+    if scope.may_be_differentiated and not is_linear and not ran_in_every_block:
+        site.draft.doubt("its adjoint may make a NaN of values that the branch kept from it")
+
+
+def _is_of_whole_tiles(site: Site, node: ast.AST) -> bool:
+    scope = site.scope
+    match node:
+        case ast.Subscript(value=tile) if reads_memory(node):
+            return scope.is_tile(tile) and all(integers.constant(scope, each) is not None for each in indices_of(node))
+        case ast.Call(args=[operation, *_]) if scope.builtin(node) in ("tile_map", "tile_reduce"):
+            return builtins.is_pure(scope.outer.in_warp(operation))
+        case ast.Call():
+            name = scope.builtin(node)
+            return name in builtins.OF_WHOLE_TILES - {"tile_map", "tile_reduce"} or name in builtins.HARMLESS
+    return not effects.may_divide_by_zero(scope, node)
 
 
 def read_everywhere(draft: Draft, remedy: ReadEverywhere) -> None:
@@ -100,15 +122,19 @@ def read_everywhere(draft: Draft, remedy: ReadEverywhere) -> None:
         branch = branches.branch_at(draft, remedy.span, depth)
     site, guard = branch
     reads = [each for each in ast.walk(site.statement) if _is_element_read(site, each)]
-    if site.node not in reads or not is_steady(guard.test, guard):
+    reads = [each for each in reads if site.statement_of(each) is site.statement]
+    if site.node not in reads or not is_steady(site.scope, guard.test, guard):
         raise Unfixable("it is not a plain read of an element under a plain condition")
     for read in reads:
         assert isinstance(read, ast.Subscript)
         site.require_unconditional(read)
         branches.require_set_in_all(site, guard, read.value)
-        indices = read.slice.elts if isinstance(read.slice, ast.Tuple) else [read.slice]
-        if not all(map(is_harmless, indices)):
+        indices = indices_of(read)
+        if not all(is_harmless(site.scope, each) for each in indices):
             raise Unfixable("its index may only be worked out inside the branch")
+        calls = [each for each in site.source.ancestors(read) if isinstance(each, ast.Call)]
+        if effects.may_affect(site.scope, [*site.beside(read), *calls], [read]):
+            draft.doubt("the statement may change what it reads")
         safe_indices = [f"{site.warp}.where({site.text(guard.test)}, {site.text(each)}, 0)" for each in indices]
         name = site.scope.fresh("element")
         site.insert_before(guard, [f"{name} = {site.text(read.value)}[{', '.join(safe_indices)}]"])
@@ -119,13 +145,18 @@ def read_everywhere(draft: Draft, remedy: ReadEverywhere) -> None:
 def _is_element_read(site: Site, node: ast.AST) -> bool:
     match node:
         case ast.Subscript(value=ast.Name(id=name), ctx=ast.Load()):
+            targets = [
+                each for each in site.source.ancestors(node) if isinstance(getattr(each, "ctx", None), ast.Store)
+            ]
+            if any(isinstance(each, ast.expr) and base_of(each) is node.value for each in targets):
+                return False  # a part of the element is written
             return not site.scope.is_tile(node) and (name in site.scope.tiles or node is site.node)
     return False
 
 
 def unguard(draft: Draft, remedy: Unguard) -> None:
     """The statements keep their order: the branch closes before each block-wide one, and opens again after it."""
-    draft.safe = False  # where no thread passed the condition, nothing was done
+    draft.doubt("where no thread passed the condition, nothing was done")
     branch = branches.as_branch(draft, remedy.span, remedy.guard)
     site, guard = branch
     if isinstance(guard.test, ast.BoolOp) and not all(map(site.scope.follows_thread, guard.test.values)):
@@ -142,11 +173,11 @@ def unguard(draft: Draft, remedy: Unguard) -> None:
 
 def _is_for_all(site: Site, statement: ast.stmt, *, faulty: bool) -> bool:
     """Whether it is a block-wide operation and no more, or a loop or a branch of such."""
-    if helpers.acts_in_each_thread(site.source, statement):
+    if effects.acts_in_each_thread(site.scope, statement):
         return False
     simple = [each for each in ast.walk(statement) if isinstance(each, ast.Assign | ast.AugAssign | ast.Expr)]
     wide = [each for each in simple if _is_block_wide(site, each) or (faulty and each is site.statement)]
-    is_plain = all(each in wide or (assigned_name(each) and is_harmless(each.value)) for each in simple)
+    is_plain = all(each in wide or (assigned_name(each) and is_harmless(site.scope, each.value)) for each in simple)
     names = [each for each in ast.walk(statement) if isinstance(each, ast.Name) and each.id not in site.scope.tiles]
     return bool(wide) and is_plain and not any(map(site.scope.follows_thread, names))
 
@@ -162,7 +193,11 @@ def _with_inputs(branch: Branch, freed: list[ast.stmt]) -> list[ast.stmt]:
     freed, needed = list(freed), set[str]()
     for statement in reversed(branch.guard.body):
         if statement not in freed and needed & bound_in(statement):
-            is_plain = isinstance(statement, ast.Assign) and assigned_name(statement) and is_harmless(statement.value)
+            is_plain = (
+                isinstance(statement, ast.Assign)
+                and assigned_name(statement)
+                and is_harmless(branch.site.scope, statement.value)
+            )
             if not is_plain or not branch.site.scope.is_bound_once(assigned_name(statement)):
                 raise Unfixable("it uses what the branch computes")
             freed.append(statement)

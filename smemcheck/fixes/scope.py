@@ -1,81 +1,71 @@
-"""What the text of a Warp function says about its names."""
+"""What the text of a Warp function says about its names: what binds them, which are tiles, and which share bytes."""
 
 import ast
 import functools
-import itertools
 from collections.abc import Iterable
 
-VIEWS = {"tile_view", "tile_transpose", "tile_broadcast", "tile_reshape", "tile_squeeze"}
-_GIVE_NO_TILE = ("tile_extract", "tile_stack", "tile_query_valid")
-_STORES = ("tile_store", "tile_atomic_add")
-_HARMLESS_CALLS = {"min", "max", "abs", "clamp", "where", "int", "float", "len", "block_dim", "static"}
+from smemcheck.fixes import builtins
+from smemcheck.fixes.names import OuterNames
+from smemcheck.fixes.source import Source
+from smemcheck.fixes.syntax import (
+    argument,
+    arguments_of,
+    assigned_name,
+    bound_in,
+    callee,
+    indices_of,
+    is_kernel,
+    names_in,
+    unused_name,
+)
+
 _USUAL_THREAD_NAMES = {"lane", "thread", "tid"}  # of a helper's parameter
 
 
-def callee(node: ast.AST | None) -> str:
-    """The last part of the name that a call calls, or nothing."""
-    match node:
-        case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name)):
-            return name
-    return ""
-
-
-def names_in(*nodes: ast.AST) -> set[str]:
-    return {each.id for node in nodes for each in ast.walk(node) if isinstance(each, ast.Name)}
-
-
-def bound_in(node: ast.AST) -> set[str]:
-    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
-
-
-def arguments_of(call: ast.Call) -> list[ast.expr]:
-    return [*call.args, *(keyword.value for keyword in call.keywords)]
-
-
-def assigned_name(statement: ast.AST) -> str:
-    """The `name` of `name = value`, or nothing."""
-    match statement:
-        case ast.Assign(targets=[ast.Name(id=name)]):
-            return name
-    return ""
-
-
-def reads_memory(node: ast.AST) -> bool:
-    """Whether it is a subscript, other than of a shape."""
-    if not isinstance(node, ast.Subscript):
-        return False
-    return not (isinstance(node.value, ast.Attribute) and node.value.attr == "shape")
-
-
-def is_harmless(expression: ast.expr) -> bool:
-    """Whether any thread may evaluate it, any number of times."""
-    for node in ast.walk(expression):
-        if reads_memory(node) or (isinstance(node, ast.Call) and callee(node) not in _HARMLESS_CALLS):
-            return False
-        divides = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod)
-        if divides and not isinstance(getattr(node, "right", None), ast.Constant):
-            return False
-    return True
-
-
-def is_steady(expression: ast.expr, region: ast.AST) -> bool:
-    """Whether it is harmless, and means the same before, in and after a region."""
-    return is_harmless(expression) and not names_in(expression) & bound_in(region)
-
-
 class Scope:
-    def __init__(self, function: ast.FunctionDef) -> None:
-        self.function = function
+    """What starts with `is_` is certain, and what starts with `may_` is true wherever the text leaves it open."""
+
+    def __init__(self, source: Source, function: ast.FunctionDef, callers: tuple[ast.AST, ...] = ()) -> None:
+        self.source, self.function = source, function
         self.parameters = {each.arg: each for each in [*function.args.posonlyargs, *function.args.args]}
         self.locals = bound_in(function) | set(self.parameters)
+        self.outer = OuterNames(source, function, self.locals)
+        self.is_kernel = is_kernel(function)
+        self._callers = callers
         self._taken = names_in(function) | self.locals
         self._assignments = [each for each in ast.walk(function) if isinstance(each, ast.Assign)]
         self._loops = [each for each in ast.walk(function) if isinstance(each, ast.For)]
+        self._helpers: dict[ast.AST, Scope] = {}
 
     def fresh(self, wanted: str) -> str:
         name = unused_name(wanted, self._taken)
         self._taken.add(name)
         return name
+
+    def builtin(self, node: ast.AST | None) -> str:
+        """The name of the builtin that a call calls, or nothing."""
+        return self.outer.in_warp(node.func) if isinstance(node, ast.Call) else ""
+
+    def helper(self, node: ast.AST) -> "Scope | None":
+        """The function of this file that a call or a name stands for. None if it is native, or one of several."""
+        function = self.outer.resolved(node.func if isinstance(node, ast.Call) else node)
+        if not isinstance(function, ast.FunctionDef) or function in (self.function, *self._callers):
+            return None
+        if [self.outer.in_warp(getattr(each, "func", each)) for each in function.decorator_list] != ["func"]:
+            return None
+        if function not in self._helpers:
+            self._helpers[function] = Scope(self.source, function, (*self._callers, self.function))
+        return self._helpers[function]
+
+    def passed(self, call: ast.Call, parameters: Iterable[str]) -> list[ast.expr]:
+        """What a call of this function gives for some of its parameters."""
+        wanted = set(parameters)
+        found = (argument(call, name, at) for at, name in enumerate(self.parameters) if name in wanted)
+        return [each for each in found if each is not None]
+
+    def is_constructor(self, call: ast.Call) -> bool:
+        """Whether it makes a struct, or a value of some tile's or array's `dtype`."""
+        return isinstance(self.outer.resolved(call.func), ast.ClassDef) or callee(call) == "dtype"
 
     def mentions(self, names: Iterable[str], after: ast.stmt | ast.expr | None = None) -> list[ast.Name]:
         wanted = set(names)
@@ -83,39 +73,185 @@ class Scope:
         found = [each for each in ast.walk(self.function) if isinstance(each, ast.Name) and each.id in wanted]
         return [each for each in found if (each.lineno, each.col_offset) >= limit]
 
+    def stores(self, name: str) -> list[ast.Name]:
+        return [each for each in self.mentions([name]) if isinstance(each.ctx, ast.Store)]
+
     def values_of(self, name: str) -> list[ast.expr]:
         """The right sides of its assignments."""
-        return [each.value for each in self._assignments if any(name in bound_in(target) for target in each.targets)]
+        return [value for target, value in self._pairs if name in bound_in(target)]
+
+    @functools.cached_property
+    def _pairs(self) -> list[tuple[ast.expr, ast.expr]]:
+        pairs: list[tuple[ast.expr, ast.expr]] = []
+        for assignment in sorted(self._assignments, key=lambda each: each.lineno):
+            match assignment:
+                case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
+                    pairs += zip(targets, values, strict=False)
+                case ast.Assign(targets, value):
+                    pairs += [(target, value) for target in targets]
+        return pairs
+
+    @functools.cached_property
+    def results(self) -> list[ast.expr]:
+        return [each.value for each in ast.walk(self.function) if isinstance(each, ast.Return) and each.value]
 
     def is_bound_once(self, name: str) -> bool:
-        updated = {each.target for each in ast.walk(self.function) if _updates_in_place(each)}  # type: ignore[attr-defined]
-        stores = [each for each in self.mentions([name]) if isinstance(each.ctx, ast.Store) and each not in updated]
+        """`+=` and `-=` do not count, since they update a tile in place."""
+        stores = [each for each in self.stores(name) if not updates_in_place(self.source.parents[each])]
         return len(stores) + (name in self.parameters) == 1
+
+    def annotation(self, parameter: str) -> str:
+        annotation = self.parameters[parameter].annotation
+        resolved = self.outer.resolved(annotation) if annotation else None
+        return "" if resolved is None else "struct" if isinstance(resolved, ast.ClassDef) else ast.unparse(resolved)
 
     @functools.cached_property
     def tiles(self) -> set[str]:
-        """The names that are plainly tiles. What a helper returns is not known."""
-        annotated = {name: each.annotation for name, each in self.parameters.items() if each.annotation}
-        tiles = {name for name, annotation in annotated.items() if "tile" in ast.unparse(annotation)}
-        for assignment in sorted(self._assignments, key=lambda each: each.lineno):
-            if assigned_name(assignment) and _is_tile(assignment.value, tiles):
-                tiles.add(assigned_name(assignment))
+        """The names that are plainly tiles."""
+        tiles = {name for name in self.parameters if "tile" in self.annotation(name) and not self.is_kernel}
+        for target, value in self._pairs:
+            if isinstance(target, ast.Name) and self._is_tile(value, tiles):
+                tiles.add(target.id)
         return tiles
 
     def is_tile(self, expression: ast.expr) -> bool:
         """Also true of a call of a tile builtin that gives nothing."""
-        return _is_tile(expression, self.tiles)
+        return self._is_tile(expression, self.tiles)
+
+    def _is_tile(self, expression: ast.expr, tiles: set[str]) -> bool:
+        match expression:
+            case ast.Name(id=name):
+                return name in tiles
+            case ast.BinOp(left=left, right=right):
+                return self._is_tile(left, tiles) or self._is_tile(right, tiles)
+            case ast.UnaryOp(operand=operand):
+                return self._is_tile(operand, tiles)
+            case ast.Subscript(value=value):
+                return _has_slice(expression) and self._is_tile(value, tiles)
+        name = self.builtin(expression)
+        return name.startswith("tile") and name not in builtins.GIVE_NO_TILE
+
+    @functools.cached_property
+    def possible_tiles(self) -> set[str]:
+        def is_other(annotation: str) -> bool:
+            return "." in annotation or annotation.startswith(("int", "float", "bool", "struct", "array"))
+
+        found = set(self.tiles)
+        if not self.is_kernel:
+            found |= {name for name in self.parameters if not is_other(self.annotation(name).removeprefix("typing."))}
+        while more := {
+            name for target, value in self._pairs for name in bound_in(target) - found if self._may_be(value, found)
+        }:
+            found |= more
+        return found
+
+    def may_be_tile(self, expression: ast.expr) -> bool:
+        return self._may_be(expression, self.possible_tiles)
+
+    def _may_be(self, expression: ast.AST, tiles: set[str]) -> bool:
+        match expression:
+            case ast.Name(id=name):
+                return name in tiles
+            case ast.Attribute() | ast.Compare():
+                return False
+            case ast.Subscript(value=value):
+                return self._may_be(value, tiles) and not self._is_element(expression)
+            case ast.Call() if helper := self.helper(expression):
+                return any(map(helper.may_be_tile, helper.results))
+            case ast.Call() if (name := self.builtin(expression)) not in ("where", "add", "sub", "mul", "copy"):
+                return self._is_tile(expression, tiles) if name else not self.is_constructor(expression)
+        return any(self._may_be(each, tiles) for each in ast.iter_child_nodes(expression))
+
+    def _is_element(self, subscript: ast.Subscript) -> bool:
+        """With fewer indices than axes, it is a view."""
+        return not _has_slice(subscript) and len(indices_of(subscript)) >= self._most_axes(subscript.value)
+
+    def _most_axes(self, tile: ast.expr, depth: int = 4) -> int:
+        shape = None
+        match tile:
+            case ast.Name(name) if name not in self.parameters and depth:
+                return max((self._most_axes(each, depth - 1) for each in self.values_of(name)), default=4)
+            case ast.Name(name) if name in self.parameters:
+                annotation = self.outer.resolved(self.parameters[name].annotation or tile)
+                shape = argument(annotation, "shape", 1) if isinstance(annotation, ast.Call) else None
+            case ast.Call() if (name := self.builtin(tile)) in ("tile_sum", "tile_min", "tile_max"):
+                return 1 if len(arguments_of(tile)) == 1 else 4
+            case ast.Call() if name in ("tile_zeros", "tile_ones", "tile_empty", "tile_load"):
+                shape = argument(tile, "shape", int(name == "tile_load"))
+        match shape and self.outer.resolved(shape):
+            case ast.Tuple(lengths):
+                return len(lengths)
+            case ast.Constant() | ast.BinOp(ast.Constant() | ast.Name(), ast.Mult() | ast.FloorDiv()):
+                return 1
+        return 4
+
+    def viewed(self, expression: ast.AST) -> set[str]:
+        """The names whose own bytes its value may be."""
+        parts: Iterable[ast.AST] = []
+        match expression:
+            case ast.Name(id=name):
+                return {name}
+            case ast.Subscript(value=value) if self.may_be_tile(expression):
+                parts = [value]
+            case ast.Tuple(elts=parts):
+                pass
+            case ast.IfExp(_, one, other):
+                parts = [one, other]
+            case ast.Call() if name := self.builtin(expression):
+                parts = filter(self.may_be_tile, arguments_of(expression)) if name in builtins.VIEWS else []
+            case ast.Call() if helper := self.helper(expression):
+                returned = helper.views_of(*helper.viewed(ast.Tuple(helper.results)))
+                parts = helper.passed(expression, returned & helper.possible_tiles)
+            case ast.Call():
+                parts = filter(self.may_be_tile, arguments_of(expression))
+        return {name for part in parts for name in self.viewed(part)}
+
+    def may_be_view(self, expression: ast.expr) -> bool:
+        """Whether it may be a tile that does not own its bytes. A helper's parameter is the caller's tile."""
+        if isinstance(expression, ast.Name):
+            is_passed = expression.id in self.parameters and expression.id in self.possible_tiles
+            values = [value for target, value in self._aliases if expression.id in bound_in(target)]
+            return is_passed or any(self.may_be_tile(each) for each in values)
+        if helper := self.helper(expression):
+            return any(map(helper.may_be_view, helper.results))
+        if isinstance(expression, ast.Tuple):
+            return any(map(self.may_be_view, expression.elts))
+        is_view = self.builtin(expression) in builtins.VIEWS or isinstance(expression, ast.Subscript)
+        return self.may_be_tile(expression) and (is_view or bool(self.viewed(expression)))
+
+    @functools.cached_property
+    def _aliases(self) -> list[tuple[ast.expr, ast.expr]]:
+        """Warp makes `b = a` a copy, but not `b, c = a, d`."""
+        copies = {each.value for each in self._assignments if assigned_name(each) and isinstance(each.value, ast.Name)}
+        pairs = [(target, value) for target, value in self._pairs if value not in copies]
+        return [each for each in pairs if isinstance(each[1], ast.Name | ast.IfExp) or self.may_be_view(each[1])]
+
+    def sharing(self, *names: str) -> set[str]:
+        """The names that may have bytes in common with one of these."""
+        return self._joined(names, [self.possible_tiles & set(self.parameters)])
+
+    def views_of(self, *names: str) -> set[str]:
+        """As `sharing`, if no two parameters are given one tile."""
+        return self._joined(names, [])
+
+    def _joined(self, names: Iterable[str], groups: list[set[str]]) -> set[str]:
+        groups += [bound_in(target) | self.viewed(value) for target, value in self._aliases if bound_in(target)]
+        found = set(names)
+        while joined := [group for group in groups if group & found and not group <= found]:
+            found = found.union(*joined)
+        return found
 
     @functools.cached_property
     def thread_indices(self) -> set[str]:
         """The names that are likely the thread's place in its block: the last of several that `wp.tid()` gives."""
-        targets = [each.targets[0] for each in self._assignments if callee(each.value) == "tid"]
+        targets = [each.targets[0] for each in self._assignments if self.builtin(each.value) == "tid"]
         found = names_in(*(each.elts[-1] for each in targets if isinstance(each, ast.Tuple)))
         # Under plain `wp.launch`, it is a remainder of the one index.
         for assignment in self._assignments:
             match assignment.value:
-                case ast.BinOp(left, ast.Mod()) if callee(left) == "tid" or names_in(left) & names_in(*targets):
-                    found |= bound_in(assignment)
+                case ast.BinOp(left, ast.Mod()) if self.builtin(left) == "tid" or names_in(left) & names_in(*targets):
+                    is_of_lane = bool(names_in(left) & found)
+                    found |= set() if is_of_lane else bound_in(assignment)
         return found | (set(self.parameters) & _USUAL_THREAD_NAMES)
 
     def follows_thread(self, expression: ast.expr) -> bool:
@@ -128,99 +264,51 @@ class Scope:
                 nodes += [each.iter for each in self._loops if name in bound_in(each.target)]
         return bool(seen & self.thread_indices)
 
-    def may_be_view(self, expression: ast.expr) -> bool:
-        if isinstance(expression, ast.Name):
-            values = [each for each in self.values_of(expression.id) if not isinstance(each, ast.Name)]
-            return expression.id in self.parameters or any(map(self.may_be_view, values))
-        if isinstance(expression, ast.Subscript):
-            return self._is_sliced_tile(expression)
-        name = callee(expression)
-        return name in VIEWS or (_may_be_helper(name) and bool(names_in(expression) & self.tiles))
-
-    def _is_sliced_tile(self, subscript: ast.Subscript) -> bool:
-        return _has_slice(subscript) or _is_tile(subscript.value, self.tiles)
-
-    def sharing(self, name: str) -> set[str]:
-        """The names whose tiles may have bytes in common with this one's."""
-        return self._joined(name, [self.tiles & set(self.parameters)])
-
-    def views_of(self, name: str) -> set[str]:
-        """As `sharing`, if no two parameters are given one tile."""
-        return self._joined(name, [])
-
-    def _joined(self, name: str, groups: list[set[str]]) -> set[str]:
-        for assignment in self._assignments:
-            value = assignment.value
-            if not isinstance(value, ast.Name) and self.may_be_view(value):
-                groups.append(bound_in(assignment) | (names_in(value) & (self.tiles | {name})))
-        found = {name}
-        while joined := [group for group in groups if group & found and not group <= found]:
-            found = found.union(*joined)
-        return found
-
-    def may_write(self, names: set[str], region: Iterable[ast.AST]) -> bool:
-        """Whether any of these tiles may be changed or rebound there."""
-        for node in itertools.chain.from_iterable(map(ast.walk, region)):
-            match node:
-                case ast.Name(ctx=ast.Store()):
-                    changed: list[ast.expr] = [node]
-                case ast.Subscript(ctx=ast.Store()):
-                    changed = [node.value]
-                case ast.Expr(value=ast.Call() as call) if not callee(call).startswith(_STORES):
-                    changed = arguments_of(call)
-                case ast.Call() if _may_be_helper(callee(node)):
-                    changed = arguments_of(node)
-                case _:
-                    continue
-            if names & names_in(*changed):
-                return True
-        return False
-
     def sources_of(self, expression: ast.expr) -> list[ast.AST]:
         """Every node that its value may be computed from, through the function's own names."""
         nodes, seen = list(ast.walk(expression)), set()
         for node in nodes:
             if isinstance(node, ast.Name) and node.id not in seen:
                 seen.add(node.id)
-                nodes += [each for value in self.values_of(node.id) for each in ast.walk(value)]
+                updates = [self.source.parents[each] for each in self.stores(node.id)]
+                values = [
+                    *self.values_of(node.id),
+                    *(each.value for each in updates if isinstance(each, ast.AugAssign)),
+                ]
+                nodes += [each for value in values for each in ast.walk(value)]
         return nodes
 
-    def may_be_negative(self, expression: ast.expr) -> bool:
-        """Whether it comes from memory, or has a variable part that a minus acts on."""
-        for node in self.sources_of(expression):
-            has_minus = isinstance(getattr(node, "op", None), ast.Sub | ast.USub)
-            is_negated = isinstance(node, ast.UnaryOp) and has_minus
-            if reads_memory(node) or is_negated or (has_minus and names_in(node) & self.locals):
-                return True
+    @functools.cached_property
+    def may_be_differentiated(self) -> bool:
+        """A helper may be, by a kernel of any file. A kernel may be unless its decorator or its file says no."""
+        keywords = [each for decorator in self.function.decorator_list for each in getattr(decorator, "keywords", [])]
+        options = {each.arg: each.value for each in keywords}
+        if not self.is_kernel:
+            return True
+        if "enable_backward" in options:
+            return getattr(self.outer.resolved(options["enable_backward"]), "value", None) is not False
+        settings = [
+            value
+            for each in self.source.parents
+            if isinstance(each, ast.Dict)
+            for key, value in zip(each.keys, each.values, strict=True)
+            if getattr(key, "value", None) == "enable_backward"
+        ]
+        return bool(options.keys() & {"module", "module_options", None}) or not (
+            settings and all(map(self._switches_backward_off, settings))
+        )
+
+    def _switches_backward_off(self, value: ast.expr) -> bool:
+        """Whether it is the `False` of a top-level `wp.set_module_options({"enable_backward": False})`."""
+        match list(self.source.ancestors(value)):
+            case [ast.Constant(False), _, ast.Call(args=[_], keywords=[]) as call, ast.Expr(), ast.Module()]:
+                return self.builtin(call) == "set_module_options"
         return False
 
 
-def unused_name(wanted: str, taken: set[str]) -> str:
-    candidates = itertools.chain([wanted], (f"{wanted}_{number}" for number in itertools.count(2)))
-    return next(name for name in candidates if name not in taken)
-
-
-def _updates_in_place(node: ast.AST) -> bool:
+def updates_in_place(node: ast.AST) -> bool:
     return isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Add | ast.Sub)
-
-
-def _may_be_helper(name: str) -> bool:
-    return bool(name) and not name.startswith("tile") and name not in _HARMLESS_CALLS
 
 
 def _has_slice(subscript: ast.Subscript) -> bool:
     return any(isinstance(each, ast.Slice) for each in ast.walk(subscript.slice))
-
-
-def _is_tile(expression: ast.expr, tiles: set[str]) -> bool:
-    match expression:
-        case ast.Name(id=name):
-            return name in tiles
-        case ast.BinOp(left=left, right=right):
-            return _is_tile(left, tiles) or _is_tile(right, tiles)
-        case ast.UnaryOp(operand=operand):
-            return _is_tile(operand, tiles)
-        case ast.Subscript(value=value):
-            return _has_slice(expression) and _is_tile(value, tiles)
-    name = callee(expression)
-    return name.startswith("tile") and not name.startswith(_GIVE_NO_TILE)

@@ -3,10 +3,9 @@
 import ast
 from typing import NamedTuple
 
+from smemcheck.fixes import builtins, integers
 from smemcheck.fixes.draft import Site
-from smemcheck.fixes.scope import callee
-
-_MASKED = ("tile_scatter_masked", "tile_scatter_add", "tile_stack_push")
+from smemcheck.fixes.syntax import indices_of
 
 
 class Write(NamedTuple):
@@ -31,7 +30,7 @@ class Write(NamedTuple):
 
 def write_at(site: Site, statement: ast.stmt) -> Write | None:
     match statement:
-        case ast.Expr(value=ast.Call() as call) if callee(call) in _MASKED:
+        case ast.Expr(value=ast.Call() as call) if site.scope.builtin(call) in builtins.SCATTERS:
             return _scatter_at(site, statement, call)
         case ast.Assign(targets=[target], value=value) | ast.AugAssign(target=target, value=value):
             pass
@@ -39,7 +38,7 @@ def write_at(site: Site, statement: ast.stmt) -> Write | None:
             return None
     if not isinstance(target, ast.Subscript) or not isinstance(target.value, ast.Name):
         return None
-    indices = target.slice.elts if isinstance(target.slice, ast.Tuple) else [target.slice]
+    indices = indices_of(target)
     if any(isinstance(each, ast.Slice) for each in indices):
         return None
     write = Write(statement, "tile_scatter_masked", target.value.id, indices, site.text(value), [value])
@@ -58,7 +57,7 @@ def _scatter_at(site: Site, statement: ast.stmt, call: ast.Call) -> Write | None
     match [*call.args, *(each.value for each in call.keywords if each not in options)]:
         case [ast.Name(id=tile), *indices, value, condition] if _has_usual_order(call):
             text = "".join(f", {site.source.text_of(each)}" for each in options)
-            return Write(statement, callee(call), tile, indices, site.text(value), [value], condition, text)
+            return Write(statement, site.scope.builtin(call), tile, indices, site.text(value), [value], condition, text)
     return None
 
 
@@ -77,12 +76,13 @@ def scatter_index(site: Site, write: Write, index: ast.expr) -> str:
     if write.condition is not None:
         return site.text(index)
     if isinstance(index, ast.UnaryOp) and isinstance(index.op, ast.USub) and isinstance(index.operand, ast.Constant):
+        site.require_builtin("len")
         # Warp cannot index a tile's `shape`, so a later axis is measured on a view.
         zeros = ", ".join(["0"] * write.indices.index(index))
         along = f"{write.tile}[{zeros}]" if zeros else write.tile
         return f"len({along}) - {site.text(index.operand)}"
-    if site.scope.may_be_negative(index):
-        site.draft.safe = False
+    if not integers.is_nonnegative(site.scope, index):
+        site.draft.doubt("the index may be negative, which a scatter does not count from the end")
     return site.text(index)
 
 

@@ -25,7 +25,7 @@ class Edit(Struct, frozen=True):
 
 
 class Fix(Struct, frozen=True):
-    safe: bool  # it changes no result that was right before
+    safe: bool  # it keeps the program's results and gradients, and that it builds
     edits: tuple[Edit, ...]
 
 

@@ -62,6 +62,7 @@ class ReadBeforeWrite(Struct, frozen=True):
 
     read: Span
     write: Span
+    is_one_element: bool = False  # that every thread reads and writes
 
 
 class MaskedWrite(Struct, frozen=True):
@@ -119,7 +120,7 @@ class EnlargeStack(Struct, frozen=True):
 
 
 class ReuseStack(Struct, frozen=True):
-    """Make the stack at `span` before its loop, and clear it on each turn."""
+    """Make the stack at `span` before its loop, and clear it on each iteration."""
 
     span: Span
 
@@ -135,6 +136,7 @@ class DropArgument(Struct, frozen=True):
 
     span: Span
     parameter: str
+    is_out_of_bounds: bool = False  # so Warp then pads a load with zeros, and cuts a store short
 
 
 class DisableBackward(Struct, frozen=True):
@@ -150,7 +152,6 @@ class Saving(Struct, frozen=True):
     kind: SavingKind
     span: Span
     size: int
-    safe: bool = True
 
 
 class Shrink(Struct, frozen=True):

@@ -28,7 +28,9 @@ def _tile_window(kernel: Kernel, direction: Direction, window: Window) -> Diagno
     if window.start >= 0:
         text += f", of {window.length:,}"
         advice = f"pad {array}, or drop `bounds_check=False` and `aligned=True`, which turn the check off"
-        drops = tuple(DropArgument(window.site.span, name) for name in ("bounds_check", "aligned"))
+        drops = tuple(
+            DropArgument(window.site.span, name, is_out_of_bounds=True) for name in ("bounds_check", "aligned")
+        )
         ways = [AllOf(drops), *drops]
     return on_threads(
         kernel,

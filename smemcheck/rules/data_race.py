@@ -113,7 +113,7 @@ def _remedies(overlap: Overlap) -> Iterator[remedies.Remedy]:
         write = second.site.span
         # A helper that reads the tile may be called in the very statement that writes it.
         calls = [call.span for call in first.site.calls if str(call.span) == str(write)]
-        yield remedies.ReadBeforeWrite(calls[0] if calls else first.site.span, write)
+        yield remedies.ReadBeforeWrite(calls[0] if calls else first.site.span, write, overlap.is_one_element)
     yield remedies.AuthorsChoice(f"which thread's value {named(overlap.subject, 'the tile')} should end up with")
 
 

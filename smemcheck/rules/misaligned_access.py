@@ -49,15 +49,16 @@ _WHAT_IS_WRONG = {
 def check(evidence: Evidence) -> Iterator[Diagnostic]:
     yield from check_descriptors(evidence)
     for kernel, direction, usage in evidence.passes():
+        out_of_bounds = {window.site.span for window in usage.threads.windows if window.kind == "array"}
         for alignment in usage.threads.alignments:
-            yield _diagnostic(kernel, direction, alignment)
+            yield _diagnostic(kernel, direction, alignment, is_out_of_bounds=alignment.site.span in out_of_bounds)
 
 
-def _diagnostic(kernel: Kernel, direction: Direction, alignment: Alignment) -> Diagnostic:
+def _diagnostic(kernel: Kernel, direction: Direction, alignment: Alignment, *, is_out_of_bounds: bool) -> Diagnostic:
     site, required = alignment.site, alignment.required
     text = _WHAT_IS_WRONG[alignment.kind].format(remainder=alignment.remainder, required=required)
     labels = [Label(site.span, text + witness_text(alignment.witness))]
-    remedy: remedies.Remedy = remedies.DropArgument(site.span, "aligned")
+    remedy: remedies.Remedy = remedies.DropArgument(site.span, "aligned", is_out_of_bounds)
     array = named(alignment.subject, "the array")
     advice = f"drop `aligned=True`, or make the address, rows and offset of {array} multiples of {required} B"
     if alignment.kind == "view":

@@ -38,12 +38,12 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
             message = f"{used}, and its budget is {budget:,} B"
             excess, forward_excess = usage.dynamic - budget, kernel.forward.dynamic - budget
             advice = f"shed {excess:,} B, or raise the budget in [tool.smemcheck]"
-            ways = ways_to_shrink(kernel, direction, evidence.settings, excess=excess, forward_excess=forward_excess)
+            ways = ways_to_shrink(kernel, direction, excess=excess, forward_excess=forward_excess)
             yield on_kernel(kernel, RULE.name, message, direction=direction, help=advice, remedies=ways)
         if direction in recorded and usage.dynamic > recorded[direction]:
             message = f"{used}, up from {recorded[direction]:,} B in the baseline"
             advice = "if that is meant, run `smemcheck check --update-baseline`"
-            ways = ways_to_shrink(kernel, direction, evidence.settings, excess=usage.dynamic - recorded[direction])
+            ways = ways_to_shrink(kernel, direction, excess=usage.dynamic - recorded[direction])
             yield on_kernel(kernel, RULE.name, message, direction=direction, help=advice, remedies=ways)
 
 

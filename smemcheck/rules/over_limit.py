@@ -121,7 +121,7 @@ def _diagnostic(kernel: Kernel, direction: Direction, gpu: Gpu, settings: Settin
         if command := explain_command(kernel, gpu.name, settings):
             advice += f"; `{command}` shows where the bytes go"
     forward_excess = sum(fit.bytes_on(kernel.forward, gpu)) - gpu.limit
-    remedies = ways_to_shrink(kernel, direction, settings, excess=excess, forward_excess=forward_excess)
+    remedies = ways_to_shrink(kernel, direction, excess=excess, forward_excess=forward_excess)
     if static > cap:  # no rewrite frees static memory
         remedies = without_backward(kernel) if fit.fits(kernel.forward, gpu) else []
     return on_kernel(

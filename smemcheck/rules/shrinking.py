@@ -3,7 +3,6 @@
 from collections import Counter
 from typing import get_args
 
-from smemcheck.config.settings import Settings
 from smemcheck.model import memory_map
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.remedies import AllOf, AuthorsChoice, DisableBackward, Remedy, Saving, SavingKind, Shrink
@@ -20,37 +19,33 @@ def without_backward(kernel: Kernel) -> list[Remedy]:
 
 
 def ways_to_shrink(
-    kernel: Kernel, direction: Direction, settings: Settings, *, excess: int, forward_excess: int | None = None
+    kernel: Kernel, direction: Direction, *, excess: int, forward_excess: int | None = None
 ) -> list[Remedy]:
     """Rewrites come first. With a `forward_excess`, the backward pass may be dropped where they do not suffice."""
     if not kernel.forward.frames:
         return []
     has_gradients = kernel.backward is not None
     copies = 2 if direction == "backward" else 1  # each tile has a gradient there
-    ways: list[Remedy] = [Shrink(excess, _savings(kernel, settings, keep_gradients=has_gradients, copies=copies))]
+    ways: list[Remedy] = [Shrink(excess, _savings(kernel, keep_gradients=has_gradients, copies=copies))]
     if forward_excess is not None and forward_excess <= 0:
         ways += without_backward(kernel)
     elif forward_excess is not None:
-        rest = Shrink(forward_excess, _savings(kernel, settings, keep_gradients=False))
+        rest = Shrink(forward_excess, _savings(kernel, keep_gradients=False))
         ways += [AllOf((drop, rest)) for drop in without_backward(kernel)]
     return [*ways, AuthorsChoice("which tiles to make smaller")]
 
 
-def _savings(kernel: Kernel, settings: Settings, *, keep_gradients: bool, copies: int = 1) -> tuple[Saving, ...]:
+def _savings(kernel: Kernel, *, keep_gradients: bool, copies: int = 1) -> tuple[Saving, ...]:
     kinds: tuple[SavingKind, ...] = get_args(SavingKind)
-    # In-place solves have no gradient, and Warp's gradient of a run-time loop can differ from the unrolled one's.
-    known_forward_only = settings.backward and not keep_gradients
     savings = []
-    for depth, frame in enumerate(kernel.forward.peak_frames()):
+    for frame in kernel.forward.peak_frames():
         rewrites = list(memory_map.rewrites_in(frame, keep_gradients))
         for kind in kinds:
             if kind == "in-place" and keep_gradients:
                 continue
             sizes: Counter[Span] = Counter()
             for rewrite in (each for each in rewrites if each.kind == kind):
-                # A loop's figure is for all its turns already.
+                # A loop's figure is for all its iterations already.
                 sizes[rewrite.span] = rewrite.saves + (0 if kind == "loop" else sizes[rewrite.span])
-            # Another kernel may differentiate the same helper.
-            safe = kind in ("accumulate", "alias") or (known_forward_only and depth == 0)
-            savings += [Saving(kind, span, size * copies, safe) for span, size in sizes.items()]
-    return tuple(sorted(savings, key=lambda each: (not each.safe, kinds.index(each.kind), -each.size)))
+            savings += [Saving(kind, span, size * copies) for span, size in sizes.items()]
+    return tuple(sorted(savings, key=lambda each: (kinds.index(each.kind), -each.size)))

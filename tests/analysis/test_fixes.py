@@ -53,9 +53,11 @@ def test_returning_a_shared_tile(workspace, name):
     assert analyzed(workspace, source).findings == ()
 
 
-@pytest.mark.parametrize("name", ["view_of_popped_frame", "../found/pair_holds_view_of_popped_frame"])
-def test_returning_a_copy_of_the_view(workspace, name):
-    _, source = fixed(workspace, name, "dangling-view")
+@pytest.mark.parametrize(
+    ("name", "safe"), [("view_of_popped_frame", True), ("../found/pair_holds_view_of_popped_frame", False)]
+)
+def test_returning_a_copy_of_the_view(workspace, name, safe):
+    _, source = fixed(workspace, name, "dangling-view", safe)
     assert source.count("tile_assign") == 1
     assert analyzed(workspace, source).findings == ()
 
@@ -113,6 +115,43 @@ def test_rolling_a_loop_whose_turns_each_have_a_tile(workspace):
     _, source = fixed(workspace, "limit_short_lived_tiles", "over-limit")
     report = analyzed(workspace, source)
     assert (report.findings, report.kernels[0].forward.needed) == ((), 2 * 64 * 64 * 4)
+
+
+CARRIED = """import warp as wp
+
+
+@wp.kernel(enable_backward=False)
+def kernel(src: wp.array2d(dtype=float), steps: int):
+    p = wp.tile_load(src, shape=(8, 8), storage="shared")
+    for _ in range(steps):
+        y = wp.tile_load(src, shape=(8, 8), storage="shared")
+        p = {}
+    wp.tile_store(src, p)
+"""
+
+
+@pytest.mark.parametrize(
+    ("value", "compiles"),
+    [
+        ("y", True),
+        ("wp.tile_transpose(y)", False),
+        ("wp.tile_reshape(y, shape=(8, 8))", False),
+        ("y + y", RELEASE >= (1, 14)),
+    ],
+)
+def test_a_loop_that_does_not_compile_cannot_pass_for_fixed(workspace, value, compiles):
+    report = smemcheck.analyze(workspace.load(CARRIED.format(value)).kernel, 64, compile="never")
+    assert ["does not compile" in each.message for each in report.findings] == ([] if compiles else [True])
+
+
+def test_a_barrier_is_in_the_backward_pass_too(workspace):
+    """Warp calls the adjoint of a native function only if it has a parameter."""
+    racy = LAUNCHED.replace("(enable_backward=False)", "").replace("row[0] += 1.0", "row[thread] += row[63 - thread]")
+    (finding,) = smemcheck.analyze(workspace.load(racy).kernel, 64, compile="never", dim=1).findings
+    kernel = workspace.load(edited(racy, finding.fix.edits)).kernel
+    assert smemcheck.analyze(kernel, 64, compile="never", dim=1).findings == ()
+    kernel.adj.build(None, kernel.module.options)
+    assert any("adj_sync_block" in line for line in kernel.adj.blocks[0].body_reverse)
 
 
 def test_a_finding_points_at_the_tile_and_the_missed_call():

@@ -10,40 +10,15 @@ from smemcheck.model.remedies import (
     Barrier,
     DenseCopy,
     DropArgument,
-    Hoist,
-    MaskedWrite,
     OneThreadAdds,
-    ReadBeforeWrite,
     ReadEverywhere,
     Saving,
     Shrink,
     SingleUpdate,
-    Unguard,
     WrapIndex,
     ZeroFill,
 )
-from tests.fixes.harness import fixed_body
-
-
-def saving(kind, code):
-    return lambda at: Shrink(1, (Saving(kind, at(code), 1),))
-
-
-def masked(write, guard):
-    return lambda at: MaskedWrite(at(write), at(guard))
-
-
-def hoisted(operation, guard):
-    return lambda at: Hoist(at(operation), at(guard))
-
-
-def unguarded(operation, guard):
-    return lambda at: Unguard(at(operation), at(guard))
-
-
-def ordered(read, write):
-    return lambda at: ReadBeforeWrite(at(read), at(write))
-
+from tests.fixes.harness import fixed_body, hoisted, masked, ordered, saving, unguarded
 
 SAFE = {
     "a branch is split before it reads what it wrote, and a loaded condition is read once": (
@@ -76,17 +51,6 @@ SAFE = {
         "if lane < N:\n    dst[lane] = row[lane]\n",
         lambda at: ReadEverywhere(at("row[lane]"), at("lane < N")),
         "\nelement = row[wp.where(lane < N, lane, 0)]\nif lane < N:\n    dst[lane] = element\n",
-    ),
-    "a sweep reads from a copy": (
-        "for k in range(2):\n    i = k * 64 + lane\n    row[i] = row[i - 1]\n",
-        ordered("row[i - 1]", "row[i]"),
-        """
-        row_before = wp.tile_zeros(shape=row.shape, dtype=row.dtype, storage="shared")
-        wp.tile_assign(row_before, row)
-        for k in range(2):
-            i = k * 64 + lane
-            row[i] = row_before[i - 1]
-        """,
     ),
     "steps that build on each other get a barrier": (
         "for k in range(8):\n    row[k + lane] = row[k]\n",
@@ -192,20 +156,10 @@ SAFE = {
             dst[b] = value
         """,
     ),
-    "tile_empty": (
-        "total = wp.tile_empty(shape=N)",
-        lambda at: ZeroFill(at("wp.tile_empty(shape=N)")),
-        "\ntotal = wp.tile_zeros(shape=N)",
-    ),
     "an argument on its own line": (
         "wp.tile_store(\n    dst,  # out\n    row,\n    aligned=True,\n)",
         lambda at: DropArgument(at("wp.tile_store("), "aligned"),
         "\nwp.tile_store(\n    dst,  # out\n    row,\n)",
-    ),
-    "a solve in place takes over its input's name": (
-        'factor = wp.tile_cholesky(row, fill_mode="upper")  # LL\nwp.tile_store(dst, factor)',
-        saving("in-place", 'wp.tile_cholesky(row, fill_mode="upper")'),
-        '\nwp.tile_cholesky_inplace(row, fill_mode="upper")  # LL\nwp.tile_store(dst, row)',
     ),
     "a named product is accumulated": (
         "product = wp.tile_matmul(a, c, alpha=2.0)  # twice\nrow += product\n",
@@ -219,6 +173,27 @@ SAFE = {
     ),
 }
 UNSAFE = {
+    "a solve in place takes over its input's name": (
+        'factor = wp.tile_cholesky(row, fill_mode="upper")  # LL\nwp.tile_store(dst, factor)',
+        saving("in-place", 'wp.tile_cholesky(row, fill_mode="upper")'),
+        '\nwp.tile_cholesky_inplace(row, fill_mode="upper")  # LL\nwp.tile_store(dst, row)',
+    ),
+    "tile_empty": (
+        "total = wp.tile_empty(shape=N)",
+        lambda at: ZeroFill(at("wp.tile_empty(shape=N)")),
+        "\ntotal = wp.tile_zeros(shape=N)",
+    ),
+    "a sweep reads from a copy": (
+        "for k in range(2):\n    i = k * 64 + lane\n    row[i] = row[i - 1]\n",
+        ordered("row[i - 1]", "row[i]"),
+        """
+        row_before = wp.tile_zeros(shape=row.shape, dtype=row.dtype, storage="shared")
+        wp.tile_assign(row_before, row)
+        for k in range(2):
+            i = k * 64 + lane
+            row[i] = row_before[i - 1]
+        """,
+    ),
     "what the condition asks of the block stays": (
         "if lane == 0 and b < 4:\n    wp.tile_store(dst, row)\n",
         unguarded("wp.tile_store(dst, row)", "lane == 0 and b < 4"),

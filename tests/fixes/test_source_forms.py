@@ -24,7 +24,7 @@ import warp as wp
 
 
 @wp.func_native("WP_TILE_SYNC();", adj_snippet="WP_TILE_SYNC();")
-def sync_block(): ...
+def sync_block(for_adjoint: int = 0): ...
 
 
 @wp.func
