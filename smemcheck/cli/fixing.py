@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from smemcheck.cli.shared import exit_status, write
 from smemcheck.config.project import Project
 from smemcheck.engine import fix, targets
+from smemcheck.engine.callers import UncheckedCallers
 from smemcheck.engine.judge import Judged
 from smemcheck.engine.largest import SizeSearch
 from smemcheck.model.diagnostics import Diagnostic
@@ -62,9 +63,13 @@ def _repairs(analyse: Analyse, project: Project, options: Namespace) -> fix.Repa
     else:
         named = targets.resolve(project.config.targets, project.root, project)
     files = [target.file for target in named]
+    callers = UncheckedCallers(project, named or targets.resolve(["."], os.getcwd(), project))
     with Pool() as pool:
         fixer = fix.Fixer(
-            lambda: analyse(pool), lambda file: fix.refusal_to_write(file, project, files), unsafe=options.unsafe_fixes
+            lambda: analyse(pool),
+            lambda file: fix.refusal_to_write(file, project, files),
+            callers,
+            unsafe=options.unsafe_fixes,
         )
         repairs = fixer.repair(analyse(pool))
         search = SizeSearch(project, pool)
@@ -108,8 +113,7 @@ def _saving(fixed: fix.Fixed) -> str:
 
 def _left(diagnostic: Diagnostic) -> str:
     place = f"{diagnostic.home}: " if diagnostic.home else ""
-    notes = ["needs `--unsafe-fixes`"] if diagnostic.fix else []
-    notes += diagnostic.help.splitlines()[1:]
+    notes = diagnostic.help.splitlines()[1:]
     return "\n  ".join([f"left {place}{diagnostic.rule}: {diagnostic.message}", *notes])
 
 

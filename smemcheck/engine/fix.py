@@ -1,5 +1,6 @@
 """Applying fixes to copies of the user's files, and keeping those that a new analysis confirms."""
 
+import contextlib
 import linecache
 import os
 import re
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 from smemcheck import fixes
 from smemcheck.config.project import Project
 from smemcheck.engine import targets
+from smemcheck.engine.callers import UncheckedCallers
 from smemcheck.engine.judge import Judged
 from smemcheck.fixes import Proposal, Proposer
 from smemcheck.fixes.draft import Draft
@@ -87,8 +89,10 @@ class _Refused(Exception):
 class Fixer:
     """`analyse` checks the same targets again on each call. `refusal` says why a file may not be changed, if so."""
 
-    def __init__(self, analyse: Callable[[], Judged], refusal: Callable[[str], str], *, unsafe: bool) -> None:
-        self._analyse, self._refusal, self._unsafe = analyse, refusal, unsafe
+    def __init__(
+        self, analyse: Callable[[], Judged], refusal: Callable[[str], str], callers: UncheckedCallers, *, unsafe: bool
+    ) -> None:
+        self._analyse, self._refusal, self._callers, self._unsafe = analyse, refusal, callers, unsafe
         self._refused: dict[tuple[Fault, int], str] = {}
 
     def repair(self, judged: Judged, wanted: Callable[[Diagnostic], bool] = lambda _: True) -> Repairs:
@@ -127,8 +131,19 @@ class Fixer:
                 continue
             objections = [self._refusal(edit.file) for edit in outcome.fix.edits]
             objections.append(self._refused.get((fault_of(diagnostic), rank), ""))
-            options.append(next(filter(None, objections), _Pick(diagnostic, rank, outcome)))
+            options.append(next(filter(None, objections), "") or _Pick(diagnostic, rank, self._vetted(state, outcome)))
         return options
+
+    def _vetted(self, state: _State, proposal: Proposal) -> Proposal:
+        """A change to a helper is safe only if all the project's kernels that may call it are verified."""
+        for file, helper in sorted(proposal.helpers) if proposal.fix.safe else ():
+            seen = {(each.span.file, each.span.line) for each in state.judged.measured}
+            homes = [each.home for each in state.judged.diagnostics if each.home]
+            unseen = [each for each in homes if (each.file, each.line) not in seen]
+            if caller := self._callers.one_of(state.proposer.read(file), helper, unseen):
+                doubt = f"{caller} may call `{helper}` too, and this run does not check all of it"
+                return proposal._replace(fix=replace(proposal.fix, safe=False), doubts=(doubt,))
+        return proposal
 
     def _pick(self, state: _State, diagnostic: Diagnostic) -> _Pick | None:
         picks = (each for each in self._options(state, diagnostic) if isinstance(each, _Pick))
@@ -185,9 +200,11 @@ class Fixer:
         for diagnostic in state.judged.diagnostics:
             options = self._options(state, diagnostic)
             # What is left to pick was held back for being unsafe.
-            fix = next((each.proposal.fix for each in options if isinstance(each, _Pick)), None)
-            advice = diagnostic.help
-            if fix is None and diagnostic.direction is not None:
+            held = next((each.proposal for each in options if isinstance(each, _Pick)), None)
+            fix, advice = held.fix if held else None, diagnostic.help
+            if held and held.doubts:
+                advice += f"\nnot fixed without `--unsafe-fixes`: {held.doubts[0]}"
+            elif held is None and diagnostic.direction is not None:
                 advice += f"\nnot fixed: {_in_one_sentence(map(str, options))}"
             explained.append(replace(diagnostic, fix=fix, help=advice.lstrip()))
         return explained
@@ -264,7 +281,8 @@ def showing(changes: dict[str, Change]) -> AbstractContextManager[object]:
 
 
 def write_changes(changes: dict[str, Change]) -> None:
-    """The files were verified together, so one that has changed meanwhile stops them all."""
+    """The files were verified together, so one that has changed meanwhile, or cannot be written, stops them all."""
+    written: list[str] = []
     try:
         for file, change in changes.items():
             with open(file, "rb") as stream:
@@ -272,9 +290,14 @@ def write_changes(changes: dict[str, Change]) -> None:
                     raise UsageError(f"{shown_path(file)} changed while it was being fixed, so no file was written")
         for file, change in changes.items():
             write_atomically(file, change.new)
+            written.append(file)
             linecache.checkcache(file)
     except OSError as error:
         raise UsageError(f"cannot fix {shown_path(file)}: {error.strerror}") from None
+    finally:
+        for file in written if len(written) < len(changes) else ():
+            with contextlib.suppress(OSError):  # it then keeps its fix
+                write_atomically(file, changes[file].old)
 
 
 def refusal_to_write(file: str, project: Project, named: Sequence[str]) -> str:
@@ -285,6 +308,7 @@ def refusal_to_write(file: str, project: Project, named: Sequence[str]) -> str:
         return f"{shown_path(file)} is outside the project"
     if file not in named and targets.is_excluded(file, project):
         return f"{shown_path(file)} is excluded"
-    if not os.stat(real).st_mode & stat.S_IWUSR or not os.access(os.path.dirname(real), os.W_OK):
+    is_writable = all(os.access(each, os.W_OK) for each in (real, os.path.dirname(real)))
+    if not is_writable or not os.stat(real).st_mode & stat.S_IWUSR:
         return f"{shown_path(file)} is read-only"
     return ""

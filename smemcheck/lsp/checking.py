@@ -11,6 +11,7 @@ from typing import NamedTuple
 from smemcheck.config import grid
 from smemcheck.config.project import PROJECT_FILE, Project, load_project
 from smemcheck.engine import fix, targets
+from smemcheck.engine.callers import UncheckedCallers
 from smemcheck.engine.judge import Judged
 from smemcheck.engine.policy import policy_of
 from smemcheck.engine.run import NO_KERNEL, Run
@@ -107,7 +108,8 @@ def repair(
             return f"{shown_path(edited)} has unsaved changes"
         return fix.refusal_to_write(edited, project, [file])
 
-    fixer = fix.Fixer(lambda: _analyse(file, project, pool), refusal, unsafe=unsafe)
+    callers = UncheckedCallers(project, targets.resolve([file], project.root, project))
+    fixer = fix.Fixer(lambda: _analyse(file, project, pool), refusal, callers, unsafe=unsafe)
     with overlay.showing(_unsaved(file, snapshot.text)):
         repairs = fixer.repair(snapshot.judged, wanted)
     if not repairs.changes:

@@ -74,3 +74,36 @@ def test_one_edit_to_a_factory_is_told_once(workspace):
     assert [line for line in done.stdout.splitlines() if line.startswith("fixed")] == [
         "fixed divergent-barrier in `kernel` at made.py:5"
     ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("check --unsafe-fixes", "needs `--fix`"),
+        ("check --diff --fix", "cannot go with `--fix`"),
+        ("check --diff --format json", "cannot go with `--format json`"),
+        ("check --diff --verbose", "cannot go with `--verbose`"),
+        ("gpus --strict", "unrecognized arguments"),
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(workspace, arguments, message):
+    done = workspace.run(*arguments.split())
+    assert (done.returncode, done.stdout) == (2, "") and message in done.stderr
+
+
+@pytest.mark.slow
+def test_a_verbose_sweep_lists_each_kernel_and_finding(workspace):
+    workspace.write("made.py", GUARDED_WRITE)
+    done = workspace.run("sweep", "made.py:make", "n=64,128", *FAST, "--verbose")
+    assert all(each in done.stdout for each in ("n=64..128", "(n=128)", "if lane < 8:"))
+
+
+@pytest.mark.slow
+def test_a_helper_is_changed_only_when_all_its_callers_are_checked(workspace):
+    path = workspace.write("windows.py", DANGLING)
+    helper = DANGLING.partition("@wp.func\ndef ")[2].partition("(")[0]
+    workspace.write("other.py", f"from windows import {helper}\n")
+    (finding,) = workspace.report("check", "windows.py", *FAST, "--fix")["findings"]
+    assert f"other.py may call `{helper}` too" in finding["help"]
+    assert (path.read_text(), finding["fix"]["safe"]) == (DANGLING, False)
+    assert workspace.report("check", *FAST, "--fix")["findings"] == []
