@@ -10,10 +10,12 @@ import select
 import signal
 import socket
 import struct
+import sys
 from collections.abc import Callable
 from typing import NoReturn
 
 from smemcheck.support import accounting
+from smemcheck.support.errors import InternalError
 from smemcheck.workers.protection import seccomp, system_calls
 from smemcheck.workers.protection.places import Places
 
@@ -62,6 +64,8 @@ def _supervise(child: int, line: socket.socket, places: Places, choose_shadow: C
             with contextlib.suppress(OSError):  # SIGKILL has no handler
                 signal.signal(-status, signal.SIG_DFL)
             signal.raise_signal(-status)
+    except Exception as error:
+        print(InternalError(error), file=sys.stderr)
     finally:
         os._exit(status)
 
