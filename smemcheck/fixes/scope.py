@@ -169,15 +169,15 @@ class Scope:
     def _most_axes(self, tile: ast.expr, depth: int = 4) -> int:
         shape = None
         match tile:
-            case ast.Name(name) if name not in self.parameters and depth:
+            case ast.Name(id=name) if name not in self.parameters and depth:
                 return max((self._most_axes(each, depth - 1) for each in self.values_of(name)), default=4)
-            case ast.Name(name) if name in self.parameters:
+            case ast.Name(id=name) if name in self.parameters:
                 annotation = self.outer.resolved(self.parameters[name].annotation or tile)
                 shape = argument(annotation, "shape", 1) if isinstance(annotation, ast.Call) else None
-            case ast.Call() if (name := self.builtin(tile)) in ("tile_sum", "tile_min", "tile_max"):
+            case ast.Call() if self.builtin(tile) in ("tile_sum", "tile_min", "tile_max"):
                 return 1 if len(arguments_of(tile)) == 1 else 4
-            case ast.Call() if name in ("tile_zeros", "tile_ones", "tile_empty", "tile_load"):
-                shape = argument(tile, "shape", int(name == "tile_load"))
+            case ast.Call() if (called := self.builtin(tile)) in ("tile_zeros", "tile_ones", "tile_empty", "tile_load"):
+                shape = argument(tile, "shape", int(called == "tile_load"))
         match shape and self.outer.resolved(shape):
             case ast.Tuple(lengths):
                 return len(lengths)
@@ -197,13 +197,13 @@ class Scope:
                 pass
             case ast.IfExp(_, one, other):
                 parts = [one, other]
-            case ast.Call() if name := self.builtin(expression):
-                parts = filter(self.may_be_tile, arguments_of(expression)) if name in builtins.VIEWS else []
+            case ast.Call() if (name := self.builtin(expression)) and name not in builtins.VIEWS:
+                pass
             case ast.Call() if helper := self.helper(expression):
                 returned = helper.views_of(*helper.viewed(ast.Tuple(helper.results)))
                 parts = helper.passed(expression, returned & helper.possible_tiles)
             case ast.Call():
-                parts = filter(self.may_be_tile, arguments_of(expression))
+                parts = [each for each in arguments_of(expression) if self.may_be_tile(each)]
         return {name for part in parts for name in self.viewed(part)}
 
     def may_be_view(self, expression: ast.expr) -> bool:
