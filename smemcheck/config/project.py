@@ -122,6 +122,7 @@ class Project(Struct, frozen=True):
             compile=config.compile,
             cache=config.cache,
             allow_writes=config.allow_writes,
+            block_seconds=(config.timeout or DEFAULT_TIMEOUT) / 4,
             cuda=toolchain,
         )
 

@@ -28,6 +28,8 @@ class Settings(Struct, frozen=True):
     sizes_only: bool = False  # leave out what the threads of a launch do
     cache: bool = True
     allow_writes: bool = False  # whether the checked code may change the user's files
+    executes: bool = False  # whether a program's kernels are executed and watched, as under `sanitize`
+    block_seconds: float = 30.0  # of processor time, after which an executed block is abandoned
     cuda: CudaSettings = CudaSettings()
 
     @property

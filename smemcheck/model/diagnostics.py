@@ -54,6 +54,7 @@ class Diagnostic(Struct, frozen=True, kw_only=True):
     remedies: tuple[Remedy, ...] = ()  # alternatives, the best first
     fix: Fix | None = None  # the edits of the first remedy that the source allows
     kernel: Kernel | None = None  # the facts that it was drawn from
+    was_executed: bool = False  # an execution showed it
 
 
 def on_kernel(

@@ -14,7 +14,7 @@ def instance(kernel: Kernel) -> tuple[object, ...]:
 def identity(kernel: Kernel) -> tuple[object, ...]:
     """Arguments that have no spelling can differ unseen, so the facts are part of it."""
     figures = [
-        (each.requested, each.needed, each.overruns, each.dangling, each.threads, each.accesses)
+        (each.requested, each.needed, each.overruns, each.dangling, each.threads, each.accesses, each.execution)
         for _, each in kernel.passes()
     ]
     compiled_static = kernel.forward.static if kernel.binary else None

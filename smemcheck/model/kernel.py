@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from smemcheck.model.accesses import AccessSite
 from smemcheck.model.binary import Binary
+from smemcheck.model.execution import Execution
 from smemcheck.model.frames import Call, Frame
 from smemcheck.model.layouts import DanglingView, Overrun
 from smemcheck.model.source import Span
@@ -41,6 +42,7 @@ class Pass(Struct, frozen=True):
     dangling: tuple[DanglingView, ...] = ()
     threads: ThreadFacts = ThreadFacts()
     accesses: tuple[AccessSite, ...] = ()
+    execution: Execution | None = None
 
     @property
     def dynamic(self) -> int:
@@ -62,6 +64,7 @@ class Gap(Struct, frozen=True):
     span: Span | None = None
     help: str = ""
     arguments: dict[str, Any] | None = None  # the factory call that it belongs to
+    stopped_launch: bool = False  # under `sanitize`, so that the program's results are wrong
 
     @classmethod
     def of(cls, error: CannotCheck, span: Span | None = None) -> "Gap":
@@ -133,8 +136,12 @@ class Kernel(Struct, frozen=True):
         return f"the backward pass of {self.title}" if direction == "backward" else self.title
 
     @property
+    def was_watched(self) -> bool:
+        return any(usage.execution is not None for _, usage in self.passes())
+
+    @property
     def takes_memory(self) -> bool:
-        if self.idle_static is None:
+        if self.idle_static is None or self.was_watched:
             return True
         measured = [usage for _, usage in self.passes() if usage.requested is not None]
         return any(

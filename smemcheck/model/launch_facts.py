@@ -12,12 +12,17 @@ def in_any_launch(kernel: Kernel) -> Kernel:
     """What all launches of it share. Guessed and compiled kernels are told apart by all their facts."""
     if kernel.probed or kernel.specialization or kernel.binary:
         return kernel
-    passes = {direction: replace(usage, threads=ThreadFacts(), accesses=()) for direction, usage in kernel.passes()}
+    passes = {
+        direction: replace(usage, threads=ThreadFacts(), accesses=(), execution=None)
+        for direction, usage in kernel.passes()
+    }
     return replace(kernel, forward=passes["forward"], backward=passes.get("backward"))
 
 
 def has_thread_facts(kernel: Kernel) -> bool:
-    return any(usage.threads != ThreadFacts() for _, usage in kernel.passes())
+    return any(
+        usage.threads != ThreadFacts() or (usage.execution and usage.execution.faults) for _, usage in kernel.passes()
+    )
 
 
 def with_facts_of(one: Pass, other: Pass) -> Pass:
@@ -28,7 +33,8 @@ def with_facts_of(one: Pass, other: Pass) -> Pass:
             by_fault[fault] = facts
     threads = ThreadFacts.of(list(itertools.chain(*by_fault.values())))
     added = tuple(each for each in other.accesses if each not in one.accesses)
-    return replace(one, threads=threads, accesses=one.accesses + added)
+    execution = one.execution.merged(other.execution) if one.execution else other.execution
+    return replace(one, threads=threads, accesses=one.accesses + added, execution=execution)
 
 
 def _by_fault(threads: ThreadFacts) -> dict[object, list[Fact]]:

@@ -128,6 +128,7 @@ class Coverage(Struct, frozen=True):
     total: int
     probed: int = 0  # further ones, examined only with guessed arguments
     accesses: Accesses = Accesses()
+    executed: int = 0  # those that `sanitize` executed and watched
 
 
 class Report(Struct, frozen=True):
