@@ -1,0 +1,138 @@
+// Races between the threads of one block. A store that changes nothing races only with one that changes something.
+#pragma once
+#include "ordering.h"
+#include "shadow.h"
+#include "shared_memory.h"
+
+namespace smemcheck::races {
+
+using ordering::precedes;
+using ordering::Witnesses;
+
+// What has happened to a cell since its last store that changed it, other than reads. Few cells have any.
+struct History {
+    Witnesses repeats;  // stores of the value that was there
+    Witnesses updates;  // atomics that changed it
+    u32 repeaters;      // a number in `thread_sets`, or 0
+};
+
+struct ThreadSet {
+    u32 bits[MAX_WARPS];
+};
+
+inline Pool<History> histories;
+inline Pool<ThreadSet> thread_sets;
+
+struct Cell {
+    Event store;
+    Witnesses reads;
+    u32 history;  // a number in `histories`, or 0
+    u32 written;  // the time of the latest write of any kind
+    u32 initial;  // its value before this block first wrote it
+    bool was_updated;
+
+    Cell byte(u32 position) const {
+        Cell part = *this;
+        part.initial = initial >> 8 * position & 0xff;
+        if (history) part.history = histories.size(), *histories.add() = histories[history];
+        return part;
+    }
+
+    History& own_history() {
+        if (!history) history = histories.size(), histories.add();
+        return histories[history];
+    }
+};
+
+inline Shadow<Cell> shadow;
+
+inline void open() {
+    shadow.open();
+    histories.open(256 * GIB);
+    thread_sets.open(256 * GIB);
+}
+
+inline void begin_block() {
+    shadow.empty();
+    histories.empty(), histories.add();
+    thread_sets.empty(), thread_sets.add();
+}
+
+// The block's last plain store in a cell, or else its last atomic.
+inline Event last_write(const Cell& cell) {
+    const History& history = histories[cell.history];
+    if (cell.store.time) return cell.store;
+    return history.repeats.first.time ? history.repeats.first : history.updates.first;
+}
+
+__attribute__((noinline)) inline void report_race(const Event& earlier, const Event& later, const void* address) {
+    report({.kind = FaultKind::Race, .event = later, .other = earlier, .place = place_of(address)});
+}
+
+inline void check(const Event& earlier, const Event& later, const void* address) {
+    if (!precedes(earlier)) report_race(earlier, later, address);
+}
+
+inline void check(const Witnesses& earlier, const Event& later, const void* address) {
+    check(earlier.first, later, address);
+    check(earlier.second, later, address);
+}
+
+// A thread that has stored the same value itself reads that value, whichever store comes first.
+inline bool has_repeated_store(const Cell& cell) {
+    if (!cell.history) return false;
+    const History& history = histories[cell.history];
+    const u32 thread = port->thread;
+    const auto is_seen = [](const Event& repeat) { return repeat.time && precedes(repeat); };
+    return thread_sets[history.repeaters].bits[thread / WARP_SIZE] >> thread % WARP_SIZE & 1 ||
+           is_seen(history.repeats.first) || is_seen(history.repeats.second);
+}
+
+inline void on_read(Cell& cell, const Event& read, const void* address) {
+    if (cell.store.action == Action::Signal)
+        ordering::acquire();
+    else if (!precedes(cell.store) && !has_repeated_store(cell))
+        report_race(cell.store, read, address);
+    if (cell.history && read.action == Action::Read) {
+        const Witnesses& updates = histories[cell.history].updates;
+        // Polling a flag that another thread set after a fence is how that thread's work is taken up.
+        if (updates.first.time && threads[updates.first.thread].released >= updates.first.time)
+            ordering::acquire();
+        else
+            check(updates, read, address);
+    }
+    cell.reads.add(read);
+}
+
+inline void on_atomic_update(Cell& cell, const Event& update, const void* address, bool is_release) {
+    History& history = cell.own_history();
+    check(history.repeats, update, address);
+    if (!is_release && cell.reads.first.action == Action::Read) check(cell.reads.first, update, address);
+    if (!is_release && cell.reads.second.action == Action::Read) check(cell.reads.second, update, address);
+    history.updates.add(update);
+    cell.was_updated = true;
+}
+
+inline void on_repeated_store(Cell& cell, const Event& store, const void* address) {
+    History& history = cell.own_history();
+    check(history.updates, store, address);
+    history.repeats.add(store);
+    if (precedes(cell.store)) return;
+    if (!history.repeaters) history.repeaters = thread_sets.size(), thread_sets.add();
+    thread_sets[history.repeaters].bits[store.thread / WARP_SIZE] |= 1u << store.thread % WARP_SIZE;
+}
+
+inline void on_store(Cell& cell, const Event& store, const void* address) {
+    check(cell.store, store, address);
+    if (store.action != Action::Signal) check(cell.reads, store, address);
+    if (cell.history) {
+        History& history = histories[cell.history];
+        check(history.repeats, store, address);
+        check(history.updates, store, address);
+        clear(history);
+    }
+    cell.store = store;
+    clear(cell.reads);
+}
+
+}  // namespace smemcheck::races
