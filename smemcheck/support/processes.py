@@ -15,6 +15,10 @@ Process = subprocess.Popen[bytes]
 Finished = subprocess.CompletedProcess[bytes]
 
 
+def core_count() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def start(
     command: Sequence[str],
     *,
