@@ -144,10 +144,10 @@ class Commands:
         elif block_dim is not None:
             launch = launch._replace(values=LaunchValues(command.kernel, grid, command.params[1:]))
         told = self._hub.tell(audience, launch)
-        if self._hub.may_skip(audience) and not is_empty:
+        if told.may_execute and self._hub.may_skip(audience) and not is_empty:
             with contextlib.suppress(*UNREADABLE):  # such a command takes the slow path each time
                 self._skip_from_now_on(command, told.depends_on)
-        if audience.is_dry and not (told.may_execute and command.device.is_cpu and command.hooks is not None):
+        if not told.may_execute or (audience.is_dry and not (command.device.is_cpu and command.hooks is not None)):
             note_skipped(audience)
             return False
         return True

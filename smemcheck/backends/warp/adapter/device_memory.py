@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy
 
 _ALIGNMENT = 256  # as CUDA's allocators have it
-_TEXTURE = 3  # CUDA's number for the memory of a texture
+TEXTURE_MEMORY = 3  # CUDA's number for the memory of a texture
 
 
 def address(pointer: Any) -> int:
@@ -55,11 +55,11 @@ class DeviceMemory:
     def copy_texels(self, destination: Place, source: Place, size: int) -> None:
         """Warp copies whole textures, from and to dense arrays."""
         self.touch()
-        if source.memory_type == _TEXTURE:
+        if source.memory_type == TEXTURE_MEMORY:
             texels = self._textures.get(source.handle, bytes(size))
         else:
             texels = ctypes.string_at(address(source.handle), size)
-        if destination.memory_type == _TEXTURE:
+        if destination.memory_type == TEXTURE_MEMORY:
             self._textures[destination.handle] = texels
         else:
             ctypes.memmove(address(destination.handle), texels, min(size, len(texels)))

@@ -1,9 +1,10 @@
 """Running Warp's front end for its types and shapes, and leaving everything as it was."""
 
+import contextlib
 import inspect
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from smemcheck.backends.warp.adapter import compiler, internals
@@ -18,11 +19,27 @@ from smemcheck.support.patching import Patches
 _FOLDER = re.compile(r'(?<=" at ).*[/\\](?=[^/\\\n]*:\d+:)')
 
 
+@contextlib.contextmanager
+def undone_front_end(kernels: Sequence[Any], *, pristine: bool) -> Iterator[tuple[Patches, Tracer]]:
+    """Inside, Warp's front end is traced and silent, and all that it changes is put back afterwards."""
+    journal = Journal(pristine)
+    tracer = Tracer(journal)
+    with internals.front_end_lock, Patches() as patches:
+        patches.callback(journal.undo)
+        # Tracing adds frames to each level of Warp's recursion, which must not be what runs out.
+        patches.callback(sys.setrecursionlimit, sys.getrecursionlimit())
+        sys.setrecursionlimit(4 * sys.getrecursionlimit())
+        patches.set(internals.codegen, "options", getattr(internals.codegen, "options", {}))
+        internals.silence(patches)
+        tracer.install(patches)
+        for kernel in kernels:
+            journal.keep_kernel(kernel)
+        yield patches, tracer
+
+
 def run_front_end(kernels: Sequence[Any], block_dim: int, arch: int | None, *, pristine: bool, cache: bool) -> ir.Build:
     """Build these kernels of one module together. Nothing is compiled, but for an FFT's workspace size."""
     module = kernels[0].module
-    journal = Journal(pristine)
-    tracer = Tracer(journal)
     mathdx_calls: list[tuple[str, dict[str, Any]]] = []
 
     def skip_mathdx(build_lto: Any, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
@@ -36,18 +53,9 @@ def run_front_end(kernels: Sequence[Any], block_dim: int, arch: int | None, *, p
         tracer.site.mathdx = tracer.site.mathdx or ("strided" if "lda" in bound else "dense")
         return symbol, b""
 
-    with internals.front_end_lock, Patches() as patches:
-        patches.callback(journal.undo)
-        # Tracing adds frames to each level of Warp's recursion, which must not be what runs out.
-        patches.callback(sys.setrecursionlimit, sys.getrecursionlimit())
-        sys.setrecursionlimit(4 * sys.getrecursionlimit())
-        patches.set(internals.codegen, "options", getattr(internals.codegen, "options", {}))
-        internals.silence(patches)
-        tracer.install(patches)
+    with undone_front_end(kernels, pristine=pristine) as (patches, tracer):
         for name in ("build_lto_dot", "build_lto_solver", "build_lto_fft"):
             divert(patches, internals.build, name, skip_mathdx)
-        for kernel in kernels:
-            journal.keep_kernel(kernel)
         try:
             builder = internals.new_builder(module, kernels, block_dim, arch)
             source, meta = builder.codegen("cuda"), builder.build_meta()

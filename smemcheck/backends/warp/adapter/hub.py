@@ -38,6 +38,7 @@ class Seen(NamedTuple):
 class Listener:
     executes = True
     repairs = False
+    withholds = False  # though it executes, it may keep a launch on the CPU from running
     has_seen_a_launch = False  # one that was not executed
 
     def __init__(self) -> None:
@@ -141,7 +142,7 @@ class Hub:
                     clearance = _remember(listener, own_key, seen, launch=launch, named=named)
                 is_new, answer = True, seen.may_execute
             depends_on |= dict.fromkeys(clearance.keys)
-            may_execute &= listener.executes or answer
+            may_execute &= answer or (listener.executes and not listener.withholds)
             if listener.repairs:
                 launch = launch._replace(is_repaired=True)
         return Told(is_new, tuple(depends_on), may_execute)

@@ -11,7 +11,7 @@ import re
 import threading
 import types
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import warp
@@ -168,14 +168,16 @@ def cpu_block_dim(block_dim: int) -> int:
     return block_dim if getattr(wp.config, "enable_cpu_blocks", False) else 1
 
 
-def new_builder(module: Any, kernels: Sequence[Any], block_dim: int, arch: int | None) -> Any:
+def new_builder(
+    module: Any, kernels: Sequence[Any], block_dim: int, arch: int | None, overrides: Mapping[str, Any] = {}
+) -> Any:
     """Run the front end over some of a module's kernels, as loading the module would. No `arch` means the CPU."""
     double = object.__new__(Module)
     # The double has its own copy of each table, since a build leaves notes in them.
     tables = {name: dict(value) for name, value in vars(module).items() if type(value) is dict}
     vars(double).update(vars(module), **tables, _live_kernels=list(kernels))
-    options = module_options(module, block_dim)
-    double.options = {**module.options, "block_dim": block_dim}
+    options = {**module_options(module, block_dim), **overrides}
+    double.options = {**module.options, "block_dim": block_dim, **overrides}
     owners = (*kernels, *module.functions.values())
     if any(getattr(owner.adj, "has_unresolved_static_expressions", False) for owner in owners):
         context.ModuleBuilder(double, {**options, "output_arch": None})  # Warp hashes such a module by building it

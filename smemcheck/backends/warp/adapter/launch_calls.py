@@ -78,7 +78,7 @@ class LaunchCalls:
         told = self._hub.tell(audience, launch, named, key) if is_empty else self._hub.tell(audience, launch)
 
         is_chosen = is_chosen_cpu(device, named=call["device"] is not None and not from_tape)
-        if audience.is_dry and not (told.may_execute and is_chosen):
+        if not told.may_execute or (audience.is_dry and not is_chosen):
             note_skipped(audience)
             result = self._pretend(launch, call, tape)
         else:
@@ -92,7 +92,7 @@ class LaunchCalls:
             self._taped.setdefault(kernel, set()).add(_Taped(shape.block_dim, bool(shape.grid.tiled)))
         # On the CPU, a tape's launches at different block_dims have one key.
         is_plain = not (tape or call["record_cmd"] or is_empty or (from_tape and device.is_cpu))
-        if key and is_plain and self._hub.may_skip(audience):
+        if key and is_plain and told.may_execute and self._hub.may_skip(audience):
             self._plain.add(key, call, kernel, told.depends_on)
         return result
 

@@ -14,7 +14,7 @@ from smemcheck.backends.warp.adapter.hub import Hub, Launch, Listener, Seen
 from smemcheck.backends.warp.adapter.launch_calls import LaunchCalls
 from smemcheck.support.patching import Patches
 
-__all__ = ["Launch", "Listener", "Seen", "executing", "listening"]
+__all__ = ["Launch", "Listener", "Seen", "executing", "forget_cleared", "listening"]
 
 _hub = Hub()
 _commands = Commands(_hub)
@@ -27,6 +27,13 @@ _lock = threading.RLock()
 def executing() -> bool:
     """Whether this thread really loads and runs kernels just now. In a dry run, it does for a sound CPU launch."""
     return _hub.is_executing()
+
+
+def forget_cleared(listener: Listener) -> None:
+    """Have it hear every launch again."""
+    with _lock:
+        listener.cleared.clear()
+        _hub.seat()
 
 
 @contextlib.contextmanager

@@ -40,21 +40,20 @@ def stand_in(
     gpu: Gpu, outcome: Outcome, listener: Listener, *, examine: Examine, made: list[Any] | None
 ) -> Iterator[None]:
     """Launches go to `listener`, and each answer that had to be made up goes to `outcome`, once for each line."""
-    noted: set[Label] = set()
+    note = noting(outcome)
 
     def invented(what: str) -> None:
-        if what == READ_BACK and not listener.has_seen_a_launch:
-            return  # before the first launch, arrays hold what the host put there
-        site = calling_site("warp", "numpy")
-        if site is not None and (note := Label(site, f"invented: {what}")) not in noted:
-            noted.add(note)
-            outcome.add(note)
+        if what != READ_BACK or listener.has_seen_a_launch:  # until then, arrays hold what the host put there
+            note(what)
+
+    def make_driver(library: Any) -> Driver:
+        return Driver(library, gpu, invented=invented, values_are_real=lambda: not listener.has_seen_a_launch)
 
     listener.executes = False
     context.init()
     with Patches() as patches:
         if not gpu.is_cpu:
-            add_device(patches, gpu, invented, values_are_real=lambda: not listener.has_seen_a_launch)
+            add_device(patches, gpu, invented, make_driver=make_driver)
         _skip_loading(patches, examine, invented)
         _take_every_branch(patches, invented)
         jax_stand_in.install(patches, invented)
@@ -63,12 +62,26 @@ def stand_in(
         yield
 
 
+def noting(outcome: Outcome) -> Invented:
+    """Return a function that notes a made-up answer, once for each line that asks for it."""
+    noted: set[Label] = set()
+
+    def invented(what: str) -> None:
+        site = calling_site("warp", "numpy")
+        if site is not None and (note := Label(site, f"invented: {what}")) not in noted:
+            noted.add(note)
+            outcome.add(note)
+
+    return invented
+
+
 def add_device(
-    patches: Patches, gpu: Gpu, invented: Invented, *, values_are_real: Callable[[], bool] = lambda: False
-) -> None:
+    patches: Patches, gpu: Gpu, invented: Invented, *, make_driver: Callable[[Any], Driver] | None = None
+) -> Any:
+    """Make a new device the only CUDA device, and return it. `make_driver` is given Warp's native library."""
     runtime = context.runtime
     library = runtime.core.library if isinstance(runtime.core, Driver) else runtime.core
-    driver = Driver(library, gpu, invented=invented, values_are_real=values_are_real)
+    driver = make_driver(library) if make_driver else Driver(library, gpu, invented=invented, values_are_real=bool)
     patches.set(runtime, "core", driver)
     patches.set(runtime, "driver_version", runtime.toolkit_version or (13, 0))
     patches.set(runtime, "toolkit_version", runtime.driver_version)
@@ -96,6 +109,7 @@ def add_device(
         return int(vars(asked)["sm_count"])
 
     patches.set(context.Device, "sm_count", property(sm_count, lambda asked, count: vars(asked).update(sm_count=count)))
+    return device
 
 
 def _disarm(device: Any) -> None:
@@ -103,9 +117,12 @@ def _disarm(device: Any) -> None:
     if device._context is None:
         return
     kinds = {kind: names for name, names in _HANDLES.items() for kind in _with_subclasses(name)}
+    arrays = (internals.wp.array, internals.wp.indexedarray)
     for each in gc.get_objects():
         if type(each) in kinds and vars(each).get("device") is device:
             vars(each).update(dict.fromkeys(kinds[type(each)]))
+        elif type(each) in arrays and getattr(each, "device", None) is device:
+            each.device = context.runtime.cpu_device  # its memory is the host's, so it stays usable
 
 
 def _with_subclasses(name: str) -> list[type]:
@@ -134,13 +151,21 @@ def _skip_loading(patches: Patches, examine: Examine, invented: Invented) -> Non
         chosen = block_dim or module.options["block_dim"]
         return types.SimpleNamespace(block_dim=chosen, get_kernel_hooks=functools.partial(hooks, chosen))
 
+    patches.set(internals.Module, "load", load)
+    stop_clock_for_builds(patches)
+    invent_kernel_properties(patches, invented)
+
+
+def stop_clock_for_builds(patches: Patches) -> None:
+    for name in ("build_cpu", "build_cuda"):  # for launches on the CPU, and for ahead-of-time builds
+        patches.set(internals.build, name, clock.compiling()(getattr(internals.build, name)))
+
+
+def invent_kernel_properties(patches: Patches, invented: Invented) -> None:
     def properties(*arguments: Any, **keywords: Any) -> dict[str, int]:
         invented("a kernel's register count and local memory")
         return {"register_count": 32, "local_memory_size": 0}
 
-    patches.set(internals.Module, "load", load)
-    for name in ("build_cpu", "build_cuda"):  # for launches on the CPU, and for ahead-of-time builds
-        patches.set(internals.build, name, clock.compiling()(getattr(internals.build, name)))
     if hasattr(context, "get_cuda_kernel_properties"):
         replace_function(patches, "get_cuda_kernel_properties", properties)
 

@@ -4,6 +4,7 @@ from contextlib import AbstractContextManager
 
 from msgspec.structs import replace
 
+from smemcheck.backends.protocol import Verdict
 from smemcheck.backends.warp.dry_run.device import dry_device
 from smemcheck.backends.warp.launch.checker import LaunchChecker
 from smemcheck.config.settings import Settings
@@ -13,7 +14,8 @@ from smemcheck.model.kernel import Kernel
 from smemcheck.model.outcome import Outcome
 
 
-def recording(gpu: Gpu, settings: Settings, outcome: Outcome) -> AbstractContextManager[None]:
+def recorder(outcome: Outcome) -> Verdict:
+    """Return a verdict that stops nothing, and adds each distinct launch to the outcome."""
     recorded: set[object] = set()
 
     def record(kernel: Kernel, settings: Settings) -> None:
@@ -22,4 +24,8 @@ def recording(gpu: Gpu, settings: Settings, outcome: Outcome) -> AbstractContext
             recorded.add(key)
             outcome.add(replace(kernel, only_gpus=tuple(each.name for each in settings.gpus)))
 
-    return dry_device(gpu, outcome, LaunchChecker(settings, outcome, record, executes_cpu=True))
+    return record
+
+
+def recording(gpu: Gpu, settings: Settings, outcome: Outcome) -> AbstractContextManager[None]:
+    return dry_device(gpu, outcome, LaunchChecker(settings, outcome, recorder(outcome), executes_cpu=True))
