@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 from smemcheck.model import remedies
 from smemcheck.model.diagnostics import Diagnostic
+from smemcheck.model.execution import Race
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.source import Label
 from smemcheck.model.threads import Overlap, Touch
 from smemcheck.rules.rule import Evidence, Example, Rule
+from smemcheck.rules.witnesses import VERBS, element_text, made_here, memory_text, on_execution, thread_text
 from smemcheck.rules.wording import named, on_threads, operation_text
 
 EXPLANATION = """Two threads touch a shared byte with no barrier between, one writes, and the order matters.
@@ -44,6 +46,63 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
     for kernel, direction, usage in evidence.passes():
         for overlap in usage.threads.overlaps:
             yield _diagnostic(kernel, direction, overlap)
+    for kernel, direction, race in evidence.executed(Race):
+        yield (_on_query if race.scope == "query" else _on_race)(kernel, direction, race)
+
+
+def _on_race(kernel: Kernel, direction: Direction, race: Race) -> Diagnostic:
+    written, other = sorted((race.event, race.other), key=lambda event: event.action != "write")
+    if written.action == "read":
+        written, other = other, written
+    memory = memory_text(race.memory)
+    message = f"{'blocks' if race.scope == 'grid' else 'threads'} of {kernel.subject(direction)} race on {memory}"
+    second = f"thread {other.thread} {VERBS[other.action]} it, with no barrier between"
+    advice = "put a barrier between the two, or give each thread its own element"
+    if race.scope == "grid":
+        second = f"{thread_text(other)} " + (
+            "stores another value" if other.action == "write" else "updates it atomically"
+        )
+        advice = "give each block its own elements, or combine their values with an atomic"
+    elif race.scope == "warp":
+        message += ", within a warp"
+        advice = "put `__syncwarp()` or a barrier between the two, or give each thread its own element"
+    if "async-write" in (written.action, other.action):
+        advice = (
+            "wait for the copy and then synchronise before it is read, and synchronise before its buffer is refilled"
+        )
+    elif direction == "backward" and race.event.site == race.other.site:
+        advice = (
+            "let one thread make this store: its adjoint takes the gradient and clears it in every thread that does"
+        )
+    # The lanes of a warp mostly run in step, which saves a read but never one of two stores.
+    may_work = race.scope == "warp" and other.action == "read"
+    return on_execution(
+        kernel,
+        RULE.name,
+        message,
+        direction=direction,
+        events=[
+            (written, f"{thread_text(written)} {VERBS[written.action]} {element_text(race.memory)}"),
+            (other, second),
+        ],
+        labels=made_here(race.memory),
+        help=advice,
+        severity="warning" if may_work else "error",
+    )
+
+
+def _on_query(kernel: Kernel, direction: Direction, race: Race) -> Diagnostic:
+    return on_execution(
+        kernel,
+        RULE.name,
+        f"two open queries of {kernel.subject(direction)} share one static stack",
+        direction=direction,
+        events=[
+            (race.event, f"{thread_text(race.event)} starts a query, which overwrites the stack"),
+            (race.other, "it then goes on with an earlier query"),
+        ],
+        help="finish one query before the next starts; keep the first one's results in an array if they are nested",
+    )
 
 
 def _diagnostic(kernel: Kernel, direction: Direction, overlap: Overlap) -> Diagnostic:

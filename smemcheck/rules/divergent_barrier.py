@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from smemcheck.model import remedies
 from smemcheck.model.diagnostics import Diagnostic
+from smemcheck.model.execution import Divergence
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.source import Label, Span
 from smemcheck.model.threads import Arrival, Site
 from smemcheck.rules.rule import Evidence, Example, Rule
 from smemcheck.rules.shrinking import without_backward
+from smemcheck.rules.witnesses import on_execution, thread_text
 from smemcheck.rules.wording import has_scatters, on_threads, operation_text
 
 EXPLANATION = """Only some threads of a block reach an operation that all must.
@@ -46,6 +48,39 @@ _BRANCH_LABELS = {
     "loop": "the threads make different numbers of turns",
     "return": "some threads return here",
 }
+# By kind: the message, what the thread does, and the advice.
+_DIVERGENCES = {
+    "barrier": (
+        "only {arrived} of the {block_dim} threads of {kernel} reach a barrier",
+        "waits here for every thread",
+        "have every thread reach it: move it out of the branch, or give every thread the same number of iterations",
+    ),
+    "collective": (
+        "only {arrived} of the lanes in its mask reach a warp collective of {kernel}",
+        "waits here for the lanes of its mask",
+        "have every lane of the mask reach it, or take the mask from `__ballot_sync` before the branch",
+    ),
+    "own-mask": (
+        "a lane of {kernel} joins a warp collective whose mask leaves it out",
+        "is not in the mask",
+        "put every lane that calls it in its mask",
+    ),
+    "absent-source": (
+        "a shuffle of {kernel} takes its value from a lane that does not take part",
+        "reads from thread {other}, and the undefined value changes the results",
+        "keep every lane of the warp until after the shuffle, or drop what comes from an absent one",
+    ),
+    "hang": (
+        "a block of {kernel} hangs",
+        "keeps running here, while no thread changes memory",
+        "give the loop an end that every thread can reach",
+    ),
+}
+_INSTEAD = {
+    "barrier": "waits at another barrier here",
+    "collective": "waits in another collective here",
+    "exit": "has passed it by, and ends after this line",
+}
 _ELEMENT_WRITES = ("assign", "tile_add_inplace", "tile_sub_inplace", "tile_scatter", "tile_stack_push")
 
 
@@ -54,6 +89,19 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
         for arrival in usage.threads.arrivals:
             if arrival.cause != "short-block":
                 yield _diagnostic(kernel, direction, arrival)
+    for kernel, direction, divergence in evidence.executed(Divergence):
+        yield _on_divergence(kernel, direction, divergence)
+
+
+def _on_divergence(kernel: Kernel, direction: Direction, divergence: Divergence) -> Diagnostic:
+    message, text, advice = _DIVERGENCES[divergence.kind]
+    event, other = divergence.event, divergence.other
+    events = [(event, f"{thread_text(event)} {text.format(other=other and other.thread)}")]
+    if other is not None and other.action in _INSTEAD:
+        events.append((other, f"thread {other.thread} {_INSTEAD[other.action]}"))
+    counts = {"arrived": divergence.arrived, "block_dim": kernel.block_dim}
+    message = message.format(kernel=kernel.subject(direction), **counts)
+    return on_execution(kernel, RULE.name, message, direction=direction, events=events, help=advice)
 
 
 def _diagnostic(kernel: Kernel, direction: Direction, arrival: Arrival) -> Diagnostic:

@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from smemcheck.model import remedies
 from smemcheck.model.diagnostics import Diagnostic
+from smemcheck.model.execution import Misalignment
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.source import Label
 from smemcheck.model.threads import Alignment
 from smemcheck.rules.descriptors import check_descriptors
 from smemcheck.rules.rule import Evidence, Example, Rule
+from smemcheck.rules.witnesses import memory_text, on_execution, thread_text
 from smemcheck.rules.wording import named, on_threads, witness_text
 
 EXPLANATION = """A vector, `aligned=True` or TMA access is at an address or pitch that does not allow it.
@@ -46,7 +48,21 @@ _WHAT_IS_WRONG = {
 }
 
 
+def _check_executions(evidence: Evidence) -> Iterator[Diagnostic]:
+    for kernel, direction, fault in evidence.executed(Misalignment):
+        memory, required = memory_text(fault.memory), fault.required
+        yield on_execution(
+            kernel,
+            RULE.name,
+            f"{kernel.subject(direction)} moves {memory} in {required}-byte pieces that are not aligned",
+            direction=direction,
+            events=[(fault.event, f"{thread_text(fault.event)} starts one at byte {fault.memory.offset:,}")],
+            help=f"make the offset and the pitch multiples of {required} B, or move one element at a time",
+        )
+
+
 def check(evidence: Evidence) -> Iterator[Diagnostic]:
+    yield from _check_executions(evidence)
     yield from check_descriptors(evidence)
     for kernel, direction, usage in evidence.passes():
         out_of_bounds = {window.site.span for window in usage.threads.windows if window.kind == "array"}

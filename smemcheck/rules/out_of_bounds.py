@@ -8,6 +8,7 @@ from smemcheck.model.kernel import Kernel
 from smemcheck.model.source import Label, Span
 from smemcheck.model.specialization import Escape
 from smemcheck.rules.array_windows import check_array_windows
+from smemcheck.rules.executed_bounds import check_executed_bounds
 from smemcheck.rules.rule import Evidence, Example, Rule
 
 EXPLANATION = """\
@@ -52,6 +53,7 @@ _VERBS = {"load": "reads", "store": "writes", "atomic": "updates memory"}
 
 
 def check(evidence: Evidence) -> Iterator[Diagnostic]:
+    yield from check_executed_bounds(evidence, RULE.name, of_tiles=False)
     yield from _check_arguments(evidence)
     yield from _check_shared_arrays(evidence)
     yield from check_array_windows(evidence)

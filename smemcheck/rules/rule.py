@@ -1,12 +1,15 @@
 """The shape of a rule, and the facts that it decides on."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from smemcheck.config.settings import Settings
 from smemcheck.model.diagnostics import Diagnostic, Severity
+from smemcheck.model.execution import Fault
 from smemcheck.model.kernel import Definition, Direction, Gap, Kernel, Pass
 from smemcheck.model.source import Span
+
+Seen = TypeVar("Seen", bound=Fault)
 
 
 class Allowance(NamedTuple):
@@ -44,6 +47,13 @@ class Evidence(NamedTuple):
         for kernel in self.kernels:
             for direction, usage in kernel.passes():
                 yield kernel, direction, usage
+
+    def executed(self, kind: type[Seen]) -> Iterator[tuple[Kernel, Direction, Seen]]:
+        """Yield the faults of one kind that executions showed."""
+        for kernel, direction, usage in self.passes():
+            for fault in usage.execution.faults if usage.execution else ():
+                if isinstance(fault, kind):
+                    yield kernel, direction, fault
 
 
 class Example(NamedTuple):

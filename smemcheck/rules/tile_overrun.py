@@ -9,6 +9,7 @@ from smemcheck.model.layouts import Overrun
 from smemcheck.model.source import Label
 from smemcheck.model.threads import Window
 from smemcheck.rules.copying import dense_copies
+from smemcheck.rules.executed_bounds import check_executed_bounds
 from smemcheck.rules.rule import Evidence, Example, Rule
 from smemcheck.rules.wording import named, on_threads, shape_text, witness_text
 
@@ -59,6 +60,7 @@ _QUESTIONS = {
 
 
 def check(evidence: Evidence) -> Iterator[Diagnostic]:
+    yield from check_executed_bounds(evidence, RULE.name, of_tiles=True)
     for kernel, direction, usage in evidence.passes():
         overrunning = {overrun.span for overrun in usage.overruns}
         for overrun in usage.overruns:

@@ -30,7 +30,7 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
     for kernel in evidence.kernels:
         for gap in kernel.gaps:
             labels = [Label(gap.span, "")] if gap.span else []
-            message = f"{kernel.title} was not checked: {gap.message}"
+            message = f"{kernel.title} was not {'executed' if gap.stopped_launch else 'checked'}: {gap.message}"
             yield on_kernel(kernel, RULE.name, message, labels=labels, help=gap.help, severity=RULE.severity)
     for gap in evidence.gaps:
         labels = [Label(gap.span, "")] if gap.span and gap.span.text else []

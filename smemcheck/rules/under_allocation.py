@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from smemcheck.model.diagnostics import Diagnostic, on_kernel
+from smemcheck.model.execution import PastRequest
 from smemcheck.model.frames import Call, Frame
 from smemcheck.model.kernel import Direction, Kernel, Pass
 from smemcheck.model.remedies import Remedy, Reserve, ReturnCopy
 from smemcheck.model.source import Label
 from smemcheck.rules.launch_bytes import check_launch_bytes
 from smemcheck.rules.rule import Evidence, Example, Rule
+from smemcheck.rules.witnesses import memory_text, on_execution, thread_text
 
 EXPLANATION = """A kernel allocates more dynamic shared memory than its launch requests.
 
@@ -68,7 +70,27 @@ _MISSED_CALLS = {
 }
 
 
+def _check_executions(evidence: Evidence) -> Iterator[Diagnostic]:
+    """The static analysis names the cause, so an execution speaks only of a shortfall that it has not found."""
+    for kernel, direction, fault in evidence.executed(PastRequest):
+        usage = dict(kernel.passes())[direction]
+        if (usage.needed or 0) <= (usage.requested or 0):
+            needs = f"{kernel.subject(direction)} needs at least {fault.end:,} B of shared memory"
+            missing = fault.end - fault.requested
+            yield on_execution(
+                kernel,
+                RULE.name,
+                f"{needs}, but {kernel.toolchain} requests {fault.requested:,} B",
+                direction=direction,
+                events=[
+                    (fault.event, f"{thread_text(fault.event)} allocates {memory_text(fault.memory)} past the request")
+                ],
+                help=f"have the kernel call a helper that reserves {missing:,} B more with an unused tile",
+            )
+
+
 def check(evidence: Evidence) -> Iterator[Diagnostic]:
+    yield from _check_executions(evidence)
     yield from check_launch_bytes(evidence)
     for kernel, direction, usage in evidence.passes():
         if kernel.binary or usage.requested is None or usage.needed is None:

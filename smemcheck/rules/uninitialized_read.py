@@ -4,8 +4,10 @@ from collections.abc import Iterator
 
 from smemcheck.model import remedies
 from smemcheck.model.diagnostics import Diagnostic
+from smemcheck.model.execution import UndefinedRead
 from smemcheck.model.source import Label
 from smemcheck.rules.rule import Evidence, Example, Rule
+from smemcheck.rules.witnesses import element_text, made_here, memory_text, on_execution, thread_text
 from smemcheck.rules.wording import named, on_threads
 
 EXPLANATION = """Shared bytes are read that nothing has written.
@@ -35,7 +37,23 @@ def launch(src, dst):
 )
 
 
+def _check_executions(evidence: Evidence) -> Iterator[Diagnostic]:
+    for kernel, direction, read in evidence.executed(UndefinedRead):
+        text = f"{thread_text(read.event)} reads {element_text(read.memory)}, and other values there change the results"
+        result = [Label(read.result.span, "what this stores depends on it"), *read.result.calls] if read.result else []
+        yield on_execution(
+            kernel,
+            RULE.name,
+            f"{kernel.subject(direction)} reads a part of {memory_text(read.memory)} that nothing has written",
+            direction=direction,
+            events=[(read.event, text)],
+            labels=[*made_here(read.memory), *result],
+            help="write it first, with every thread of the block present, or read only what was written",
+        )
+
+
 def check(evidence: Evidence) -> Iterator[Diagnostic]:
+    yield from _check_executions(evidence)
     for kernel, direction, usage in evidence.passes():
         for read in usage.threads.unwritten_reads:
             elements = "an element" if read.unwritten == 1 else f"{read.unwritten:,} elements"
