@@ -5,6 +5,7 @@ from typing import Protocol
 
 from smemcheck.config.settings import Settings
 from smemcheck.model.kernel import Direction, Gap, Kernel
+from smemcheck.model.outcome import Item, Outcome
 
 # Gives one pass of a launch the bytes that it needs, and says in a few words what it did. Raises CannotRepair.
 Resize = Callable[[Direction], str]
@@ -26,3 +27,19 @@ class Referee(Protocol):
 
     def cannot_check(self, gap: Gap, settings: Settings) -> None:
         """Say that something runs unchecked, or block it by raising."""
+
+
+class Refereed(Outcome):
+    """Hands each item to a referee as it comes."""
+
+    def __init__(self, referee: Referee, settings: Settings) -> None:
+        super().__init__()
+        self._referee, self._settings = referee, settings
+
+    def add(self, item: Item) -> None:
+        if isinstance(item, Kernel):
+            self._referee(item, self._settings)
+        elif isinstance(item, Gap):
+            self._referee.cannot_check(item, self._settings)
+        else:
+            super().add(item)

@@ -72,6 +72,16 @@ class Host(Protocol):
         """What the rules find in it, in words that do not depend on its sizes."""
 
 
+class ExecutingDevice(Protocol):
+    """The stand-in GPU of `sanitize`."""
+
+    def finish(self) -> None:
+        """Execute and judge all that has been launched."""
+
+    def forget(self) -> None:
+        """Judge each launch again, though its like was let through before."""
+
+
 class Preparation(Struct, frozen=True, tag=True):
     """What a worker does once, for all the jobs that ask for an equal preparation."""
 
@@ -150,8 +160,14 @@ class Backend:
         return Survey()
 
     def dry_run(self, gpu: Gpu, settings: Settings, outcome: Outcome) -> AbstractContextManager[object]:
-        """Inside, the program sees `gpu`, and its launches are checked in place of being run."""
+        """Inside, the program sees `gpu`, and its launches are checked. With `settings.executes`, they may also run."""
         return contextlib.nullcontext()
+
+    def sanitize(
+        self, gpu: Gpu, settings: Settings, referee: Referee
+    ) -> AbstractContextManager[ExecutingDevice] | None:
+        """Inside, the process sees `gpu`, and each launch is executed and handed to `referee`. None if it cannot be."""
+        return None
 
     def examine(self, live: LiveKernel, settings: Settings, outcome: Outcome) -> bool:
         """Whether the kernel is this back end's. If so, its facts go to `outcome`."""

@@ -6,6 +6,7 @@ import traceback
 
 from msgspec.structs import replace
 
+from smemcheck.config.variables import SANITIZE_VARIABLE
 from smemcheck.model.kernel import Gap
 from smemcheck.model.source import Span, line_span
 from smemcheck.support.errors import (
@@ -59,7 +60,9 @@ def stopped_early(subject: str, error: BaseException) -> Gap | None:
     if isinstance(error, SystemExit) and not error.code:
         return None
     gap = stopped(subject, error)
-    advice = "launches after this point were not seen; in a dry run, values read back mean nothing"
+    advice = "launches after this point were not seen"
+    if SANITIZE_VARIABLE not in os.environ:
+        advice += "; in a dry run, values read back mean nothing"
     return replace(gap, help=gap.help or advice)
 
 

@@ -24,8 +24,13 @@ def coverage_of(kernels: Sequence[Kernel], defined: Sequence[Definition]) -> Cov
     incomplete = {_place_of(each) for each in kernels if each.gaps}
     checked = {_place_of(each) for each in kernels if not each.probed} - incomplete
     probed = {_place_of(each) for each in kernels if each.probed} - incomplete - checked
+    executed = {_place_of(each) for each in kernels if each.was_watched} - incomplete
     return Coverage(
-        checked=len(checked & counted), total=len(counted), probed=len(probed & counted), accesses=_accesses(kernels)
+        checked=len(checked & counted),
+        total=len(counted),
+        probed=len(probed & counted),
+        accesses=_accesses(kernels),
+        executed=len(executed),
     )
 
 

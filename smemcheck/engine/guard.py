@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from smemcheck.backends import registry
+from smemcheck.backends import guarding, registry
 from smemcheck.backends.guarding import CannotRepair, Resize
-from smemcheck.backends.protocol import Guard, LiveKernel
+from smemcheck.backends.protocol import ExecutingDevice, Guard, LiveKernel
 from smemcheck.config.settings import Settings
 from smemcheck.engine.judge import Judged, judge
 from smemcheck.engine.policy import Policy
+from smemcheck.model.gpus import DEFAULT
 from smemcheck.model.identity import instance
 from smemcheck.model.kernel import LARGEST_BLOCK, Gap, Kernel
 from smemcheck.model.outcome import Outcome
@@ -100,9 +101,8 @@ class Referee:
             findings, blocking = self._repair(findings, resize)
         sizes = [(usage.requested, usage.needed) for _, usage in kernel.passes()]
         subject = (instance(kernel), kernel.block_dim, *sizes)
-        self._decide(
-            _with(judged, findings), is_blocked=bool(blocking), subject=subject, site=kernel.launch or kernel.span
-        )
+        is_blocked = bool(blocking) or any(gap.stopped_launch for gap in kernel.gaps)
+        self._decide(_with(judged, findings), is_blocked=is_blocked, subject=subject, site=kernel.launch or kernel.span)
 
     def errors(self, kernel: Kernel, settings: Settings) -> list[str]:
         return sorted({each.rule for each in self._judge(kernel, settings).report.findings if self._blocks(each)})
@@ -171,10 +171,21 @@ def reusable_guard(settings: Settings, referee: Referee, *, lazily: bool = False
     guards = [backend.guard(settings, referee, lazily=lazily) for backend in registry.BACKENDS]
 
     @contextlib.contextmanager
-    def guarding() -> Iterator[None]:
+    def entered() -> Iterator[None]:
         with contextlib.ExitStack() as stack:
             for guard in guards:
                 stack.enter_context(guard())
             yield
 
-    return guarding
+    return entered
+
+
+@contextlib.contextmanager
+def sanitizing(settings: Settings, referee: guarding.Referee) -> Iterator[list[ExecutingDevice]]:
+    """Inside, the process sees the first target as its GPU, and launches on it are executed and then refereed."""
+    gpu = next(iter(settings.gpus), DEFAULT)
+    if gpu.is_cpu:
+        raise UsageError("`sanitize` executes a GPU's code, so its first target cannot be `cpu`")
+    entering = filter(None, (backend.sanitize(gpu, settings, referee) for backend in registry.BACKENDS))
+    with contextlib.ExitStack() as stack:
+        yield [stack.enter_context(each) for each in entering]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from smemcheck.config.settings import Settings
-from smemcheck.engine import coverage, merging, probes, rows
+from smemcheck.engine import corroboration, coverage, merging, probes, rows
 from smemcheck.engine.policy import Policy
 from smemcheck.engine.suggestions import suggested_configuration
 from smemcheck.engine.suppression import suppress
@@ -38,7 +38,7 @@ def judge(
     project_files: Sequence[str] = (),
 ) -> Judged:
     """`project_files` are given where the run has seen every kernel that could reach their helpers."""
-    measured = merging.merge(outcome.kernels)
+    measured = [corroboration.without_refuted(each) for each in merging.merge(outcome.kernels)]
     unreached = coverage.unreached(measured, defined)
     evidence = Evidence(measured, settings, gaps=outcome.gaps, unreached=unreached, unused_settings=unused_settings)
     if policy is not None:
@@ -46,7 +46,7 @@ def judge(
     diagnostics, unused = suppress(probes.certain(diagnose(evidence)), measured, unreached, project_files)
     if unused:
         diagnostics += diagnose(Evidence([], settings, unused_ignores=unused))
-    diagnostics = _with_fixes(diagnostics)
+    diagnostics = _with_fixes(corroboration.once_each(diagnostics))
     distinct = {Finding.of(each): each for each in diagnostics}
     findings = sorted(distinct, key=_order)
     kernels = rows.one_for_launch_sites(measured, diagnostics)

@@ -14,7 +14,7 @@ from smemcheck.backends import registry
 from smemcheck.backends.protocol import Host, Job
 from smemcheck.backends.stopping import stopped_early
 from smemcheck.config.settings import Settings
-from smemcheck.config.variables import DRY_RUN_VARIABLE
+from smemcheck.config.variables import DRY_RUN_VARIABLE, SANITIZE_VARIABLE
 from smemcheck.model.gpus import DEFAULT, Gpu
 from smemcheck.model.outcome import Outcome
 from smemcheck.model.source import Span
@@ -43,7 +43,7 @@ class DryRunJob(Job, frozen=True):
         gpu = next((each for each in host.settings.gpus if each.name == self.gpu), DEFAULT)
         settings = replace(host.settings, gpus=(gpu,) if host.settings.gpus else ())
         os.chdir(self.folder)
-        os.environ[DRY_RUN_VARIABLE] = "1"
+        os.environ[SANITIZE_VARIABLE if settings.executes else DRY_RUN_VARIABLE] = "1"
         with enter_with_children(functools.partial(dry_running, gpu, settings), outcome):
             yield
             host.restart_clock()  # a back end may have checks left to finish
@@ -68,7 +68,8 @@ class ProgramJob(DryRunJob, frozen=True):
                 host.outcome.add(gap)
 
         threading.excepthook = lambda failure: report(f"a thread of {self.subject}", failure.exc_value)
-        with after_import("unittest", _no_test_passes), self.dry_run(host, host.outcome):
+        results = contextlib.nullcontext() if host.settings.executes else after_import("unittest", _no_test_passes)
+        with results, self.dry_run(host, host.outcome):
             try:
                 _run_as_python_would(self)
             except BaseException as error:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from smemcheck.backends import registry
 from smemcheck.backends.protocol import Backend, FactoryCalls, Job, Request, Survey, Target
 from smemcheck.config import grid
@@ -26,6 +28,7 @@ from smemcheck.support.commands import split_command
 from smemcheck.support.errors import UsageError, is_debugging
 from smemcheck.support.modules import find_module
 from smemcheck.support.paths import shown_path
+from smemcheck.support.processes import core_count
 from smemcheck.workers.dispatch import Activity, Result, results_of
 from smemcheck.workers.messages import Setup
 
@@ -34,6 +37,7 @@ if TYPE_CHECKING:
 
 NO_KERNEL = "no kernel was found"
 _MOST_WORKERS = 8
+_EXECUTING_TIMEOUT = 3600.0  # a program whose kernels run takes as long as it takes
 Status = Callable[[str], None]  # is told what the run is doing
 
 
@@ -60,8 +64,7 @@ class Run:
 
     @property
     def width(self) -> int:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return self.project.config.jobs or min(cores, _MOST_WORKERS)
+        return self.project.config.jobs or min(core_count(), _MOST_WORKERS)
 
     @property
     def dry_run_gpus(self) -> Sequence[Gpu]:
@@ -94,6 +97,12 @@ class Run:
         file = targets.module_file(location, base, self.project)
         for part in range(min(parts, len(points))):
             self._factories.append(FactoryCalls(call, file, tuple(points[part::parts]), tuple(block_dims)))
+
+    def execute_kernels(self) -> None:
+        """Have the programs' kernels executed and watched, and not only checked."""
+        if any(gpu.is_cpu for gpu in self.settings.gpus):
+            raise UsageError("`sanitize` executes a GPU's code, so `cpu` cannot be among its targets")
+        self.settings = replace(self.settings, executes=True)
 
     def add_program(self, command: Sequence[str], folder: str) -> None:
         if not command or list(command) == ["-m"]:
@@ -130,7 +139,12 @@ class Run:
 
     def results_of(self, jobs: Sequence[Job], progress: Callable[[Item], None] | None = None) -> list[Result]:
         path = dict.fromkeys([*map(os.path.abspath, sys.path), *self._search_path])
-        setup = Setup(self.settings, tuple(path), self.project.config.timeout or DEFAULT_TIMEOUT, self.project.root)
+        setup = Setup(
+            self.settings,
+            tuple(path),
+            self.project.config.timeout or (_EXECUTING_TIMEOUT if self.settings.executes else DEFAULT_TIMEOUT),
+            self.project.root,
+        )
         return results_of(
             jobs,
             setup,

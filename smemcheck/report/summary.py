@@ -17,6 +17,8 @@ def summary(report: Report) -> str:
     ]
     if coverage.probed:
         parts[-1] += f", probed {coverage.probed} more"
+    if coverage.executed:
+        parts[-1] += f", executed {coverage.executed}"
     if coverage.accesses.total:
         parts.append(f"proved {coverage.accesses.proved:,} of {coverage.accesses.total:,} accesses in range")
     return "; ".join(parts)

@@ -133,18 +133,25 @@ class Worker:
             while part := os.read(stream.fileno(), 1 << 16):
                 text = part.removesuffix(END_OF_OUTPUT)
                 self._output = (self._output + text)[-_KEPT_OUTPUT:]
-                if is_debugging() and self._printed <= _MOST_SHOWN:
-                    self._show(text)
+                if self.setup.settings.executes:  # its results are real
+                    _show(text)
+                elif is_debugging() and self._printed <= _MOST_SHOWN:
+                    self._show_within_limit(text)
                 if text != part:
                     self._has_said_all.set()
         self._has_said_all.set()
 
-    def _show(self, part: bytes) -> None:
+    def _show_within_limit(self, part: bytes) -> None:
         self._printed += len(part)
         if self._printed > _MOST_SHOWN:
             part += f"\nsmemcheck: this job's output is cut after {_MOST_SHOWN:,} bytes\n".encode()
-        with contextlib.suppress(OSError):
-            os.write(2, part)
+        _show(part)
+
+
+def _show(output: bytes) -> None:
+    with contextlib.suppress(OSError):
+        sys.stderr.buffer.write(output)
+        sys.stderr.buffer.flush()
 
 
 def surroundings() -> object:

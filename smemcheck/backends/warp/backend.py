@@ -4,8 +4,8 @@ import functools
 import os
 from contextlib import AbstractContextManager
 
-from smemcheck.backends.guarding import Referee
-from smemcheck.backends.protocol import Backend, Guard, LiveKernel, Request, Survey
+from smemcheck.backends.guarding import Referee, Refereed
+from smemcheck.backends.protocol import Backend, ExecutingDevice, Guard, LiveKernel, Request, Survey
 from smemcheck.backends.warp.installation import installed_version
 from smemcheck.config.project import Project
 from smemcheck.config.settings import Settings
@@ -37,12 +37,21 @@ class WarpBackend(Backend):
         return WarpSurvey(request)
 
     def dry_run(self, gpu: Gpu, settings: Settings, outcome: Outcome) -> AbstractContextManager[object]:
-        def start() -> AbstractContextManager[None]:
-            from smemcheck.backends.warp.dry_run.recording import recording
+        def start() -> AbstractContextManager[object]:
+            from smemcheck.backends.warp.dry_run.recording import recorder, recording
 
-            return recording(gpu, settings, outcome)
+            if not settings.executes:
+                return recording(gpu, settings, outcome)
+            from smemcheck.backends.warp.sanitize.session import sanitizing
+
+            return sanitizing(gpu, settings, outcome, recorder(outcome), is_prompt=False)
 
         return after_import("warp", start)
+
+    def sanitize(self, gpu: Gpu, settings: Settings, referee: Referee) -> AbstractContextManager[ExecutingDevice]:
+        from smemcheck.backends.warp.sanitize.session import sanitizing
+
+        return sanitizing(gpu, settings, Refereed(referee, settings), referee, is_prompt=True)
 
     def examine(self, live: LiveKernel, settings: Settings, outcome: Outcome) -> bool:
         from smemcheck.backends.warp.launch.live import examine_live

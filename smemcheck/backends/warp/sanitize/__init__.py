@@ -1,0 +1,1 @@
+"""`sanitize`, which joins the static analysis of each launch to its execution."""

@@ -1,0 +1,70 @@
+"""One finding for each fault, where the static analysis and an execution both have their say."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import astuple, replace
+
+from smemcheck.model.diagnostics import Diagnostic
+from smemcheck.model.kernel import Kernel, Pass
+from smemcheck.model.threads import ThreadFacts
+
+
+def without_refuted(kernel: Kernel) -> Kernel:
+    """Drop the facts that need particular data. A complete execution that met such data would show a fault."""
+
+    def settled(usage: Pass) -> Pass:
+        if usage.execution is None or not usage.execution.is_complete:
+            return usage
+        kept = [fact for facts in astuple(usage.threads) for fact in facts if fact.basis == "witness"]
+        return replace(usage, threads=ThreadFacts.of(kept))
+
+    return replace(kernel, forward=settled(kernel.forward), backward=kernel.backward and settled(kernel.backward))
+
+
+def once_each(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+    """An executed finding has the fuller witness, so it replaces a static one of its line, and takes its fixes."""
+    every = list(diagnostics)
+    kept = _one_for_each_statement([each for each in every if each.was_executed])
+    if not kept:
+        return every
+    executed = len(kept)
+    for static in (each for each in every if not each.was_executed):
+        twin = next((at for at in range(executed) if _is_same_fault(static, kept[at])), None)
+        if twin is None:
+            kept.append(static)
+        elif not kept[twin].remedies:
+            kept[twin] = _joined(kept[twin], static)
+    return kept
+
+
+def _one_for_each_statement(executed: list[Diagnostic]) -> list[Diagnostic]:
+    """A store can race with many lines. The gravest finding stands, and points at the others' lines too."""
+    kept: dict[object, Diagnostic] = {}
+    for each in sorted(executed, key=lambda each: each.severity != "error"):
+        key = (each.home, each.rule, each.direction, each.gpu, _lines(each)[0])
+        kept[key] = _with_labels_of(kept[key], each) if key in kept else each
+    return list(kept.values())
+
+
+def _with_labels_of(diagnostic: Diagnostic, other: Diagnostic) -> Diagnostic:
+    known = _lines(diagnostic)
+    further = (label for label, line in zip(other.labels, _lines(other), strict=True) if line not in known)
+    return replace(diagnostic, labels=(*diagnostic.labels, *further))
+
+
+def _lines(diagnostic: Diagnostic) -> list[tuple[str, int]]:
+    return [(label.span.file, label.span.line) for label in diagnostic.labels]
+
+
+def _is_same_fault(static: Diagnostic, executed: Diagnostic) -> bool:
+    is_alike = (static.home, static.rule, static.direction) == (executed.home, executed.rule, executed.direction)
+    return is_alike and bool(static.labels) and _lines(static)[0] in _lines(executed)
+
+
+def _joined(executed: Diagnostic, static: Diagnostic) -> Diagnostic:
+    return replace(
+        _with_labels_of(executed, static),
+        severity="error" if static.severity == "error" else executed.severity,
+        help=static.help,
+        remedies=static.remedies,
+    )
