@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.2.0"
-__all__ = ["Report", "SharedMemoryError", "SharedMemoryWarning", "analyze", "check", "dry_run", "guard"]
+__all__ = ["Report", "SharedMemoryError", "SharedMemoryWarning", "analyze", "check", "dry_run", "guard", "sanitize"]
 
 if TYPE_CHECKING:
-    from smemcheck.api import Report, SharedMemoryError, SharedMemoryWarning, analyze, check, dry_run, guard
+    from smemcheck.api import Report, SharedMemoryError, SharedMemoryWarning, analyze, check, dry_run, guard, sanitize
 
 
 def __getattr__(name: str) -> Any:

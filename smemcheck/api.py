@@ -1,4 +1,4 @@
-"""The library: `analyze`, `check`, `guard` and `dry_run`."""
+"""The library: `analyze`, `check`, `guard`, `dry_run` and `sanitize`."""
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,7 +7,15 @@ from typing import Any, get_args
 from smemcheck.backends.protocol import LiveKernel
 from smemcheck.backends.stopping import stopped
 from smemcheck.config.settings import CompileMode, Settings
-from smemcheck.engine.guard import Referee, SharedMemoryError, SharedMemoryWarning, examine, reusable_guard, valid_dim
+from smemcheck.engine.guard import (
+    Referee,
+    SharedMemoryError,
+    SharedMemoryWarning,
+    examine,
+    reusable_guard,
+    sanitizing,
+    valid_dim,
+)
 from smemcheck.engine.judge import judge
 from smemcheck.engine.programs import dry_running
 from smemcheck.model.gpus import DEFAULT, find_gpus
@@ -17,7 +25,7 @@ from smemcheck.model.report import Report
 from smemcheck.support.bystanders import sparing_other_threads
 from smemcheck.support.errors import UsageError
 
-__all__ = ["Report", "SharedMemoryError", "SharedMemoryWarning", "analyze", "check", "dry_run", "guard"]
+__all__ = ["Report", "SharedMemoryError", "SharedMemoryWarning", "analyze", "check", "dry_run", "guard", "sanitize"]
 
 
 def _settings(gpus: Iterable[str] | str | None, backward: bool, compile: CompileMode) -> Settings:
@@ -79,6 +87,19 @@ def guard(
     With `repair`, an under-allocated launch gets the bytes that it needs, with one warning.
     """
     return reusable_guard(_settings(gpus, backward, compile), Referee(strict=strict, repairs=repair))()
+
+
+@contextlib.contextmanager
+def sanitize(
+    gpu: str | None = None, *, backward: bool = True, compile: CompileMode = "auto", strict: bool = False
+) -> Iterator[None]:
+    """Make the process see one CUDA device like `gpu`, and execute its Warp launches on the CPU, watching every access.
+
+    A launch that has a fault, or cannot be executed, raises `SharedMemoryError`. One that has only a warning gives a
+    `SharedMemoryWarning`; `strict` raises instead.
+    """
+    with sanitizing(_settings(gpu, backward, compile), Referee(strict=strict)):
+        yield
 
 
 class Launches:

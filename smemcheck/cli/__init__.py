@@ -61,7 +61,7 @@ def _execute(arguments: Sequence[str]) -> int:
         os.getcwd()
     except FileNotFoundError:
         raise UsageError("the current folder no longer exists") from None
-    command = "check" if options.command == "run" else options.command
+    command = "check" if options.command in ("run", "sanitize") else options.command
     status = int(import_module(f"smemcheck.cli.{command}").execute(options))
     if options.misplaced:  # last, where the program's output does not bury it
         print(f"smemcheck: {note_on(options.misplaced)}", file=sys.stderr)

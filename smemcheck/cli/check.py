@@ -1,5 +1,6 @@
-"""`smemcheck check` and `smemcheck run`."""
+"""`smemcheck check`, `run` and `sanitize`."""
 
+import contextlib
 import functools
 import os
 import shlex
@@ -25,8 +26,8 @@ def execute(options: Namespace) -> int:
     project = project_for(options)
     if options.update_baseline and not project.config.baseline:
         raise UsageError("`--update-baseline` needs a file: give `--baseline FILE`, or `baseline` in [tool.smemcheck]")
-    if options.command == "run" and options.module is None:
-        _refuse_other_languages(options.program[:1])
+    if options.command != "check" and options.module is None:
+        _refuse_other_languages(options.command, options.program[:1])
     if options.command == "check":
         _refuse_idle_options(options)
     if options.command == "check" and (options.fix or options.diff):
@@ -58,10 +59,10 @@ def _refuse_idle_options(options: Namespace) -> None:
         raise UsageError(f"`--diff` prints a patch in place of the report, so it cannot go with `{other}`")
 
 
-def _refuse_other_languages(scripts: list[str]) -> None:
+def _refuse_other_languages(command: str, scripts: list[str]) -> None:
     for script in scripts:
         if script.endswith((".cu", ".cuh", ".ptx")):
-            raise UsageError(f"`run` takes a Python program; use `smemcheck check {shlex.quote(script)}`")
+            raise UsageError(f"`{command}` takes a Python program; use `smemcheck check {shlex.quote(script)}`")
 
 
 def _covers_project(options: Namespace) -> bool:
@@ -70,9 +71,12 @@ def _covers_project(options: Namespace) -> bool:
 
 def _analyse(project: Project, options: Namespace, pool: "Pool | None" = None) -> Judged:
     policy = policy_of(project, with_baseline=not options.update_baseline)
-    with status_line() as status:
+    executes = options.command == "sanitize"
+    with contextlib.nullcontext() if executes else status_line() as status:  # the program has the terminal
         # Someone who asks for a run wants it run.
         run = Run(project, reuse_results=options.command == "check", status=status, pool=pool)
+        if executes:
+            run.execute_kernels()
         if _covers_project(options):
             run.add_configured()
         elif options.command == "check":
@@ -102,7 +106,7 @@ def _rendered(judged: Judged, project: Project, options: Namespace) -> str:
     from smemcheck.report.text import text_report
     from smemcheck.report.view import View
 
-    is_run = options.command == "run"
+    is_run = options.command != "check"
     view = View(
         color=wants_color(options),
         verbose=options.verbose,

@@ -58,7 +58,12 @@ def _common(formats: Sequence[str]) -> argparse.ArgumentParser:
     add("--no-cache", action="store_false", dest="cache", default=None, help="neither read nor write the cache")
     add("--allow-writes", action="store_true", default=None, help="let the checked code change files")
     add("--jobs", type=_number(int, 1, 1024), metavar="N", help="worker processes (default: the cores, up to 8)")
-    add("--timeout", type=_number(float, 0.001, 1_000_000), metavar="S", help="for each file or program (default: 120)")
+    add(
+        "--timeout",
+        type=_number(float, 0.001, 1_000_000),
+        metavar="S",
+        help="for each file or program (default: 120; sanitize: 3600)",
+    )
     add("--verbose", action="store_true", help="list every kernel")
     add("--debug", action="store_true", help="show tracebacks and the checked code's output")
     add("--version", action="version", version=f"smemcheck {smemcheck.__version__}")
@@ -115,9 +120,11 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     _add_fixing(check)
     _add_cuda(check)
     run = command("run", "dry-run a program as a named GPU, and check every launch", every_format)
-    run.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="a module and its arguments")
-    run.add_argument("program", nargs=argparse.REMAINDER, help="a script and its arguments")
-    for each in (check, run):
+    sanitize = command("sanitize", "execute a program's CUDA kernels on the CPU, and watch every access", every_format)
+    for each in (run, sanitize):
+        each.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="a module and its arguments")
+        each.add_argument("program", nargs=argparse.REMAINDER, help="a script and its arguments")
+    for each in (check, run, sanitize):
         each.add_argument("--baseline", metavar="FILE", help="fail kernels that take more than it records")
         each.add_argument("--update-baseline", action="store_true", help="write today's figures to the baseline")
     explain = command("explain", "show where a kernel's shared memory goes", data_formats)
