@@ -5,21 +5,24 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from smemcheck.config.variables import DRY_RUN_VARIABLE
+from smemcheck.config.variables import DRY_RUN_VARIABLE, SANITIZE_VARIABLE
 
 if TYPE_CHECKING:
     from smemcheck.pytest_plugin.fixture import Fixture
 
 _SESSION = "smemcheck-session"
+_SWITCHES = ("smemcheck", "smemcheck_gpu", "smemcheck_repair", "smemcheck_sanitize")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     on, gpu = "check the shared memory of every Warp launch", "a target GPU, such as sm_86 or rtx4090"
     repair = "give under-allocated launches the bytes that they need, with a warning"
+    sanitize = "give the tests a CUDA device, whose launches are executed on the CPU and watched"
     group = parser.getgroup("smemcheck")
     group.addoption("--smemcheck", action="store_true", help=on)
     group.addoption("--smemcheck-gpu", action="append", default=[], metavar="NAME", help=f"{gpu}; implies --smemcheck")
     group.addoption("--smemcheck-repair", action="store_true", help=f"{repair}; implies --smemcheck")
+    group.addoption("--smemcheck-sanitize", action="store_true", help=f"{sanitize}; implies --smemcheck")
     parser.addini("smemcheck", on, type="bool", default=False)
     parser.addini("smemcheck_gpu", f"{gpu}; one a line", type="linelist")
 
@@ -42,10 +45,10 @@ def option(config: pytest.Config, name: str) -> Any:
 
 
 def _start(config: pytest.Config) -> None:
-    if os.environ.get(DRY_RUN_VARIABLE) or config.pluginmanager.has_plugin(_SESSION):
+    is_checked_already = os.environ.get(DRY_RUN_VARIABLE) or os.environ.get(SANITIZE_VARIABLE)
+    if is_checked_already or config.pluginmanager.has_plugin(_SESSION):
         return
-    is_asked_for = any(option(config, name) for name in ("smemcheck", "smemcheck_gpu", "smemcheck_repair"))
-    if is_asked_for or config.getini("smemcheck"):
+    if any(option(config, name) for name in _SWITCHES) or config.getini("smemcheck"):
         from smemcheck.pytest_plugin.session import Session
 
         config.pluginmanager.register(Session(config), _SESSION)

@@ -9,7 +9,7 @@ import pytest
 from smemcheck.engine.run import Run
 from smemcheck.model.kernel import Definition
 from smemcheck.pytest_plugin import option
-from smemcheck.pytest_plugin.guards import Guards
+from smemcheck.pytest_plugin.guards import Guards, SanitizingGuards
 from smemcheck.pytest_plugin.items import ConfiguredCheck, ConfiguredChecks
 from smemcheck.pytest_plugin.options import project_for, project_of
 from smemcheck.pytest_plugin.summary import Summary
@@ -25,11 +25,16 @@ class Session:
             self._project = project_of(config)
             self._settings = self._project.settings()
             repairs = bool(option(config, "smemcheck_repair"))
-            self._guards = Guards(self._project, repairs=repairs, on_verdict=self._summary.add)
+            if not option(config, "smemcheck_sanitize"):
+                self._guards = Guards(self._project, repairs=repairs, on_verdict=self._summary.add)
+            elif repairs:
+                raise UsageError("`--smemcheck-repair` is for a real GPU, and cannot go with `--smemcheck-sanitize`")
+            else:
+                self._guards = SanitizingGuards(self._project, on_verdict=self._summary.add)
             self._guards.switch_to(self._settings)
         except (UsageError, CannotCheck) as error:
             raise pytest.UsageError(f"smemcheck: {error}") from None
-        config.add_cleanup(lambda: self._guards.switch_to(None))
+        config.add_cleanup(self._guards.close)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(self) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
@@ -68,6 +73,7 @@ class Session:
         return report
 
     def _fail_for_refusals(self, report: pytest.CollectReport | pytest.TestReport) -> None:
+        self._guards.finish()
         refusals = self._guards.take_refusals()
         if not refusals or (report.skipped and hasattr(report, "wasxfail")):
             return

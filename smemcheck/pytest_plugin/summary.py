@@ -44,6 +44,7 @@ class Summary:
     counted: set[_Place] = field(default_factory=set)
     checked: set[_Place] = field(default_factory=set)
     probed: set[_Place] = field(default_factory=set)
+    executed: set[_Place] = field(default_factory=set)
     incomplete: set[_Place] = field(default_factory=set)
     accesses: set[tuple[str, Span]] = field(default_factory=set)
     unproved: set[tuple[str, Span]] = field(default_factory=set)
@@ -52,6 +53,8 @@ class Summary:
         for kernel in judged.kernels:
             place = _Place.of(kernel)
             (self.probed if kernel.probed else self.checked).add(place)
+            if kernel.was_watched:
+                self.executed.add(place)
             if kernel.gaps:
                 self.incomplete.add(place)
             if kernel.takes_memory:
@@ -120,5 +123,6 @@ class Summary:
             checked=len(complete & self.checked),
             total=len(counted),
             probed=len((complete & self.probed) - self.checked),
+            executed=len(complete & self.executed),
             accesses=Accesses(proved=len(self.accesses - self.unproved), total=len(self.accesses)),
         )
