@@ -10,7 +10,7 @@ from smemcheck.model.threads import ThreadFacts
 
 
 def without_refuted(kernel: Kernel) -> Kernel:
-    """Drop the facts that need particular data. A complete execution that met such data would show a fault."""
+    """Drop what a complete execution has settled: facts that need particular data, and code that was not followed."""
 
     def settled(usage: Pass) -> Pass:
         if usage.execution is None or not usage.execution.is_complete:
@@ -18,7 +18,16 @@ def without_refuted(kernel: Kernel) -> Kernel:
         kept = [fact for facts in astuple(usage.threads) for fact in facts if fact.basis == "witness"]
         return replace(usage, threads=ThreadFacts.of(kept))
 
-    return replace(kernel, forward=settled(kernel.forward), backward=kernel.backward and settled(kernel.backward))
+    executions = [usage.execution for _, usage in kernel.passes() if usage.execution is not None]
+    if not executions:
+        return kernel
+    is_complete = all(each.is_complete for each in executions)
+    return replace(
+        kernel,
+        forward=settled(kernel.forward),
+        backward=kernel.backward and settled(kernel.backward),
+        gaps=tuple(gap for gap in kernel.gaps if not (is_complete and gap.yields_to_execution)),
+    )
 
 
 def once_each(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:

@@ -65,6 +65,7 @@ class Gap(Struct, frozen=True):
     help: str = ""
     arguments: dict[str, Any] | None = None  # the factory call that it belongs to
     stopped_launch: bool = False  # under `sanitize`, so that the program's results are wrong
+    yields_to_execution: bool = False  # it is about what a block's threads do, which an execution shows
 
     @classmethod
     def of(cls, error: CannotCheck, span: Span | None = None) -> "Gap":

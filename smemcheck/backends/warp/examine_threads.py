@@ -91,6 +91,10 @@ def _merged(model: Kernel, seen: list[Seen]) -> Kernel:
         model,
         forward=passes["forward"],
         backward=passes.get("backward"),
-        gaps=tuple(dict.fromkeys([*model.gaps, *(gap for each in seen for gap in each.gaps)])),
+        gaps=tuple(
+            dict.fromkeys(
+                [*model.gaps, *(replace(gap, yields_to_execution=True) for each in seen for gap in each.gaps)]
+            )
+        ),
         depends_on=tuple(dict.fromkeys(key for each in seen for key in each.depends_on)),
     )

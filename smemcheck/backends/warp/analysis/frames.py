@@ -163,7 +163,8 @@ class Frames:
             problems.append(native.Problem(0, "a header that it includes uses Warp's allocator"))
         for position, problem in problems:
             message = f"in the native snippet of `{routine.name}`, {problem}"
-            node.gaps.append(Gap(message, _snippet_span(routine, snippet, position), _SNIPPET_ADVICE))
+            span = _snippet_span(routine, snippet, position)
+            node.gaps.append(Gap(message, span, _SNIPPET_ADVICE, yields_to_execution=True))
         node.static[node.key] = None if self._build.preamble else native.static_bound(code, scope)
         self._add_named_helpers(node, self.emitted.names_in(code))
 
