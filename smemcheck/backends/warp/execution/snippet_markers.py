@@ -56,11 +56,15 @@ def _insertions(node: tree_sitter.Node, marker: Marker) -> Iterator[tuple[int, s
         yield node.start_byte + 1, CALL
     if (test := _loop_test(node)) is not None:
         yield test.start_byte, f"{marker(test.start_point.row)}, "
-    if node.type != "ERROR":
+    if node.type != "ERROR" and not _is_constexpr(node):
         for child in node.named_children:
             yield from _insertions(child, marker)
     if closing:
         yield node.end_byte, closing
+
+
+def _is_constexpr(node: tree_sitter.Node) -> bool:
+    return any(child.type == "type_qualifier" and child.text == b"constexpr" for child in node.children)
 
 
 def _is_intact(node: tree_sitter.Node) -> bool:
