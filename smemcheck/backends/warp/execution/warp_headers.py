@@ -60,6 +60,12 @@ EDITS = (
         r"(SMEMCHECK_MATHDX_GEMM && beta == T(0) ? T(0) : \g<0>)",
         is_required=False,
     ),
+    _Edit(
+        "tile.h",
+        r"(\(global128\) % sizeof\(float4\) != 0\)\s*)__trap\(\);",
+        r"\1smemcheck::fault(smemcheck::FaultKind::Misaligned, global128, 0, 0, sizeof(float4), 0);",
+        is_required=False,
+    ),
     _Edit("tile.h", r"\bfloat4\b", "smemcheck::Packet"),
     _Edit(
         "array.h",

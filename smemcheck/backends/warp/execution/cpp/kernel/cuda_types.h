@@ -13,11 +13,34 @@
 #define __cluster_dims__(...)
 #define __maxnreg__(...)
 
+namespace smemcheck {
+
+// Clang checks no alignment where it copies a plain structure. This member makes each copy a call, which is checked.
+struct CheckedCopy {
+    CheckedCopy() = default;
+    constexpr CheckedCopy(const CheckedCopy&) {}
+    constexpr CheckedCopy& operator=(const CheckedCopy&) { return *this; }
+};
+
+}  // namespace smemcheck
+
+#if SMEMCHECK_WATCHED
+#define SMEMCHECK_CHECKED_COPY [[no_unique_address]] smemcheck::CheckedCopy checked_copy;
+#else
+#define SMEMCHECK_CHECKED_COPY
+#endif
+
 #define SMEMCHECK_VECTORS(name, T)                                                                                     \
     struct name##1 { T x; };                                                                                           \
-    struct alignas(2 * sizeof(T)) name##2 { T x, y; };                                                                 \
+    struct alignas(2 * sizeof(T)) name##2 {                                                                            \
+        T x, y;                                                                                                        \
+        SMEMCHECK_CHECKED_COPY                                                                                         \
+    };                                                                                                                 \
     struct name##3 { T x, y, z; };                                                                                     \
-    struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) name##4 { T x, y, z, w; };                                      \
+    struct alignas(sizeof(T) < 4 ? 4 * sizeof(T) : 16) name##4 {                                                       \
+        T x, y, z, w;                                                                                                  \
+        SMEMCHECK_CHECKED_COPY                                                                                         \
+    };                                                                                                                 \
     inline name##1 make_##name##1(T x) { return {x}; }                                                                 \
     inline name##2 make_##name##2(T x, T y) { return {x, y}; }                                                         \
     inline name##3 make_##name##3(T x, T y, T z) { return {x, y, z}; }                                                 \
