@@ -36,13 +36,14 @@ inline void judge_store() {
     races::shadow.for_each(bytes.offset, bytes.size, [&](auto&, races::Cell& cell, u64 offset, u32 size) {
         const char* address = bytes.address + (offset - bytes.offset);
         const u32 before = load_cell(previous_bytes + (offset - bytes.offset), size);
-        const bool is_change = cell.written < bytes.born || before != load_cell(address, size);
+        const u32 value = load_cell(address, size);
+        const bool is_change = cell.written < bytes.born || before != value;
         cell.written = now;
         if (is_change) has_progressed = true;
         if (store.action == Action::AtomicUpdate) {
             if (is_change) races::on_atomic_update(cell, store, address, pending.is_release);
         } else if (is_change) {
-            races::on_store(cell, store, address);
+            races::on_store(cell, store, address, before, value);
         } else {
             races::on_repeated_store(cell, store, address);
         }

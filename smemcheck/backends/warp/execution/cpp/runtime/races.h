@@ -14,6 +14,16 @@ struct History {
     Witnesses repeats;  // stores of the value that was there
     Witnesses updates;  // atomics that changed it
     u32 repeaters;      // a number in `thread_sets`, or 0
+    u32 dispute;        // a number in `disputes`, or 0
+};
+
+// A store over another thread's. Where all threads run the same statements, this one goes on to store the other's value
+// as well. The cell then ends with that value in any order, and there is a race only if it is used in the meantime.
+struct Dispute {
+    Event earlier, later;
+    const void* address;
+    u32 value;  // the earlier store's
+    bool is_settled;
 };
 
 struct ThreadSet {
@@ -22,6 +32,7 @@ struct ThreadSet {
 
 inline Pool<History> histories;
 inline Pool<ThreadSet> thread_sets;
+inline Pool<Dispute> disputes;
 
 struct Cell {
     Event store;
@@ -30,6 +41,7 @@ struct Cell {
     u32 written;  // the time of the latest write of any kind
     u32 initial;  // its value before this block first wrote it
     bool was_updated;
+    bool was_read;  // before a store, with no barrier between
 
     Cell byte(u32 position) const {
         Cell part = *this;
@@ -50,12 +62,14 @@ inline void open() {
     shadow.open();
     histories.open(256 * GIB);
     thread_sets.open(256 * GIB);
+    disputes.open(256 * GIB);
 }
 
 inline void begin_block() {
     shadow.empty();
     histories.empty(), histories.add();
     thread_sets.empty(), thread_sets.add();
+    disputes.empty(), disputes.add();
 }
 
 // The block's last plain store in a cell, or else its last atomic.
@@ -78,6 +92,19 @@ inline void check(const Witnesses& earlier, const Event& later, const void* addr
     check(earlier.second, later, address);
 }
 
+inline void report_race(const Dispute& dispute) { report_race(dispute.earlier, dispute.later, dispute.address); }
+
+inline void on_use(const History& history) {
+    const Dispute& dispute = disputes[history.dispute];
+    if (history.dispute && !(dispute.is_settled && precedes(dispute.earlier) && precedes(dispute.later)))
+        report_race(dispute);
+}
+
+inline void end_block() {
+    for (const Dispute& dispute : disputes)
+        if (dispute.later.time && !dispute.is_settled) report_race(dispute);
+}
+
 // A thread that has stored the same value itself reads that value, whichever store comes first.
 inline bool has_repeated_store(const Cell& cell) {
     if (!cell.history) return false;
@@ -89,6 +116,7 @@ inline bool has_repeated_store(const Cell& cell) {
 }
 
 inline void on_read(Cell& cell, const Event& read, const void* address) {
+    if (cell.history) on_use(histories[cell.history]);
     if (cell.store.action == Action::Signal)
         ordering::acquire();
     else if (!precedes(cell.store) && !has_repeated_store(cell))
@@ -106,6 +134,7 @@ inline void on_read(Cell& cell, const Event& read, const void* address) {
 
 inline void on_atomic_update(Cell& cell, const Event& update, const void* address, bool is_release) {
     History& history = cell.own_history();
+    on_use(history);
     check(history.repeats, update, address);
     if (!is_release && cell.reads.first.action == Action::Read) check(cell.reads.first, update, address);
     if (!is_release && cell.reads.second.action == Action::Read) check(cell.reads.second, update, address);
@@ -122,14 +151,40 @@ inline void on_repeated_store(Cell& cell, const Event& store, const void* addres
     thread_sets[history.repeaters].bits[store.thread / WARP_SIZE] |= 1u << store.thread % WARP_SIZE;
 }
 
-inline void on_store(Cell& cell, const Event& store, const void* address) {
-    check(cell.store, store, address);
+__attribute__((noinline)) inline void on_rival_store(Cell& cell, const Dispute& rivalry) {
+    History& history = cell.own_history();
+    const bool is_open = history.dispute && !disputes[history.dispute].is_settled;
+    if (is_open && disputes[history.dispute].later.thread == rivalry.later.thread) return;
+    if (is_open || cell.was_read || rivalry.later.action != Action::Write) return report_race(rivalry);
+    if (!history.dispute) history.dispute = disputes.size(), disputes.add();
+    disputes[history.dispute] = rivalry;
+}
+
+// Whether the store brings back the value that its thread had overwritten.
+inline bool settles_dispute(Cell& cell, const Event& store, const void* address, u32 value) {
+    const History& history = histories[cell.history];
+    Dispute& dispute = disputes[history.dispute];
+    const bool is_in_time = dispute.later.thread == store.thread && !precedes(dispute.earlier);
+    if (dispute.is_settled || !is_in_time || history.repeats.first.time || dispute.value != value) return false;
+    dispute.is_settled = true;
+    cell.store = dispute.earlier;
+    on_repeated_store(cell, store, address);
+    return true;
+}
+
+inline void on_store(Cell& cell, const Event& store, const void* address, u32 before, u32 value) {
+    const auto compare = [&](const Event& earlier) {
+        if (!precedes(earlier)) on_rival_store(cell, {earlier, store, address, before, false});
+    };
     if (store.action != Action::Signal) check(cell.reads, store, address);
+    if (cell.history && settles_dispute(cell, store, address, value)) return;
+    cell.was_read |= cell.reads.first.time >= ordering::last_barrier;
+    compare(cell.store);
     if (cell.history) {
         History& history = histories[cell.history];
-        check(history.repeats, store, address);
+        compare(history.repeats.first), compare(history.repeats.second);
         check(history.updates, store, address);
-        clear(history);
+        history = {.dispute = history.dispute};
     }
     cell.store = store;
     clear(cell.reads);

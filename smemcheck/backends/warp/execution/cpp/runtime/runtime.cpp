@@ -86,7 +86,9 @@ bool run_watched_block() {
     shared_memory::begin_block();
     races::begin_block();
     async_copies::begin_block();
-    return signals::protect(scheduler::run_threads);
+    const bool has_finished = signals::protect(scheduler::run_threads);
+    if (has_finished) races::end_block();
+    return has_finished;
 }
 
 bool watch_block(u64 block) {
