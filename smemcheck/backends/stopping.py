@@ -27,7 +27,7 @@ _REFUSED = re.compile(
     "Permission ?(denied|Error)|CalledProcessError|cannot keep it from writing|not authorized|readonly database"
 )
 # These hand the user's calls on to native code, whose errors have no frame of their own.
-_FORWARDING = ("smemcheck.backends.triton.pytorch", "smemcheck.backends.warp.discovery.factories")
+_FORWARDING = ("smemcheck.backends.triton.pytorch", "smemcheck.backends.warp.discovery.importing.factories")
 
 
 def stopped(subject: str, error: BaseException, file: str | None = None) -> Gap:

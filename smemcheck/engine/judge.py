@@ -14,8 +14,8 @@ from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.kernel import Definition, Kernel
 from smemcheck.model.outcome import Outcome
 from smemcheck.model.report import Finding, Place, Report
+from smemcheck.rule_support.rule import Evidence, UnusedSetting
 from smemcheck.rules import diagnose
-from smemcheck.rules.rule import Evidence, UnusedSetting
 
 _SEVERITIES = ("error", "unchecked", "warning")
 

@@ -12,7 +12,7 @@ from smemcheck.engine.baseline import Baseline, Figures, KeyParts, is_recordable
 from smemcheck.model.kernel import Definition, Gap, Kernel
 from smemcheck.model.outcome import Outcome
 from smemcheck.model.source import Label, Span
-from smemcheck.rules.rule import Allowance
+from smemcheck.rule_support.rule import Allowance
 from smemcheck.support.modules import module_of
 from smemcheck.support.paths import shown_path
 

@@ -23,7 +23,7 @@ from smemcheck.model.kernel import Definition, Gap, Kernel
 from smemcheck.model.outcome import Item, Outcome
 from smemcheck.model.refusals import is_refusal
 from smemcheck.model.source import Label, Span
-from smemcheck.rules.rule import UnusedSetting
+from smemcheck.rule_support.rule import UnusedSetting
 from smemcheck.support.commands import split_command
 from smemcheck.support.errors import UsageError, is_debugging
 from smemcheck.support.modules import find_module

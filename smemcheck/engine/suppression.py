@@ -7,8 +7,8 @@ from smemcheck.engine.comments import Comments, may_have_comments
 from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.kernel import Definition, Kernel
 from smemcheck.model.source import Span
+from smemcheck.rule_support.rule import Ignore
 from smemcheck.rules import all_rules, unused_ignore
-from smemcheck.rules.rule import Ignore
 
 
 def suppress(

@@ -10,7 +10,7 @@ from smemcheck.config.project import PROJECT_FILE, Project, owners_of
 from smemcheck.engine.policy import Policy
 from smemcheck.model.kernel import Definition, Kernel
 from smemcheck.model.source import Label, Span
-from smemcheck.rules.rule import UnusedSetting
+from smemcheck.rule_support.rule import UnusedSetting
 from smemcheck.support.errors import suggestion
 from smemcheck.support.paths import shown_path
 

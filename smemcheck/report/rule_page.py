@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from smemcheck.report.tables import table
-from smemcheck.rules.rule import Rule
+from smemcheck.rule_support.rule import Rule
 
 _LANGUAGES = {"py": "python", "cu": "cuda", "toml": "toml"}
 

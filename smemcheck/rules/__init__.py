@@ -5,7 +5,7 @@ import importlib
 import pkgutil
 
 from smemcheck.model.diagnostics import Diagnostic
-from smemcheck.rules.rule import Evidence, Rule
+from smemcheck.rule_support.rule import Evidence, Rule
 
 
 @functools.cache

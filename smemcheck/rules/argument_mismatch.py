@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from smemcheck.model.binary import TENSOR_MAP_ALIGN, PackedArgument, Parameter
 from smemcheck.model.diagnostics import Diagnostic, on_kernel
-from smemcheck.rules.rule import Evidence, Example, Rule
+from smemcheck.rule_support.rule import Evidence, Example, Rule
 
 EXPLANATION = """\
 Packed launch arguments do not match the kernel's parameter layout.

@@ -7,8 +7,8 @@ from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.remedies import AllOf, AuthorsChoice, DropArgument, Remedy
 from smemcheck.model.source import Label
 from smemcheck.model.threads import Window
-from smemcheck.rules.rule import Evidence
-from smemcheck.rules.wording import named, on_threads, operation_text, witness_text
+from smemcheck.rule_support.rule import Evidence
+from smemcheck.rule_support.wording import named, on_threads, operation_text, witness_text
 
 
 def check_array_windows(evidence: Evidence) -> Iterator[Diagnostic]:

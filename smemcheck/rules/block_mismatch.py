@@ -7,8 +7,8 @@ from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.remedies import AuthorsChoice, EnlargeStack, Remedy
 from smemcheck.model.source import Label
 from smemcheck.model.threads import Arrival, BlockNeed, StackPush, UnevenArgument
-from smemcheck.rules.rule import Evidence, Example, Rule
-from smemcheck.rules.wording import on_threads, operation_text
+from smemcheck.rule_support.rule import Evidence, Example, Rule
+from smemcheck.rule_support.wording import on_threads, operation_text
 
 EXPLANATION = """An operation cannot work with this block_dim or launch shape, on the installed Warp.
 

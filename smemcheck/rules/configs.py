@@ -7,7 +7,7 @@ from smemcheck.model.gpus import Gpu
 from smemcheck.model.kernel import Gap, Kernel
 from smemcheck.model.source import Span
 from smemcheck.model.specialization import TENSOR_MEMORY_COLUMNS, Caught, Specialization
-from smemcheck.rules.rule import Evidence
+from smemcheck.rule_support.rule import Evidence
 
 _MOST_LISTED = 2
 _LONGEST_CONFIG = 80

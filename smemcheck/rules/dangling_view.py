@@ -8,8 +8,8 @@ from smemcheck.model.kernel import Kernel
 from smemcheck.model.layouts import DanglingView
 from smemcheck.model.remedies import Remedy, ReturnCopy, UpdateInPlace
 from smemcheck.model.source import Label
-from smemcheck.rules.rule import Evidence, Example, Rule
-from smemcheck.rules.shrinking import without_backward
+from smemcheck.rule_support.rule import Evidence, Example, Rule
+from smemcheck.rule_support.shrinking import without_backward
 
 EXPLANATION = """A view outlives the function frame that owns its storage.
 

@@ -8,9 +8,9 @@ from smemcheck.model.execution import Race
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.source import Label
 from smemcheck.model.threads import Overlap, Touch
-from smemcheck.rules.rule import Evidence, Example, Rule
-from smemcheck.rules.witnesses import VERBS, element_text, made_here, memory_text, on_execution, thread_text
-from smemcheck.rules.wording import named, on_threads, operation_text
+from smemcheck.rule_support.rule import Evidence, Example, Rule
+from smemcheck.rule_support.witnesses import VERBS, element_text, made_here, memory_text, on_execution, thread_text
+from smemcheck.rule_support.wording import named, on_threads, operation_text
 
 EXPLANATION = """Two threads touch a shared byte with no barrier between, one writes, and the order matters.
 

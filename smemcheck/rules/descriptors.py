@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from smemcheck.model.diagnostics import Diagnostic, on_kernel
 from smemcheck.model.source import Label
 from smemcheck.model.specialization import DESCRIPTOR_ALIGN
-from smemcheck.rules.rule import Evidence
+from smemcheck.rule_support.rule import Evidence
 
 # By the part that is misaligned: the fault, and its fix.
 _WORDING = {

@@ -8,10 +8,10 @@ from smemcheck.model.execution import Divergence
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.source import Label, Span
 from smemcheck.model.threads import Arrival, Site
-from smemcheck.rules.rule import Evidence, Example, Rule
-from smemcheck.rules.shrinking import without_backward
-from smemcheck.rules.witnesses import on_execution, thread_text
-from smemcheck.rules.wording import has_scatters, on_threads, operation_text
+from smemcheck.rule_support.rule import Evidence, Example, Rule
+from smemcheck.rule_support.shrinking import without_backward
+from smemcheck.rule_support.witnesses import on_execution, thread_text
+from smemcheck.rule_support.wording import has_scatters, on_threads, operation_text
 
 EXPLANATION = """Only some threads of a block reach an operation that all must.
 

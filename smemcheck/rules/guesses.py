@@ -3,8 +3,8 @@
 from smemcheck.config.settings import Settings
 from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.kernel import Kernel
+from smemcheck.rule_support.rule import Evidence
 from smemcheck.rules import diagnose
-from smemcheck.rules.rule import Evidence
 
 
 def fault_of(diagnostic: Diagnostic) -> str:

@@ -11,7 +11,7 @@ from smemcheck.model.gpus import STATIC_LIMIT, Gpu
 from smemcheck.model.kernel import LARGEST_BLOCK, Kernel, Pass
 from smemcheck.model.launch_limits import BLOCK_LIMITS, GRID_LIMITS, bad_axis
 from smemcheck.model.specialization import Specialization
-from smemcheck.rules.rule import Evidence, Example, Rule
+from smemcheck.rule_support.rule import Evidence, Example, Rule
 
 EXPLANATION = """\
 The driver or the launcher would refuse a launch.

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from smemcheck.model.diagnostics import Diagnostic, on_kernel
 from smemcheck.model.gpus import STATIC_LIMIT
 from smemcheck.model.kernel import Kernel
-from smemcheck.rules.rule import Evidence
+from smemcheck.rule_support.rule import Evidence
 
 _ELEMENT_SIZES = (2, 4, 8, 16)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from smemcheck.model.diagnostics import Diagnostic, on_kernel
-from smemcheck.rules.rule import Evidence, Example, Rule
+from smemcheck.rule_support.rule import Evidence, Example, Rule
 
 EXPLANATION = """\
 A TMA instruction reads its descriptor from local memory.

@@ -8,10 +8,10 @@ from smemcheck.model.execution import Misalignment
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.source import Label
 from smemcheck.model.threads import Alignment
+from smemcheck.rule_support.rule import Evidence, Example, Rule
+from smemcheck.rule_support.witnesses import memory_text, on_execution, thread_text
+from smemcheck.rule_support.wording import named, on_threads, witness_text
 from smemcheck.rules.descriptors import check_descriptors
-from smemcheck.rules.rule import Evidence, Example, Rule
-from smemcheck.rules.witnesses import memory_text, on_execution, thread_text
-from smemcheck.rules.wording import named, on_threads, witness_text
 
 EXPLANATION = """A vector, `aligned=True` or TMA access is at an address or pitch that does not allow it.
 

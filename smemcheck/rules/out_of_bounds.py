@@ -7,9 +7,9 @@ from smemcheck.model.diagnostics import Diagnostic, on_kernel
 from smemcheck.model.kernel import Kernel
 from smemcheck.model.source import Label, Span
 from smemcheck.model.specialization import Escape
+from smemcheck.rule_support.executed_bounds import check_executed_bounds
+from smemcheck.rule_support.rule import Evidence, Example, Rule
 from smemcheck.rules.array_windows import check_array_windows
-from smemcheck.rules.executed_bounds import check_executed_bounds
-from smemcheck.rules.rule import Evidence, Example, Rule
 
 EXPLANATION = """\
 An access leaves its array.

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from smemcheck.model.diagnostics import Diagnostic, on_kernel
-from smemcheck.rules.rule import Evidence, Example, Rule
-from smemcheck.rules.shrinking import ways_to_shrink
+from smemcheck.rule_support.rule import Evidence, Example, Rule
+from smemcheck.rule_support.shrinking import ways_to_shrink
 
 EXPLANATION = """A kernel passes its configured budget, or has grown against the baseline.
 

@@ -8,10 +8,10 @@ from smemcheck.model.diagnostics import Diagnostic, on_kernel
 from smemcheck.model.gpus import Gpu
 from smemcheck.model.kernel import Direction, Kernel, Pass
 from smemcheck.model.source import Label, Span
-from smemcheck.rules.commands import explain_command
+from smemcheck.rule_support.commands import explain_command
+from smemcheck.rule_support.rule import Evidence, Example, Rule
+from smemcheck.rule_support.shrinking import ways_to_shrink, without_backward
 from smemcheck.rules.configs import check_configs
-from smemcheck.rules.rule import Evidence, Example, Rule
-from smemcheck.rules.shrinking import ways_to_shrink, without_backward
 
 EXPLANATION = """A kernel does not fit a target.
 

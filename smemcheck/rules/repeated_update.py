@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from smemcheck.model import remedies
 from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.source import Label
-from smemcheck.rules.rule import Evidence, Example, Rule
-from smemcheck.rules.wording import has_scatters, named, on_threads
+from smemcheck.rule_support.rule import Evidence, Example, Rule
+from smemcheck.rule_support.wording import has_scatters, named, on_threads
 
 EXPLANATION = """Every thread carries out the same update of one element, so it happens block_dim times.
 

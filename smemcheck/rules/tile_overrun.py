@@ -8,10 +8,10 @@ from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.layouts import Overrun
 from smemcheck.model.source import Label
 from smemcheck.model.threads import Window
-from smemcheck.rules.copying import dense_copies
-from smemcheck.rules.executed_bounds import check_executed_bounds
-from smemcheck.rules.rule import Evidence, Example, Rule
-from smemcheck.rules.wording import named, on_threads, shape_text, witness_text
+from smemcheck.rule_support.copying import dense_copies
+from smemcheck.rule_support.executed_bounds import check_executed_bounds
+from smemcheck.rule_support.rule import Evidence, Example, Rule
+from smemcheck.rule_support.wording import named, on_threads, shape_text, witness_text
 
 EXPLANATION = """An index, a view or a window leaves its tile, or a tile's strides leave the allocation behind it.
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from smemcheck.model.diagnostics import Diagnostic, on_kernel
 from smemcheck.model.source import Label
-from smemcheck.rules.rule import Evidence, Example, Rule
+from smemcheck.rule_support.rule import Evidence, Example, Rule
 
 EXPLANATION = """The analysis could not finish.
 

@@ -9,9 +9,9 @@ from smemcheck.model.frames import Call, Frame
 from smemcheck.model.kernel import Direction, Kernel, Pass
 from smemcheck.model.remedies import Remedy, Reserve, ReturnCopy
 from smemcheck.model.source import Label
+from smemcheck.rule_support.rule import Evidence, Example, Rule
+from smemcheck.rule_support.witnesses import memory_text, on_execution, thread_text
 from smemcheck.rules.launch_bytes import check_launch_bytes
-from smemcheck.rules.rule import Evidence, Example, Rule
-from smemcheck.rules.witnesses import memory_text, on_execution, thread_text
 
 EXPLANATION = """A kernel allocates more dynamic shared memory than its launch requests.
 

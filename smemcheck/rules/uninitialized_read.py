@@ -6,9 +6,9 @@ from smemcheck.model import remedies
 from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.execution import UndefinedRead
 from smemcheck.model.source import Label
-from smemcheck.rules.rule import Evidence, Example, Rule
-from smemcheck.rules.witnesses import element_text, made_here, memory_text, on_execution, thread_text
-from smemcheck.rules.wording import named, on_threads
+from smemcheck.rule_support.rule import Evidence, Example, Rule
+from smemcheck.rule_support.witnesses import element_text, made_here, memory_text, on_execution, thread_text
+from smemcheck.rule_support.wording import named, on_threads
 
 EXPLANATION = """Shared bytes are read that nothing has written.
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from smemcheck.model.diagnostics import Diagnostic
-from smemcheck.rules.rule import Evidence, Example, Rule
+from smemcheck.rule_support.rule import Evidence, Example, Rule
 
 EXPLANATION = """A kernel that can reach shared memory is defined in the source, but was never instantiated.
 

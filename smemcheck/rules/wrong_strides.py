@@ -7,9 +7,9 @@ from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.source import Label
 from smemcheck.model.threads import Walk
-from smemcheck.rules.copying import dense_copies
-from smemcheck.rules.rule import Evidence, Example, Rule
-from smemcheck.rules.wording import named, on_threads, operation_text, shape_text
+from smemcheck.rule_support.copying import dense_copies
+from smemcheck.rule_support.rule import Evidence, Example, Rule
+from smemcheck.rule_support.wording import named, on_threads, operation_text, shape_text
 
 EXPLANATION = """An operation walks a tile with other strides or another rank than it has, inside its allocation.
 

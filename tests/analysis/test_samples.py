@@ -2,8 +2,8 @@
 
 import pytest
 
+from smemcheck.rule_support.rule import Example
 from smemcheck.rules import all_rules
-from smemcheck.rules.rule import Example
 from tests.support import RELEASE, ROOT, Workspace, example_needs, rules_of_example
 
 SAMPLES = {

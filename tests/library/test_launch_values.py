@@ -7,7 +7,7 @@ import warp as wp
 
 import smemcheck
 from smemcheck import SharedMemoryError
-from smemcheck.backends.warp.adapter.hub import Hub
+from smemcheck.backends.warp.adapter.interception.dispatcher import Hub
 from smemcheck.backends.warp.analysis.threads import limits
 from tests.support import RELEASE, load, rules
 

@@ -8,8 +8,8 @@ from smemcheck.config.settings import CudaSettings, Settings
 from smemcheck.model.gpus import find_gpus
 from smemcheck.model.outcome import Outcome
 from smemcheck.model.report import Finding
+from smemcheck.rule_support.rule import Evidence
 from smemcheck.rules import diagnose
-from smemcheck.rules.rule import Evidence
 
 FIXTURES = Path(__file__).parent / "fixtures"
 HEADER = ".version 8.8\n.target sm_90\n.address_size 64\n"

@@ -10,7 +10,7 @@ from smemcheck.cli.grid_syntax import points_from
 from smemcheck.config.settings import Settings
 from smemcheck.model.kernel import Kernel, Pass
 from smemcheck.model.source import Span
-from smemcheck.rules.commands import explain_command
+from smemcheck.rule_support.commands import explain_command
 from tests.support import FACTORY, FAULTY, SOUND
 
 SCENE = """

@@ -8,7 +8,7 @@ import pytest
 import warp as wp
 
 import smemcheck
-from smemcheck.backends.warp.adapter import stand_in
+from smemcheck.backends.warp.adapter.fake_gpu import stand_in
 from smemcheck.model.gpus import find_gpus
 from smemcheck.support.patching import Patches
 from tests.support import CASES, RELEASE, load

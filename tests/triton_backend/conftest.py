@@ -9,8 +9,8 @@ from smemcheck.config.settings import Settings
 from smemcheck.model.gpus import find_gpu
 from smemcheck.model.outcome import Outcome
 from smemcheck.model.report import Finding
+from smemcheck.rule_support.rule import Evidence
 from smemcheck.rules import diagnose, out_of_bounds, over_limit
-from smemcheck.rules.rule import Evidence
 
 sys.path.insert(0, str(Path(__file__).parent / "programs"))
 

@@ -72,8 +72,8 @@ class WarpBackend(Backend):
 
 def _block_dim_in_source(kernel: Kernel) -> int | None:
     """For a CPU launch that was recorded before the guard began, when Warp had already dropped its block_dim."""
-    from smemcheck.backends.warp.discovery.index import Index, Name
-    from smemcheck.backends.warp.discovery.launches import Launches
+    from smemcheck.backends.warp.discovery.indexing.index import Index, Name
+    from smemcheck.backends.warp.discovery.indexing.launches import Launches
 
     file = kernel.span.file
     sites = Launches(Index([os.getcwd()], cache=False), [file]).of(Name(file, kernel.qualified_name))

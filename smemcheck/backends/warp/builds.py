@@ -4,9 +4,9 @@ import weakref
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from smemcheck.backends.warp.adapter import kernels
 from smemcheck.backends.warp.adapter.front_end import run_front_end
-from smemcheck.backends.warp.adapter.kernels import WarpKernel
+from smemcheck.backends.warp.adapter.inspection import kernels
+from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.analysis.measure import Measured, measure
 from smemcheck.backends.warp.analysis.siblings import Siblings
 from smemcheck.support.errors import CannotCheck, InternalError

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
 
-from smemcheck.backends.warp.adapter.kernels import WarpKernel, file_disables_backward
+from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel, file_disables_backward
 from smemcheck.backends.warp.analysis.measure import Measured
 from smemcheck.backends.warp.analysis.threads.analysis import Seen, ThreadAnalysis
 from smemcheck.backends.warp.analysis.threads.record import Record

@@ -7,7 +7,8 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from smemcheck.backends.warp.adapter import compiler, internals
+from smemcheck.backends.warp.adapter import internals
+from smemcheck.backends.warp.adapter.compiling import compiler
 from smemcheck.backends.warp.adapter.journal import Journal
 from smemcheck.backends.warp.adapter.lowering import Lowering
 from smemcheck.backends.warp.adapter.tracer import Tracer, divert

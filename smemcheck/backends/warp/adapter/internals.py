@@ -16,7 +16,6 @@ from typing import Any
 
 import warp
 
-from smemcheck.backends.warp.adapter.driver import Driver
 from smemcheck.support.errors import CannotCheck
 from smemcheck.support.patching import Patches
 
@@ -219,7 +218,7 @@ def mathdx_assumed() -> Iterator[None]:
         if runtime is None:
             core = types.SimpleNamespace(wp_is_mathdx_enabled=lambda: True)
             patches.set(context, "runtime", types.SimpleNamespace(core=core))
-        elif not has_mathdx() and (isinstance(runtime.core, Driver) or not runtime.cuda_devices):
+        elif not has_mathdx() and not (isinstance(runtime.core, ctypes.CDLL) and runtime.cuda_devices):
             patches.set(runtime.core, "wp_is_mathdx_enabled", lambda: True)
         yield
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from smemcheck.backends.warp.adapter import compiler
+from smemcheck.backends.warp.adapter.compiling import compiler
 from smemcheck.backends.warp.adapter.extensions import external_builtins
 from smemcheck.backends.warp.adapter.rebinding import can_rebind
 from smemcheck.backends.warp.analysis import static_bounds

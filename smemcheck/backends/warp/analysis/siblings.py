@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Container, Hashable, Mapping
 from typing import NamedTuple
 
-from smemcheck.backends.warp.adapter.kernels import WarpKernel
+from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.analysis.measure import Measured
 from smemcheck.backends.warp.ir.program import Routine
 

@@ -8,15 +8,15 @@ from msgspec.structs import replace
 
 from smemcheck.backends.protocol import Host
 from smemcheck.backends.stopping import stopped
-from smemcheck.backends.warp.adapter import kernels, origins
-from smemcheck.backends.warp.adapter.kernels import WarpKernel
-from smemcheck.backends.warp.adapter.screening import may_use_shared
+from smemcheck.backends.warp.adapter.inspection import kernels, origins
+from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
+from smemcheck.backends.warp.adapter.inspection.screening import may_use_shared
 from smemcheck.backends.warp.discovery.block_dims import block_dims_of
-from smemcheck.backends.warp.discovery.examining import AllBut, Examination, Wanted
-from smemcheck.backends.warp.discovery.factories import Factory
-from smemcheck.backends.warp.discovery.loading import load_file, put_on_path, same_file
-from smemcheck.backends.warp.discovery.probing import Subject, probe
-from smemcheck.backends.warp.discovery.subjects import FactorySubjects, generic_subject
+from smemcheck.backends.warp.discovery.importing.factories import Factory
+from smemcheck.backends.warp.discovery.importing.loading import load_file, put_on_path, same_file
+from smemcheck.backends.warp.discovery.models.examining import AllBut, Examination, Wanted
+from smemcheck.backends.warp.discovery.probes.probing import Subject, probe
+from smemcheck.backends.warp.discovery.probes.subjects import FactorySubjects, generic_subject
 from smemcheck.backends.warp.discovery.work import FactoryWork, FileWork, ImportWork, Module, ProbeWork, Sites, Work
 from smemcheck.backends.warp.dry_run.device import dry_device
 from smemcheck.model.gpus import DEFAULT

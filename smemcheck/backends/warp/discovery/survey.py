@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator
 
 from smemcheck.backends import protocol
 from smemcheck.backends.protocol import Job, Request, Survey
-from smemcheck.backends.warp.adapter.idle import NOTHING_MEASURED, with_no_shared_memory
-from smemcheck.backends.warp.discovery import summary
-from smemcheck.backends.warp.discovery.advice import advice_on
+from smemcheck.backends.warp.adapter.inspection.idle import NOTHING_MEASURED, with_no_shared_memory
 from smemcheck.backends.warp.discovery.block_dims import block_dims_of
-from smemcheck.backends.warp.discovery.calls import FactoryCalls
-from smemcheck.backends.warp.discovery.census import Census, name_of
-from smemcheck.backends.warp.discovery.index import Index, Name
+from smemcheck.backends.warp.discovery.indexing.advice import advice_on
+from smemcheck.backends.warp.discovery.indexing.calls import FactoryCalls
+from smemcheck.backends.warp.discovery.indexing.census import Census, name_of
+from smemcheck.backends.warp.discovery.indexing.index import Index, Name
+from smemcheck.backends.warp.discovery.indexing.launches import Launches
 from smemcheck.backends.warp.discovery.jobs import WarpJob
-from smemcheck.backends.warp.discovery.launches import Launches
-from smemcheck.backends.warp.discovery.reading import NOTEBOOK, mentions_warp
+from smemcheck.backends.warp.discovery.summaries import summary
+from smemcheck.backends.warp.discovery.summaries.reading import NOTEBOOK, mentions_warp
 from smemcheck.backends.warp.discovery.work import FactoryWork, ImportWork, Probe, ProbeWork, Sites, Work
 from smemcheck.model.kernel import Definition, Gap, Kernel
 from smemcheck.model.outcome import Outcome

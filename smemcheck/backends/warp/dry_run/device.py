@@ -2,9 +2,9 @@
 
 from contextlib import AbstractContextManager
 
-from smemcheck.backends.warp.adapter.kernels import WarpKernel
-from smemcheck.backends.warp.adapter.launches import Listener
-from smemcheck.backends.warp.adapter.stand_in import stand_in
+from smemcheck.backends.warp.adapter.fake_gpu.stand_in import stand_in
+from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
+from smemcheck.backends.warp.adapter.interception.launches import Listener
 from smemcheck.backends.warp.examine import Examiner
 from smemcheck.config.settings import Settings
 from smemcheck.model.gpus import Gpu

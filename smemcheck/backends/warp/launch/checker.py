@@ -6,8 +6,8 @@ from msgspec.structs import replace
 
 from smemcheck.backends.guarding import CannotRepair, Referee
 from smemcheck.backends.protocol import Guard, Verdict
-from smemcheck.backends.warp.adapter import loaded, repair
-from smemcheck.backends.warp.adapter.launches import Launch, Listener, Seen, listening
+from smemcheck.backends.warp.adapter.interception import loaded, repair
+from smemcheck.backends.warp.adapter.interception.launches import Launch, Listener, Seen, listening
 from smemcheck.backends.warp.launch.models import BlockDimGuess, LaunchModels
 from smemcheck.backends.warp.launch.on_device import DeviceModels, OnDevice
 from smemcheck.config.settings import Settings

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from smemcheck.backends.protocol import LiveKernel
-from smemcheck.backends.warp.adapter import kernels
-from smemcheck.backends.warp.adapter.launch_values import Grid, LaunchValues
+from smemcheck.backends.warp.adapter.inspection import kernels
+from smemcheck.backends.warp.adapter.interception.launch_values import Grid, LaunchValues
 from smemcheck.backends.warp.adapter.releases import DEFAULT_BLOCK_DIM
 from smemcheck.backends.warp.examine import Examiner
 from smemcheck.backends.warp.sites import SourceLaunch

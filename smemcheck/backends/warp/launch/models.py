@@ -6,10 +6,10 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from msgspec.structs import replace
 
-from smemcheck.backends.warp.adapter import kernels
 from smemcheck.backends.warp.adapter.defects import EMPTY_BLOCK_FIXED_IN
-from smemcheck.backends.warp.adapter.kernels import WarpKernel
-from smemcheck.backends.warp.adapter.launches import Launch
+from smemcheck.backends.warp.adapter.inspection import kernels
+from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
+from smemcheck.backends.warp.adapter.interception.launches import Launch
 from smemcheck.backends.warp.adapter.releases import DEFAULT_BLOCK_DIM, spelled
 from smemcheck.backends.warp.examine import Examiner
 from smemcheck.config.settings import Settings

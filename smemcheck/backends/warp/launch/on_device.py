@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from smemcheck.backends.warp.adapter import loaded
-from smemcheck.backends.warp.adapter.launches import Launch
+from smemcheck.backends.warp.adapter.interception import loaded
+from smemcheck.backends.warp.adapter.interception.launches import Launch
 from smemcheck.backends.warp.launch.models import LaunchModels, PerKernel
 from smemcheck.config.settings import Settings
 from smemcheck.model.kernel import Gap, Kernel, Pass, Static

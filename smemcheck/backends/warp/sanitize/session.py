@@ -9,13 +9,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from smemcheck.backends.protocol import ExecutingDevice, Verdict
-from smemcheck.backends.warp.adapter import kernels, stand_in
 from smemcheck.backends.warp.adapter.executing import toolchain
 from smemcheck.backends.warp.adapter.executing.arguments import Arguments, Parameters
 from smemcheck.backends.warp.adapter.executing.device import LoadedKernel, executing_device
 from smemcheck.backends.warp.adapter.executing.streams import Work
-from smemcheck.backends.warp.adapter.kernels import WarpKernel
-from smemcheck.backends.warp.adapter.launches import Launch, Listener, Seen, forget_cleared
+from smemcheck.backends.warp.adapter.fake_gpu import stand_in
+from smemcheck.backends.warp.adapter.inspection import kernels
+from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
+from smemcheck.backends.warp.adapter.interception.launches import Launch, Listener, Seen, forget_cleared
 from smemcheck.backends.warp.execution.compiler import Compiler
 from smemcheck.backends.warp.execution.passes import Pass, Ran
 from smemcheck.backends.warp.execution.programs import Machine

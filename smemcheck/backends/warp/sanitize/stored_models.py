@@ -3,12 +3,12 @@
 import msgspec
 from msgspec.structs import replace
 
-from smemcheck.backends.warp.adapter import kernels
-from smemcheck.backends.warp.adapter.contents import Content, content_of
-from smemcheck.backends.warp.adapter.kernels import WarpKernel
-from smemcheck.backends.warp.adapter.launches import Launch
-from smemcheck.backends.warp.adapter.screening import may_use_shared
-from smemcheck.backends.warp.discovery import model_store
+from smemcheck.backends.warp.adapter.inspection import kernels
+from smemcheck.backends.warp.adapter.inspection.contents import Content, content_of
+from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
+from smemcheck.backends.warp.adapter.inspection.screening import may_use_shared
+from smemcheck.backends.warp.adapter.interception.launches import Launch
+from smemcheck.backends.warp.discovery.models import model_store
 from smemcheck.backends.warp.installation import installed_version
 from smemcheck.backends.warp.launch.models import LaunchModels, PerKernel
 from smemcheck.config.settings import Settings

@@ -7,10 +7,10 @@ import weakref
 from collections.abc import Callable, Container
 from typing import NamedTuple
 
-from smemcheck.backends.warp.adapter import kernels
-from smemcheck.backends.warp.adapter.kernels import WarpKernel
+from smemcheck.backends.warp.adapter.inspection import kernels
+from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
+from smemcheck.backends.warp.adapter.inspection.screening import may_use_shared
 from smemcheck.backends.warp.adapter.releases import allocator_bytes
-from smemcheck.backends.warp.adapter.screening import may_use_shared
 from smemcheck.backends.warp.analysis.static_bounds import QUERY_STACK
 from smemcheck.backends.warp.static_memory.sizes import StaticMemory
 from smemcheck.model.gpus import STATIC_LIMIT

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from smemcheck.backends.warp.adapter import compiler
+from smemcheck.backends.warp.adapter.compiling import compiler
 from smemcheck.backends.warp.ir.program import Operation, Routine, walk
 
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from smemcheck.backends.warp.adapter import compiler
+from smemcheck.backends.warp.adapter.compiling import compiler
 from smemcheck.backends.warp.adapter.releases import allocator_bytes
 from smemcheck.backends.warp.analysis.measure import Measured
 from smemcheck.backends.warp.ir.program import aligned

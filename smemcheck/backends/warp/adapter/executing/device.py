@@ -8,13 +8,16 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, Protocol
 
-from smemcheck.backends.warp.adapter import internals, origins, redirection, stand_in
+from smemcheck.backends.warp.adapter import internals
 from smemcheck.backends.warp.adapter.executing import driver
 from smemcheck.backends.warp.adapter.executing.arguments import Parameters
 from smemcheck.backends.warp.adapter.executing.source import cuda_source
+from smemcheck.backends.warp.adapter.fake_gpu import stand_in
+from smemcheck.backends.warp.adapter.inspection import origins
+from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
+from smemcheck.backends.warp.adapter.interception import redirection
+from smemcheck.backends.warp.adapter.interception.launches import Listener, listening
 from smemcheck.backends.warp.adapter.internals import context
-from smemcheck.backends.warp.adapter.kernels import WarpKernel
-from smemcheck.backends.warp.adapter.launches import Listener, listening
 from smemcheck.backends.warp.ir.cuda_source import CudaSource
 from smemcheck.model.gpus import Gpu
 from smemcheck.model.kernel import Direction

@@ -7,11 +7,11 @@ import weakref
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from smemcheck.backends.warp.adapter.device_memory import DeviceMemory, Place, address
-from smemcheck.backends.warp.adapter.driver import Driver
 from smemcheck.backends.warp.adapter.executing.arguments import Arguments, Parameters
 from smemcheck.backends.warp.adapter.executing.streams import CURRENT_STREAM, Graph, Streams, Work
 from smemcheck.backends.warp.adapter.executing.textures import Textures
+from smemcheck.backends.warp.adapter.fake_gpu.device_memory import DeviceMemory, Place, address
+from smemcheck.backends.warp.adapter.fake_gpu.driver import Driver
 from smemcheck.model.gpus import Gpu
 
 _SPATIAL = re.compile(r"wp_(?:mesh|bvh|hash_grid)_\w+_device$")

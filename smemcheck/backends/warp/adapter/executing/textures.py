@@ -4,7 +4,7 @@ import ctypes
 from dataclasses import dataclass, field
 from typing import Any
 
-from smemcheck.backends.warp.adapter.device_memory import TEXTURE_MEMORY, Place, address
+from smemcheck.backends.warp.adapter.fake_gpu.device_memory import TEXTURE_MEMORY, Place, address
 
 
 @dataclass

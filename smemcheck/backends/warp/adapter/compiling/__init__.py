@@ -1,0 +1,1 @@
+"""These modules run Warp's CUDA compiler in a process of its own."""

@@ -1,0 +1,1 @@
+"""These modules give a dry run a CUDA device on which no kernel runs."""

@@ -1,0 +1,1 @@
+"""These modules read Warp's kernel and function objects without building them."""

@@ -1,0 +1,165 @@
+"""All that Warp's front end can read of a kernel, so that an unchanged one need not be built again.
+
+Warp's own hash will not do: it misses some of what a shape can be computed from, and may need a build.
+"""
+
+import ast
+import ctypes
+import enum
+import inspect
+import linecache
+import numbers
+import typing
+from typing import Any, NamedTuple, TypeVar
+
+from smemcheck.backends.warp.adapter import internals
+from smemcheck.backends.warp.adapter.inspection import names
+from smemcheck.backends.warp.adapter.inspection.names import PLAIN, UNRESOLVED, dotted, namespace_of, resolve
+from smemcheck.backends.warp.adapter.inspection.screening import HARMLESS
+from smemcheck.support.files import digest
+from smemcheck.support.paths import absolute
+
+_TRAITS_OF_TYPES = ("dtype", "ndim", "shape", "storage", "strides", "layout", "_shape_", "_wp_scalar_type_")
+_PARTS_OF_FUNCTIONS = ("custom_grad_func", "custom_replay_func", "defaults", "user_overloads", "user_templates")
+
+
+class Place(NamedTuple):
+    """Where the source of one function lies."""
+
+    file: str
+    line: int
+    length: int
+
+
+class Content(NamedTuple):
+    digest: str  # it does not change when functions move within their files
+    places: tuple[Place, ...]
+
+
+class _Unaccountable(Exception):
+    pass
+
+
+def content_of(kernel: Any) -> Content | None:
+    """None if it reads anything that cannot be accounted for, such as a Python function or a header."""
+    options = {**kernel.module.options, **kernel.options}
+    if any(value for name, value in options.items() if name.startswith("extra_")):
+        return None
+    settings = vars(internals.wp.config).items()
+    configuration = {name: value for name, value in settings if isinstance(value, (*PLAIN, enum.Enum))}
+    reader = _Reader()
+    try:
+        reader.value({name: value for name, value in configuration.items() if not name.endswith("_dir")})
+        reader.value([options, internals.file_disables_backward(kernel)])
+        reader.body(kernel.adj)
+    except (_Unaccountable, RecursionError):
+        return None
+    return Content(digest(repr(reader.parts)), tuple(reader.places))
+
+
+def _is_pure(value: Any) -> bool:
+    """A function or a class that gives the same for the same arguments."""
+    if any(value is each for each in (int, float, bool, range, *HARMLESS)):
+        return True
+    return inspect.isroutine(value) and not inspect.ismethod(value) and names.package_of(value) in ("warp", "math")
+
+
+class _Reader:
+    def __init__(self) -> None:
+        self.parts: list[object] = []
+        self.places: list[Place] = []
+        self._numbers: dict[int, int] = {}  # of the functions and structs that have been read, by their id
+
+    def body(self, adj: Any) -> None:
+        namespace = namespace_of(adj.func)
+        if namespace is None or getattr(adj, "transformers", None):
+            raise _Unaccountable
+        place = Place(absolute(adj.filename), internals.first_line(adj), len(adj.source_lines))
+        self.places.append(place)
+        self.parts += [place.file, adj.source, linecache.getline(place.file, place.line)]
+        self.value(adj.arg_types)
+        operators = [namespace.get(name) for name in internals.codegen.builtin_operators.values()]
+        self.value([each for each in operators if isinstance(each, internals.Function)])
+        own_names, paths = set(adj.func.__code__.co_varnames), set()
+        pending: list[ast.AST] = list(adj.tree.body[0].body)
+        while pending:
+            node = pending.pop()
+            if isinstance(node, ast.Constant):  # also what `wp.static` has evaluated
+                self.value(node.value)
+            elif hasattr(node, "warp_func"):
+                self.value(node.warp_func)
+            elif names.is_static(node, namespace):
+                if (read := names.read_by_static(node, namespace, own_names)) is None:
+                    raise _Unaccountable
+                self.value(read)
+            elif (path := dotted(node)) is not None:
+                paths.add(tuple(path))
+            else:
+                pending += ast.iter_child_nodes(node)
+        for each in sorted(paths):
+            # Until a local is assigned, Warp would still call a helper by its name.
+            found = resolve(each, namespace)
+            if each[0] not in own_names or isinstance(found, (internals.Function, *PLAIN)):
+                self.parts.append(each)
+                self.value(found)
+
+    def value(self, value: Any) -> None:
+        kind = type(value)
+        if kind in PLAIN:
+            self.parts.append(value)
+        elif value is UNRESOLVED:
+            self.parts.append(())
+        elif value is Any or value is ... or isinstance(value, TypeVar):
+            self.parts.append(repr(value))
+        elif typing.get_origin(value) is tuple:
+            self.value(["tuple", *typing.get_args(value)])
+        elif isinstance(value, internals.Function | internals.codegen.Struct):
+            self._once(value)
+        elif isinstance(value, enum.Enum):
+            self.value([kind.__name__, value.name, value.value, int(value) if isinstance(value, int) else None])
+        elif names.has_own_behaviour(value):
+            raise _Unaccountable
+        elif isinstance(value, list | tuple | dict):
+            self.parts.append((kind.__name__, len(value), getattr(value, "_fields", ())))
+            for each in value.items() if isinstance(value, dict) else value:
+                self.value(each)
+        elif isinstance(value, numbers.Number):
+            self.parts.append((kind.__name__, repr(value)))
+        elif _is_pure(value):
+            self.parts.append((value.__module__, value.__name__))
+        else:
+            self._of_warp(value)
+
+    def _of_warp(self, value: Any) -> None:
+        """One of its types or annotations, a number or a vector."""
+        kind = value if isinstance(value, type) else type(value)
+        if not any(each.__module__.startswith("warp.") for each in kind.__mro__):
+            raise _Unaccountable
+        self.parts.append((kind.__qualname__, value is kind, getattr(kind, "_wp_generic_type_str_", "")))
+        if isinstance(value, ctypes.Array):
+            self.parts.append(bytes(value))
+        elif value is not kind and hasattr(kind, "_type_"):
+            self.value(value.value)
+        elif value is not kind and not hasattr(value, "dtype"):
+            raise _Unaccountable
+        traits = [getattr(value, name, None) for name in _TRAITS_OF_TYPES]
+        self.value([each for each in traits if each is not kind and not isinstance(each, property)])
+
+    def _once(self, value: Any) -> None:
+        is_new = id(value) not in self._numbers
+        self.parts.append((value.key, self._numbers.setdefault(id(value), len(self._numbers))))
+        if not is_new:
+            return
+        if not isinstance(value, internals.Function):
+            self.value({name: field.type for name, field in value.vars.items()})
+        elif value.is_builtin():
+            makers = [each for overload in value.overloads for each in (overload.value_func, overload.dispatch_func)]
+            if not all(getattr(each, "__module__", "").startswith("warp.") for each in makers if each):
+                raise _Unaccountable
+        else:
+            snippets = (value.native_snippet, value.adj_native_snippet, value.replay_snippet)
+            if any("include" in each for each in snippets if each):
+                raise _Unaccountable
+            self.parts += [pair for pair in vars(value).items() if type(pair[1]) in PLAIN]
+            self.value([getattr(value, name) for name in _PARTS_OF_FUNCTIONS])
+            self.body(value.adj)

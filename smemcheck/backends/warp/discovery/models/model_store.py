@@ -1,0 +1,68 @@
+"""The stored models of single kernels. They follow their functions up and down a file."""
+
+import linecache
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from smemcheck.backends.warp.adapter.inspection.contents import Place
+from smemcheck.model.kernel import Kernel
+from smemcheck.model.source import Span
+from smemcheck.support.store import cache_read, cache_write
+
+_SHELF = "kernels"
+
+
+class _Entry(Struct):
+    model: Kernel
+    places: list[Place]
+
+
+class _Stale(Exception):
+    pass
+
+
+def remember(key: str, places: Sequence[Place], model: Kernel) -> None:
+    cache_write(_SHELF, key, msgspec.msgpack.encode(_Entry(model, list(places))))
+
+
+def recall(key: str, places: Sequence[Place]) -> Kernel | None:
+    """With its lines moved to `places`, where its functions lie now."""
+    if (stored := cache_read(_SHELF, key)) is None:
+        return None
+    entry = msgspec.msgpack.decode(stored, type=_Entry)
+    moves = dict(zip(entry.places, places, strict=True))
+    has_moved = entry.places != list(places)
+    if has_moved and entry.model.gaps:  # Warp's messages hold line numbers
+        return None
+    try:
+        moved: Kernel = _with_spans(entry.model, lambda span: _moved(span, moves))
+    except _Stale:
+        return None
+    return moved
+
+
+def _moved(span: Span, moves: dict[Place, Place]) -> Span:
+    in_file = [old for old in moves if old.file == span.file]
+    around = [old for old in in_file if 0 <= span.line - old.line < old.length]
+    # A line of a native snippet lies outside its function, and most likely moves with it.
+    nearest = min(around or in_file, key=lambda old: abs(old.line - span.line), default=None)
+    line = span.line if nearest is None else span.line + moves[nearest].line - nearest.line
+    if not around and linecache.getline(span.file, line).rstrip() != span.text:
+        raise _Stale
+    return replace(span, line=line)
+
+
+def _with_spans(value: Any, change: Callable[[Span], Span]) -> Any:
+    if isinstance(value, Span):
+        return change(value)
+    if isinstance(value, Struct):
+        return replace(value, **{name: _with_spans(getattr(value, name), change) for name in value.__struct_fields__})
+    if isinstance(value, dict):
+        return {key: _with_spans(each, change) for key, each in value.items()}
+    if isinstance(value, list | tuple | frozenset):
+        return getattr(value, "_make", type(value))(_with_spans(each, change) for each in value)
+    return value

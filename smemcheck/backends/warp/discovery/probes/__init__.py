@@ -1,0 +1,1 @@
+"""These modules make kernels from factories whose arguments have to be guessed, inside a worker."""

@@ -1,0 +1,216 @@
+"""Inside a worker: examining kernels whose arguments have to be guessed, and telling which faults no guess explains."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from smemcheck.backends.protocol import Host
+from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
+from smemcheck.backends.warp.discovery.block_dims import sites_at
+from smemcheck.backends.warp.discovery.probes.guessing import Guess, Sizing, Variant
+from smemcheck.backends.warp.discovery.work import Argument, FactoryCall, Sites
+from smemcheck.model.gpus import KNOWN
+from smemcheck.model.kernel import LARGEST_BLOCK, Kernel
+from smemcheck.model.refusals import refused
+from smemcheck.model.source import Span
+from smemcheck.support.errors import TimedOut, describe, record
+
+GUESSED = "a guess"  # as the origin of a block_dim
+
+_FIRST = Sizing(32, 32, hinted=True)
+_IF_REFUSED = (Sizing(16, 64), Sizing(256, 256), Sizing(4, 32))
+# Odd and even, small and large; below, equal to and above the block_dim.
+_UNLIKE = (Sizing(8, 4), Sizing(3, 64), Sizing(16, 256), Sizing(96, 32, "float64"), Sizing(64, 64), Sizing(128, 128))
+_LARGE = (Sizing(256, 256), Sizing(1024, 128), Sizing(8192, 256))
+_FEWEST_CONFIRMATIONS = 2
+_MOST_VARIANTS = ((400, 1), (100, 2), (0, 4))  # by a factory's length, since a long one is dear to build
+_MOST_APART = 3
+_MOST_REPEATS = 3
+_MOST_REFUSALS = 16
+_LARGEST_MEMORY = max(gpu.limit for gpu in KNOWN)
+
+
+class Subject(NamedTuple):
+    """One kernel definition, and how to make it."""
+
+    prepare: Callable[[Guess], Callable[[], WarpKernel | None]]  # takes the guess's values; the result makes the kernel
+    span: Span
+    sites: Sites
+    calls: Sequence[FactoryCall] = ()
+    length: int = 0  # of its factory, in lines
+
+
+class _Trial(NamedTuple):
+    guess: Guess
+    model: Kernel | None  # None if the factory or Warp refused the guess
+    faults: set[str]
+    complaint: str = ""  # Warp's
+
+
+Examine = Callable[[WarpKernel, int, Sites], Kernel]  # at a block_dim
+
+
+def probe(subject: Subject, examine: Examine, host: Host, block_dim: int | None) -> None:
+    """Add a model for each of a few variants. `block_dim` is the option's."""
+    prober = _Prober(subject, examine, host, block_dim)
+    try:
+        prober.run()
+    except TimedOut:
+        prober.refusal = "a guess timed out"
+    if not prober.built:
+        host.outcome.add(refused(subject.span, prober.refusal or "no guessed arguments make it"))
+
+
+class _Prober:
+    def __init__(self, subject: Subject, examine: Examine, host: Host, given: int | None) -> None:
+        self._subject, self._examine, self._host = subject, examine, host
+        self._trials: dict[str, _Trial] = {}
+        self.built: list[_Trial] = []
+        self.refusal = ""  # of the first guess that was refused
+        self._block_dims = sorted({each.block_dim for each in subject.sites if each.block_dim})
+        # With several, which one goes with which arguments is not known.
+        agreed = {(each.is_certain and each.block_dim) or given for each in subject.sites} or {given}
+        self._known = agreed.pop() if len(agreed) == 1 else None
+        self._origin = "launch site" if self._block_dims else "--block-dim"
+
+    def run(self) -> None:
+        for variant in self._variants():
+            for sizing in self._sizings(variant):
+                if not self.built and sum(each.model is None for each in self._trials.values()) >= _MOST_REFUSALS:
+                    return
+                trial = self._try(variant, sizing)
+                # A build is dear, and what Warp says again in the same words does not come of the sizes.
+                repeats = sum(each.complaint == trial.complaint for each in self._trials.values() if each.complaint)
+                if repeats >= _MOST_REPEATS and not self.built:
+                    return
+                if repeats > 1:
+                    break
+                if trial.model is None:
+                    continue
+                if trial not in self.built:
+                    self.built.append(trial)
+                    self._add(trial.model, trial, variant, sizing)
+                break
+
+    def _sizings(self, variant: Variant) -> Iterator[Sizing]:
+        """Each is tried only if those before it were refused."""
+        first = _FIRST._replace(block_dim=next(iter(self._block_dims), _FIRST.block_dim))
+        yield from (first, *_IF_REFUSED)
+        sizes = self._try(variant, first).guess.sizes
+        if len(sizes) > 1 and not self.built:
+            yield from (Sizing(64, 32, apart=(path, 16)) for path in list(sizes)[-_MOST_APART:])
+
+    def _variants(self) -> Iterator[Variant]:
+        """A few guesses, each call that needs none, and then others while none has been built."""
+        calls: Sequence[FactoryCall | None] = self._subject.calls or [None]
+        yield Variant(calls[0])
+        most = next(count for lines, count in _MOST_VARIANTS if self._subject.length >= lines)
+        for number in range(1, most):
+            options = max(each.guess.most_options for each in self._trials.values())
+            yield Variant(calls[number % len(calls)], offset=number, alternate=number >= max(options, 2))
+        if most == _MOST_VARIANTS[-1][1]:  # a short factory is cheap enough for every call and every value of a choice
+            options = max(each.guess.most_options for each in self._trials.values())
+            yield from (Variant(calls[0], offset) for offset in range(1, options if options > most else 0))
+            yield from (Variant(call) for call in self._subject.calls[most:])
+        else:
+            yield from (Variant(call) for call in self._subject.calls[most:] if _needs_no_guess(call))
+        for alternate, offset, call in itertools.product((True, False), (0, 1), [*calls, None]):
+            if not self.built:
+                yield Variant(call, offset, alternate)
+
+    def _add(self, model: Kernel, trial: _Trial, variant: Variant, sizing: Sizing) -> None:
+        faults = self._at_every_size(trial, variant) if trial.faults else set()
+        if faults and len(trial.guess.choices) > 1:
+            # A combination of values may be one that no caller makes. A single value is there to be used.
+            flips = [self._try(variant._replace(flipped=path), sizing) for path in trial.guess.choices]
+            faults = {each for each in faults if sum(bool(f.model) and each not in f.faults for f in flips) <= 1}
+        self._host.outcome.add(replace(model, confirmed=tuple(sorted(faults))))
+
+    def _at_every_size(self, first: _Trial, variant: Variant) -> set[str]:
+        assert first.model is not None
+        faults, others = set(first.faults), []
+        is_too_large = False
+        for sizing in (*self._unlike(first.guess), *_LARGE):
+            if is_too_large and sizing in _LARGE[1:]:
+                break
+            trial = self._try(variant, sizing)
+            if trial is not first and trial not in others:
+                others.append(trial)
+            if trial.model is not None:
+                # Sizes that do not go together often skip a line, which does not clear it. Sizes that match the
+                # block_dim skip what only spare threads do, and that does clear a fault of the threads.
+                skipped = tuple(_lines_reached(first.model) - _lines_reached(trial.model))
+                untested = {each for each in faults if each.endswith(skipped) and (sizing.apart or _is_of_range(each))}
+                faults &= trial.faults | untested
+                is_too_large = trial.model.forward.dynamic > _LARGEST_MEMORY
+            if not faults:
+                break
+        needed = min(_FEWEST_CONFIRMATIONS, len(others))
+        return {fault for fault in faults if sum(fault in each.faults for each in others) >= needed}
+
+    def _unlike(self, first: Guess) -> Iterator[Sizing]:
+        for block_dim in self._block_dims or filter(None, [self._known]):
+            yield Sizing(block_dim, block_dim)
+            yield Sizing(32, block_dim, hinted=True)
+        yield from _UNLIKE
+        if len(first.sizes) > 1:
+            for path in first.sizes:
+                yield Sizing(16, 32, apart=(path, 256))
+                yield Sizing(64, 64, apart=(path, 4))
+
+    def _try(self, variant: Variant, sizing: Sizing) -> _Trial:
+        """A guess that comes to the same values as an earlier one is that one."""
+        sizing = sizing._replace(block_dim=self._known or sizing.block_dim)
+        guess = Guess(variant, sizing, self._subject.calls)
+        self._host.start_guess()
+        key, model = repr((variant, sizing)), None
+        try:
+            make = self._subject.prepare(guess)
+            threads = guess.threads if guess.threads and guess.threads <= LARGEST_BLOCK else None
+            block_dim = self._known or threads or sizing.block_dim
+            key = f"{guess.identity} {block_dim}"
+            if key in self._trials:
+                return self._trials[key]
+            if (kernel := make()) is not None:
+                origin = self._origin if self._known else GUESSED
+                sites = sites_at(self._subject.sites, block_dim, origin)
+                model = replace(self._examine(kernel, block_dim, sites), block_dim_origin=origin, probed=True)
+        except (Exception, SystemExit) as error:
+            record(error)
+            self.refusal = self.refusal or f"with guessed arguments, its factory raises {describe(error)}"
+        if model is None:
+            self._trials[key] = _Trial(guess, None, set())
+        elif model.gaps and not _is_measured(model):
+            complaint = _cause_in(model.gaps[0].message)
+            self.refusal = self.refusal or f"with guessed arguments, {complaint}"
+            self._trials[key] = _Trial(guess, None, set(), complaint)
+        else:
+            self._trials[key] = _Trial(guess, model, self._host.faults_in(model))
+        return self._trials[key]
+
+
+def _is_measured(model: Kernel) -> bool:
+    """Then its gaps are in what its threads do, and are no refusal of the guess."""
+    return all(usage.requested is not None and usage.needed_exact for _, usage in model.passes())
+
+
+def _needs_no_guess(call: FactoryCall) -> bool:
+    arguments = (*call.positional, *call.keywords.values())
+    return call.complete and all(each.certain and each != Argument() for each in arguments)
+
+
+def _cause_in(message: str) -> str:
+    """Warp puts the place and the line of source before what is wrong."""
+    *place, cause = re.split(r"(?:\n|\\n);", message)
+    return f"Warp refuses it: {cause}" if place else cause
+
+
+def _is_of_range(fault: str) -> bool:
+    return fault.startswith("tile-overrun ")
+
+
+def _lines_reached(model: Kernel) -> set[str]:
+    return {str(site.span) for _, usage in model.passes() for site in usage.accesses}

@@ -1,0 +1,1 @@
+"""These modules summarise one file from its AST, without running it."""
