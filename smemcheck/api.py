@@ -22,7 +22,7 @@ from smemcheck.model.gpus import DEFAULT, find_gpus
 from smemcheck.model.kernel import Gap
 from smemcheck.model.outcome import Outcome
 from smemcheck.model.report import Report
-from smemcheck.support.bystanders import sparing_other_threads
+from smemcheck.support.earlier_threads import sparing_other_threads
 from smemcheck.support.errors import UsageError
 
 __all__ = ["Report", "SharedMemoryError", "SharedMemoryWarning", "analyze", "check", "dry_run", "guard", "sanitize"]

@@ -5,7 +5,7 @@ import itertools
 
 from smemcheck.fixes import effects, integers, sweeps
 from smemcheck.fixes.definitions import barrier_call, first_thread_call
-from smemcheck.fixes.draft import Draft, Site
+from smemcheck.fixes.draft import Draft, EditSite
 from smemcheck.fixes.effects import is_harmless
 from smemcheck.fixes.source import Unfixable
 from smemcheck.fixes.syntax import arguments_of, indices_of, names_in
@@ -49,7 +49,7 @@ def read_before_write(draft: Draft, remedy: ReadBeforeWrite) -> None:
     site.commit()
 
 
-def _doubt_lost_updates(site: Site, write: Write, read: ast.AST | None) -> None:
+def _doubt_lost_updates(site: EditSite, write: Write, read: ast.AST | None) -> None:
     """Behind a barrier, threads that update one element all start from its old value."""
     scope = site.scope
     sources = [each for operand in write.operands for each in scope.sources_of(operand)]
@@ -59,7 +59,7 @@ def _doubt_lost_updates(site: Site, write: Write, read: ast.AST | None) -> None:
         site.draft.doubt("several threads may update one element, and only one update would count")
 
 
-def _is_tile_assign(site: Site) -> bool:
+def _is_tile_assign(site: EditSite) -> bool:
     return isinstance(site.statement, ast.Expr) and site.scope.builtin(site.statement.value) == "tile_assign"
 
 
@@ -69,12 +69,12 @@ def _is_same_element(write: Write, read: ast.AST) -> bool:
     return list(map(ast.unparse, indices_of(read))) == list(map(ast.unparse, write.indices))
 
 
-def _is_shared_element(site: Site, write: Write, read: ast.AST) -> bool:
+def _is_shared_element(site: EditSite, write: Write, read: ast.AST) -> bool:
     """Whether threads each bring something of their own to one element. A barrier would keep only one's part."""
     return _is_same_element(write, read) and any(map(site.scope.follows_thread, write.inputs))
 
 
-def _add_atomically(site: Site, read: ast.AST) -> None:
+def _add_atomically(site: EditSite, read: ast.AST) -> None:
     """`t[i] = t[i] + x` becomes `t[i] += x`."""
     match site.statement:
         case ast.Assign([target], ast.BinOp(left, ast.Add() | ast.Sub() as operator, right)) if left is read:
@@ -114,7 +114,7 @@ def single_update(draft: Draft, remedy: SingleUpdate) -> None:
     site.commit()
 
 
-def _split_return(site: Site, statement: ast.Return) -> None:
+def _split_return(site: EditSite, statement: ast.Return) -> None:
     if statement.value is None or isinstance(statement.value, ast.Tuple):
         raise Unfixable("nothing can follow this `return`")
     if isinstance(statement.value, ast.Name):
@@ -124,7 +124,7 @@ def _split_return(site: Site, statement: ast.Return) -> None:
     site.replace(statement.value, result)
 
 
-def _split_write(site: Site, *, once: bool = False) -> None:
+def _split_write(site: EditSite, *, once: bool = False) -> None:
     """Read, wait, and then write. With `once`, an update becomes a plain write, which all threads may repeat."""
     statement, value = site.statement, site.scope.fresh("value")
     match statement:
@@ -151,7 +151,7 @@ def _split_write(site: Site, *, once: bool = False) -> None:
     site.insert_before(statement, [barrier_call(site)])
 
 
-def _read_first(site: Site, parts: list[ast.expr], wanted: str) -> None:
+def _read_first(site: EditSite, parts: list[ast.expr], wanted: str) -> None:
     for part in parts:
         if not is_harmless(site.scope, part):
             name = site.scope.fresh(wanted)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from smemcheck.fixes import integers
-from smemcheck.fixes.draft import Draft, Site
+from smemcheck.fixes.draft import Draft, EditSite
 from smemcheck.fixes.effects import is_harmless, is_steady, may_affect
 from smemcheck.fixes.scope import updates_in_place
 from smemcheck.fixes.source import Unfixable
@@ -16,7 +16,7 @@ _OPPOSITES = {ast.Lt: ">=", ast.LtE: ">", ast.Gt: "<=", ast.GtE: "<", ast.Eq: "!
 
 
 class Branch(NamedTuple):
-    site: Site
+    site: EditSite
     guard: ast.If  # around the site
 
     @property
@@ -26,14 +26,14 @@ class Branch(NamedTuple):
         return around[around.index(self.guard) + 1]
 
 
-def guard_at(site: Site, span: Span) -> ast.stmt:
+def guard_at(site: EditSite, span: Span) -> ast.stmt:
     guard = site.statement_of(site.source.node_at(span))
     while site.is_elif(guard):
         guard = site.statement_of(site.source.parents[guard])
     return guard
 
 
-def statements_around(site: Site) -> list[ast.stmt]:
+def statements_around(site: EditSite) -> list[ast.stmt]:
     """Outermost first. An edit that keeps the nesting keeps each one's place in this list."""
     return [each for each in site.source.ancestors(site.statement) if isinstance(each, ast.stmt)][::-1]
 
@@ -69,7 +69,7 @@ def branch_at(draft: Draft, span: Span, depth: int) -> Branch:
     return Branch(site, guard)
 
 
-def require_set_in_all(site: Site, guard: ast.If, *used: ast.AST) -> None:
+def require_set_in_all(site: EditSite, guard: ast.If, *used: ast.AST) -> None:
     """What an earlier branch on the same condition has set is undefined in the other threads."""
     test = ast.unparse(guard.test)
     ifs = (each for each in ast.walk(site.function) if isinstance(each, ast.If) and each is not guard)
@@ -88,7 +88,7 @@ def _leaves(statement: ast.AST) -> bool:
     )
 
 
-def _nest_after_exit(site: Site, guard: ast.stmt) -> None:
+def _nest_after_exit(site: EditSite, guard: ast.stmt) -> None:
     """`if c: continue` becomes `if not c:`, around the rest of its block."""
     block, parent = site.block_of(guard), site.source.parents[guard]
     rest = block[block.index(guard) + 1 :]
@@ -114,14 +114,14 @@ def _nest_after_exit(site: Site, guard: ast.stmt) -> None:
     site.commit()
 
 
-def _is_of_indices(site: Site, test: ast.expr) -> bool:
+def _is_of_indices(site: EditSite, test: ast.expr) -> bool:
     """Whether it compares integers. With a NaN, a comparison and its opposite are both false."""
     return isinstance(test, ast.Compare) and any(
         integers.is_integer(site.scope, each) for each in [test.left, *test.comparators]
     )
 
 
-def _negation(site: Site, test: ast.expr) -> str:
+def _negation(site: EditSite, test: ast.expr) -> str:
     match test:
         case ast.UnaryOp(ast.Not(), operand):
             return site.text(operand)
@@ -130,7 +130,7 @@ def _negation(site: Site, test: ast.expr) -> str:
     return f"not {site.term(test)}"
 
 
-def _require_counting_up(site: Site, first: ast.expr, step: ast.expr) -> None:
+def _require_counting_up(site: EditSite, first: ast.expr, step: ast.expr) -> None:
     for bound in (first, step):
         if not integers.is_nonnegative(site.scope, bound):
             sources = site.scope.sources_of(bound)
@@ -139,7 +139,7 @@ def _require_counting_up(site: Site, first: ast.expr, step: ast.expr) -> None:
             site.draft.doubt("the loop may start below 0, or count down")
 
 
-def _is_used_outside(site: Site, index: str, loop: ast.stmt) -> bool:
+def _is_used_outside(site: EditSite, index: str, loop: ast.stmt) -> bool:
     """Whether the value that the loop leaves in its index may be read."""
     for mention in site.scope.mentions([index]):
         around = list(site.source.ancestors(mention))
@@ -150,7 +150,7 @@ def _is_used_outside(site: Site, index: str, loop: ast.stmt) -> bool:
     return False
 
 
-def _doubt_extra_iterations(site: Site, loop: ast.For) -> None:
+def _doubt_extra_iterations(site: EditSite, loop: ast.For) -> None:
     """Every thread now runs every iteration, if only to skip its body."""
     scope, counters = site.scope, bound_in(loop.target)
     if any(_is_used_outside(site, each, loop) for each in counters):
@@ -163,7 +163,7 @@ def _doubt_extra_iterations(site: Site, loop: ast.For) -> None:
             site.draft.doubt(f"the backward pass does not replay `{name}`, which the loop carries")
 
 
-def _even_out(site: Site, loop: ast.For) -> None:
+def _even_out(site: EditSite, loop: ast.For) -> None:
     """`for i in range(lane, n, step)` becomes whole rounds, with a test of `i` inside."""
     match loop:
         case ast.For(target=ast.Name(id=index), iter=ast.Call(args=[first, stop, step])) if integers.range_of(
@@ -182,7 +182,7 @@ def _even_out(site: Site, loop: ast.For) -> None:
     site.commit()
 
 
-def _even_out_while(site: Site, loop: ast.While) -> None:
+def _even_out_while(site: EditSite, loop: ast.While) -> None:
     """The same for `i = lane`, `while i < n:` and a closing `i += step`."""
     block = site.block_of(loop)
     match block[: block.index(loop)][-1:], loop.test, loop.body:
@@ -210,7 +210,7 @@ def _even_out_while(site: Site, loop: ast.While) -> None:
     site.commit()
 
 
-def swap_with_loop(site: Site, guard: ast.If) -> None:
+def swap_with_loop(site: EditSite, guard: ast.If) -> None:
     """`if c: for ...:` becomes `for ...: if c:`."""
     match guard:
         case ast.If(body=[ast.For(iter=ast.Call() as turns) as loop], orelse=[]) if integers.range_of(

@@ -3,7 +3,7 @@
 import ast
 
 from smemcheck.fixes import effects
-from smemcheck.fixes.draft import Draft, Site
+from smemcheck.fixes.draft import Draft, EditSite
 from smemcheck.fixes.source import Unfixable
 from smemcheck.fixes.syntax import assigned_name, bound_in, callee, names_in
 from smemcheck.model.remedies import DenseArguments, DenseCopy, ReturnCopy, UpdateInPlace
@@ -27,7 +27,7 @@ def dense_arguments(draft: Draft, remedy: DenseArguments) -> None:
     site.commit()
 
 
-def _copy_operand(site: Site, operand: ast.expr, *, copy_back: bool) -> None:
+def _copy_operand(site: EditSite, operand: ast.expr, *, copy_back: bool) -> None:
     statement, user = site.statement_of(operand), _user_of(site, operand)
     site.require_unconditional(operand)
     if any(isinstance(getattr(each, "ctx", None), ast.Store) for each in site.source.ancestors(operand)):
@@ -47,19 +47,19 @@ def _copy_operand(site: Site, operand: ast.expr, *, copy_back: bool) -> None:
     _doubt_kept_view(site, operand)
 
 
-def _user_of(site: Site, operand: ast.expr) -> ast.AST:
+def _user_of(site: EditSite, operand: ast.expr) -> ast.AST:
     user = site.source.parents[operand]
     return site.source.parents[user] if isinstance(user, ast.keyword) else user
 
 
-def _may_be_broadcast(site: Site, view: ast.expr) -> bool:
+def _may_be_broadcast(site: EditSite, view: ast.expr) -> bool:
     sources = site.scope.sources_of(view)
     is_passed = bool(names_in(*sources) & set(site.scope.parameters) & site.scope.possible_tiles)
     calls = [each for each in sources if isinstance(each, ast.Call) and site.scope.may_be_view(each)]
     return is_passed or any(site.scope.builtin(each) in ("tile_broadcast", "") for each in calls)
 
 
-def _doubt_within_statement(site: Site, operand: ast.expr, *, is_written: bool) -> None:
+def _doubt_within_statement(site: EditSite, operand: ast.expr, *, is_written: bool) -> None:
     """The copy is made before the whole statement, and copied back after it."""
     scope, statement, user = site.scope, site.statement_of(operand), _user_of(site, operand)
     viewed, beside = scope.viewed(operand), site.beside(operand)
@@ -84,7 +84,7 @@ def _doubt_within_statement(site: Site, operand: ast.expr, *, is_written: bool) 
             site.draft.doubt("the helper also gets the same bytes through another argument")
 
 
-def _doubt_kept_view(site: Site, operand: ast.expr) -> None:
+def _doubt_kept_view(site: EditSite, operand: ast.expr) -> None:
     """A view of the copy neither follows writes to the original, nor passes its own on."""
     scope, statement = site.scope, site.statement_of(operand)
     value = getattr(statement, "value", None)
@@ -100,7 +100,7 @@ def _doubt_kept_view(site: Site, operand: ast.expr) -> None:
         site.draft.doubt("a view of the copy is kept, and one of the two is written later")
 
 
-def _copy_second_name(site: Site) -> bool:
+def _copy_second_name(site: EditSite) -> bool:
     """Warp makes `b = view` a copy too, so only its strides change."""
     name, value = assigned_name(site.statement), getattr(site.statement, "value", None)
     if not name or not isinstance(value, ast.Name) or value.id == name:
@@ -112,7 +112,7 @@ def _copy_second_name(site: Site) -> bool:
     return True
 
 
-def _operand(site: Site, remedy: DenseCopy) -> ast.expr:
+def _operand(site: EditSite, remedy: DenseCopy) -> ast.expr:
     if remedy.position is None:
         if not isinstance(site.node, ast.expr):
             raise Unfixable("the view has no expression of its own")
@@ -152,11 +152,11 @@ def return_copy(draft: Draft, remedy: ReturnCopy) -> None:
     site.commit()
 
 
-def _is_of_caller(site: Site, result: ast.expr) -> bool:
+def _is_of_caller(site: EditSite, result: ast.expr) -> bool:
     return bool(site.scope.views_of(*site.scope.viewed(result)) & set(site.scope.parameters))
 
 
-def _doubt_returned_copy(site: Site, result: ast.expr) -> None:
+def _doubt_returned_copy(site: EditSite, result: ast.expr) -> None:
     scope, others = site.scope, site.beside(result)
     if _is_of_caller(site, result):
         site.draft.doubt("the result may be a view of the caller's tile, and a copy no longer follows that")
@@ -180,7 +180,7 @@ def update_in_place(draft: Draft, remedy: UpdateInPlace) -> None:
     site.commit()
 
 
-def _named(site: Site, expression: ast.expr, wanted: str) -> str:
+def _named(site: EditSite, expression: ast.expr, wanted: str) -> str:
     if isinstance(expression, ast.Name):
         return expression.id
     name = site.scope.fresh(wanted)
@@ -188,7 +188,7 @@ def _named(site: Site, expression: ast.expr, wanted: str) -> str:
     return name
 
 
-def copy_lines(site: Site, name: str, tile: str) -> list[str]:
+def copy_lines(site: EditSite, name: str, tile: str) -> list[str]:
     """By the tile's own shape and dtype, so that it holds for every instance of a factory."""
     return [
         f'{name} = {site.warp}.tile_zeros(shape={tile}.shape, dtype={tile}.dtype, storage="shared")',

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable
 
-from smemcheck.fixes.draft import Draft, Site, words_of
+from smemcheck.fixes.draft import Draft, EditSite, words_of
 from smemcheck.fixes.source import Unfixable
 from smemcheck.fixes.syntax import arguments_of, callee, names_in, unused_name
 from smemcheck.model.remedies import DisableBackward, Reserve
@@ -32,17 +32,17 @@ def reserve(draft: Draft, remedy: Reserve) -> None:
     site.commit()
 
 
-def barrier_call(site: Site) -> str:
+def barrier_call(site: EditSite) -> str:
     """Warp has no builtin for it, and never calls the adjoint of a native function that has no parameter."""
     return _native_call(site, "sync_block", [_SYNC, _SYNC], parameter="for_adjoint: int = 0")
 
 
-def first_thread_call(site: Site) -> str:
+def first_thread_call(site: EditSite) -> str:
     """Unlike `wp.tid()`, it does not depend on how the kernel is launched."""
     return _native_call(site, "is_first_thread", ["return WP_TILE_THREAD_IDX == 0;"], result=" -> bool")
 
 
-def _native_call(site: Site, wanted: str, snippets: list[str], *, parameter: str = "", result: str = "") -> str:
+def _native_call(site: EditSite, wanted: str, snippets: list[str], *, parameter: str = "", result: str = "") -> str:
     """`snippets` are the forward one and the adjoint. The file's own helper is used if it has the same."""
     earlier = site.source.tree.body[: site.source.tree.body.index(site.top_level()) + 1]
     functions = [each for each in earlier if isinstance(each, ast.FunctionDef)]
@@ -70,7 +70,7 @@ def _snippets_of(function: ast.FunctionDef) -> list[str]:
     return []
 
 
-def _define(site: Site, wanted: str, definition: Callable[[str], list[str]], above: ast.stmt) -> str:
+def _define(site: EditSite, wanted: str, definition: Callable[[str], list[str]], above: ast.stmt) -> str:
     name = unused_name(wanted, words_of(site.source))
     lines = definition(name)
     imports = (each for each in ast.walk(site.top_level()) if isinstance(each, ast.alias))
@@ -97,7 +97,7 @@ def disable_backward(draft: Draft, remedy: DisableBackward) -> None:
     raise Unfixable("the kernel is not made by a `@wp.kernel` decorator")
 
 
-def _set_keyword(site: Site, call: ast.Call, name: str, value: str) -> None:
+def _set_keyword(site: EditSite, call: ast.Call, name: str, value: str) -> None:
     source = site.source
     for keyword in call.keywords:
         if keyword.arg == name:

@@ -7,7 +7,7 @@ import tokenize
 from collections.abc import Callable, Sequence
 
 from smemcheck.fixes.names import decorators_module
-from smemcheck.fixes.scope import Scope
+from smemcheck.fixes.scope import FunctionScope
 from smemcheck.fixes.source import Located, Replacement, Source, Unfixable
 from smemcheck.fixes.syntax import names_in, unused_name
 from smemcheck.model.diagnostics import Fix
@@ -44,8 +44,8 @@ class Draft:
     def source(self, file: str) -> Source:
         return self.sources.get(file) or self.read(file)
 
-    def at(self, span: Span) -> "Site":
-        site = Site(self, self.source(span.file), span)
+    def at(self, span: Span) -> "EditSite":
+        site = EditSite(self, self.source(span.file), span)
         if site.unfold():
             site.commit()
             return self.at(span)
@@ -55,7 +55,7 @@ class Draft:
         return Fix(self.safe, tuple(edit for source in self.sources.values() for edit in source.edits()))
 
 
-class Site:
+class EditSite:
     """A place in a Warp function. Edits refer to the text as it is now, and take effect at `commit`."""
 
     def __init__(self, draft: Draft, source: Source, span: Span) -> None:
@@ -65,7 +65,7 @@ class Site:
         function = next((each for each in source.ancestors(self.node) if isinstance(each, ast.FunctionDef)), None)
         if function is None:
             raise Unfixable("it is not inside a function")
-        self.function, self.scope = function, Scope(source, function)
+        self.function, self.scope = function, FunctionScope(source, function)
         self._changes: list[Replacement] = []
         self._warp = _name_of_warp(source, function)
 

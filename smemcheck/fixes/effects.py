@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from smemcheck.fixes import builtins
-from smemcheck.fixes.scope import Scope, updates_in_place
+from smemcheck.fixes.scope import FunctionScope, updates_in_place
 from smemcheck.fixes.syntax import argument, arguments_of, base_of, callee, names_in, reads_memory
 
 MEMORY = "<memory>"  # every array, since any two may overlap, and the program's output
@@ -14,7 +14,7 @@ _FIXED_ATTRIBUTES = ("shape", "dtype", "ndim")
 
 @dataclass
 class Effects:
-    """The names are those of one function. `Scope.sharing` gives the others for the same bytes."""
+    """The names are those of one function. `FunctionScope.sharing` gives the others for the same bytes."""
 
     names: set[str] = field(default_factory=set)  # all that it mentions
     reads: set[str] = field(default_factory=set)  # their contents, and not just a shape
@@ -22,7 +22,7 @@ class Effects:
     binds: set[str] = field(default_factory=set)
 
 
-def effects_of(scope: Scope, *nodes: ast.AST) -> Effects:
+def effects_of(scope: FunctionScope, *nodes: ast.AST) -> Effects:
     effects = Effects(names=names_in(*nodes))
     for node in (each for root in nodes for each in ast.walk(root)):
         match node:
@@ -39,7 +39,7 @@ def effects_of(scope: Scope, *nodes: ast.AST) -> Effects:
     return effects
 
 
-def _add_binding(scope: Scope, effects: Effects, target: ast.Name) -> None:
+def _add_binding(scope: FunctionScope, effects: Effects, target: ast.Name) -> None:
     name, statement = target.id, scope.source.parents[target]
     if isinstance(statement, ast.AugAssign):
         effects.reads.add(name)
@@ -53,19 +53,19 @@ def _add_binding(scope: Scope, effects: Effects, target: ast.Name) -> None:
         effects.writes.add(name)
 
 
-def _is_only_measured(scope: Scope, name: ast.Name) -> bool:
+def _is_only_measured(scope: FunctionScope, name: ast.Name) -> bool:
     user = scope.source.parents[name]
     return getattr(user, "attr", "") in _FIXED_ATTRIBUTES or (callee(user) == "len" == scope.builtin(user))
 
 
-def _places(scope: Scope, node: ast.expr) -> set[str]:
+def _places(scope: FunctionScope, node: ast.expr) -> set[str]:
     """What an expression is, or is a part of."""
     base = base_of(node)
     is_indexed = any(isinstance(each, ast.Subscript) for each in ast.walk(node))
     return scope.viewed(base) | ({MEMORY} if is_indexed and not scope.is_tile(base) else set())
 
 
-def _add_call(scope: Scope, effects: Effects, call: ast.Call) -> None:
+def _add_call(scope: FunctionScope, effects: Effects, call: ast.Call) -> None:
     name = scope.builtin(call)
     if builtins.is_pure(name) or scope.is_constructor(call):
         return
@@ -80,7 +80,7 @@ def _add_call(scope: Scope, effects: Effects, call: ast.Call) -> None:
         effects.writes |= _places(scope, each)
 
 
-def _add_callee(scope: Scope, effects: Effects, function: ast.expr) -> None:
+def _add_callee(scope: FunctionScope, effects: Effects, function: ast.expr) -> None:
     """What it does besides writing its arguments."""
     if helper := scope.helper(function):
         inner = effects_of(helper, *helper.function.body)
@@ -91,7 +91,7 @@ def _add_callee(scope: Scope, effects: Effects, function: ast.expr) -> None:
         effects.writes.add(MEMORY)
 
 
-def written_arguments(scope: Scope, call: ast.Call) -> list[ast.expr]:
+def written_arguments(scope: FunctionScope, call: ast.Call) -> list[ast.expr]:
     name = scope.builtin(call)
     if builtins.is_pure(name) or scope.is_constructor(call):
         return []
@@ -104,30 +104,30 @@ def written_arguments(scope: Scope, call: ast.Call) -> list[ast.expr]:
     return arguments_of(call)
 
 
-def may_write(scope: Scope, names: Iterable[str], region: Iterable[ast.AST]) -> bool:
+def may_write(scope: FunctionScope, names: Iterable[str], region: Iterable[ast.AST]) -> bool:
     """Whether the bytes of any of these may change there, under any name."""
     return bool(scope.sharing(*names) & effects_of(scope, *region).writes)
 
 
-def may_touch(scope: Scope, names: Iterable[str], region: Iterable[ast.AST]) -> bool:
+def may_touch(scope: FunctionScope, names: Iterable[str], region: Iterable[ast.AST]) -> bool:
     """Whether the bytes of any of these may be read or written there, under any name."""
     effects = effects_of(scope, *region)
     return bool(scope.sharing(*names) & (effects.reads | effects.writes))
 
 
-def may_affect(scope: Scope, first: Iterable[ast.AST], second: Iterable[ast.AST]) -> bool:
+def may_affect(scope: FunctionScope, first: Iterable[ast.AST], second: Iterable[ast.AST]) -> bool:
     """Whether `first` may change something that `second` uses."""
     one, other = effects_of(scope, *first), effects_of(scope, *second)
     return bool(one.binds & other.names or scope.sharing(*one.writes) & (other.reads | other.writes))
 
 
-def commute(scope: Scope, first: Iterable[ast.AST], second: Iterable[ast.AST]) -> bool:
+def commute(scope: FunctionScope, first: Iterable[ast.AST], second: Iterable[ast.AST]) -> bool:
     """Whether the two give the same in either order."""
     first, second = list(first), list(second)
     return not may_affect(scope, first, second) and not may_affect(scope, second, first)
 
 
-def is_harmless(scope: Scope, expression: ast.expr) -> bool:
+def is_harmless(scope: FunctionScope, expression: ast.expr) -> bool:
     """Whether any thread may evaluate it, any number of times."""
     for node in ast.walk(expression):
         if reads_memory(node) or (isinstance(node, ast.Call) and scope.builtin(node) not in builtins.HARMLESS):
@@ -137,7 +137,7 @@ def is_harmless(scope: Scope, expression: ast.expr) -> bool:
     return True
 
 
-def may_divide_by_zero(scope: Scope, node: ast.AST) -> bool:
+def may_divide_by_zero(scope: FunctionScope, node: ast.AST) -> bool:
     match node:
         case ast.BinOp(_, ast.Div() | ast.FloorDiv() | ast.Mod(), divisor):
             constant = scope.outer.resolved(divisor)
@@ -145,12 +145,12 @@ def may_divide_by_zero(scope: Scope, node: ast.AST) -> bool:
     return False
 
 
-def is_steady(scope: Scope, expression: ast.expr, region: ast.AST) -> bool:
+def is_steady(scope: FunctionScope, expression: ast.expr, region: ast.AST) -> bool:
     """Whether it is harmless, and means the same before, in and after a region."""
     return is_harmless(scope, expression) and not may_affect(scope, [region], [expression])
 
 
-def is_linear(scope: Scope, node: ast.AST) -> bool:
+def is_linear(scope: FunctionScope, node: ast.AST) -> bool:
     """Whether this one operation's adjoint reads no values, so that a zero gradient stays zero beside a NaN too."""
     match node:
         case ast.BinOp(left, ast.Mult(), right):
@@ -164,7 +164,7 @@ def is_linear(scope: Scope, node: ast.AST) -> bool:
     return True
 
 
-def acts_in_each_thread(scope: Scope, node: ast.AST) -> bool:
+def acts_in_each_thread(scope: FunctionScope, node: ast.AST) -> bool:
     """Whether code is seen to do something that would happen more often if more threads ran it."""
     for each in ast.walk(node):
         name = scope.builtin(each)

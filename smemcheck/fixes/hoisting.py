@@ -4,7 +4,7 @@ import ast
 
 from smemcheck.fixes import branches, builtins, effects, integers
 from smemcheck.fixes.branches import Branch
-from smemcheck.fixes.draft import Draft, Site
+from smemcheck.fixes.draft import Draft, EditSite
 from smemcheck.fixes.effects import is_harmless, is_steady
 from smemcheck.fixes.source import Unfixable
 from smemcheck.fixes.syntax import assigned_name, base_of, bound_in, indices_of, names_in, reads_memory
@@ -36,7 +36,7 @@ def hoist(draft: Draft, remedy: Hoist) -> None:
     site.commit()
 
 
-def _is_only_value_of_its_name(site: Site, statement: ast.stmt) -> bool:
+def _is_only_value_of_its_name(site: EditSite, statement: ast.stmt) -> bool:
     """Where the branch is not taken, the name may be meant to keep the value of an earlier iteration."""
     name = assigned_name(statement)
     uses = [each for each in site.scope.mentions([name]) if site.statement_of(each) is not statement]
@@ -44,7 +44,7 @@ def _is_only_value_of_its_name(site: Site, statement: ast.stmt) -> bool:
     return bool(name) and site.scope.is_bound_once(name) and is_always_new
 
 
-def _with_element_read(site: Site) -> ast.expr:
+def _with_element_read(site: EditSite) -> ast.expr:
     """The `[0]` of `tile_sum(t)[0]` goes along, since reading an element has barriers of its own."""
     node = site.node if isinstance(site.node, ast.expr) else getattr(site.node, "value", None)
     if not isinstance(node, ast.Call | ast.Subscript | ast.BinOp) or isinstance(getattr(node, "ctx", None), ast.Store):
@@ -57,7 +57,7 @@ def _with_element_read(site: Site) -> ast.expr:
     return node
 
 
-def _require_independent(site: Site, moved: ast.expr, guard: ast.If) -> None:
+def _require_independent(site: EditSite, moved: ast.expr, guard: ast.If) -> None:
     source, scope = site.source, site.scope
     start, end = source.start(guard), source.start(site.statement)
     if end <= start:
@@ -84,7 +84,7 @@ def _compared(test: ast.AST) -> set[str]:
     return {name for child in ast.iter_child_nodes(test) for name in _compared(child)}
 
 
-def _doubt_running_everywhere(site: Site, moved: ast.expr, guard: ast.If) -> None:
+def _doubt_running_everywhere(site: EditSite, moved: ast.expr, guard: ast.If) -> None:
     """It now runs in the threads and the blocks that the branch kept from it."""
     scope, nodes = site.scope, list(ast.walk(moved))
     if not all(_is_of_whole_tiles(site, each) for each in nodes) or effects.effects_of(scope, moved).writes:
@@ -98,7 +98,7 @@ def _doubt_running_everywhere(site: Site, moved: ast.expr, guard: ast.If) -> Non
         site.draft.doubt("its adjoint may make a NaN of values that the branch kept from it")
 
 
-def _is_of_whole_tiles(site: Site, node: ast.AST) -> bool:
+def _is_of_whole_tiles(site: EditSite, node: ast.AST) -> bool:
     scope = site.scope
     match node:
         case ast.Subscript(value=tile) if reads_memory(node):
@@ -142,7 +142,7 @@ def read_everywhere(draft: Draft, remedy: ReadEverywhere) -> None:
     site.commit()
 
 
-def _is_element_read(site: Site, node: ast.AST) -> bool:
+def _is_element_read(site: EditSite, node: ast.AST) -> bool:
     match node:
         case ast.Subscript(value=ast.Name(id=name), ctx=ast.Load()):
             targets = [
@@ -171,7 +171,7 @@ def unguard(draft: Draft, remedy: Unguard) -> None:
     branches.split(branch, freed=freed)
 
 
-def _is_for_all(site: Site, statement: ast.stmt, *, faulty: bool) -> bool:
+def _is_for_all(site: EditSite, statement: ast.stmt, *, faulty: bool) -> bool:
     """Whether it is a block-wide operation and no more, or a loop or a branch of such."""
     if effects.acts_in_each_thread(site.scope, statement):
         return False
@@ -182,7 +182,7 @@ def _is_for_all(site: Site, statement: ast.stmt, *, faulty: bool) -> bool:
     return bool(wide) and is_plain and not any(map(site.scope.follows_thread, names))
 
 
-def _is_block_wide(site: Site, statement: ast.Assign | ast.AugAssign | ast.Expr) -> bool:
+def _is_block_wide(site: EditSite, statement: ast.Assign | ast.AugAssign | ast.Expr) -> bool:
     if isinstance(statement, ast.AugAssign):
         return site.scope.is_tile(statement.target)
     return site.scope.is_tile(statement.value)

@@ -4,7 +4,7 @@ import ast
 import operator
 from collections.abc import Callable
 
-from smemcheck.fixes.scope import Scope
+from smemcheck.fixes.scope import FunctionScope
 from smemcheck.fixes.syntax import argument, bound_in, callee, names_in, reads_memory
 
 _OPERATORS: dict[type, Callable[[int, int], int]] = {
@@ -14,7 +14,7 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
 }
 
 
-def constant(scope: Scope, node: ast.AST, depth: int = 8) -> int | None:
+def constant(scope: FunctionScope, node: ast.AST, depth: int = 8) -> int | None:
     """The value of an expression of literals and of the file's constants."""
     match scope.outer.resolved(node) if depth else None:
         case ast.Constant(int(value)):
@@ -29,7 +29,7 @@ def constant(scope: Scope, node: ast.AST, depth: int = 8) -> int | None:
     return None
 
 
-def range_of(scope: Scope, loop: ast.AST) -> tuple[ast.expr, ast.expr, ast.expr] | None:
+def range_of(scope: FunctionScope, loop: ast.AST) -> tuple[ast.expr, ast.expr, ast.expr] | None:
     """The start, the stop and the step of a loop over a `range`."""
     if isinstance(loop, ast.For) and isinstance(loop.iter, ast.Call) and scope.builtin(loop.iter) == "range":
         match loop.iter.args:
@@ -42,7 +42,7 @@ def range_of(scope: Scope, loop: ast.AST) -> tuple[ast.expr, ast.expr, ast.expr]
     return None
 
 
-def is_integer(scope: Scope, node: ast.AST, seen: frozenset[str] = frozenset()) -> bool:
+def is_integer(scope: FunctionScope, node: ast.AST, seen: frozenset[str] = frozenset()) -> bool:
     match node:
         case ast.Name(name) if name in scope.parameters:
             return scope.annotation(name).rpartition(".")[2].startswith(("int", "uint"))
@@ -55,12 +55,12 @@ def is_integer(scope: Scope, node: ast.AST, seen: frozenset[str] = frozenset()) 
     return _is_count(scope, node) or scope.builtin(node) == "int" or constant(scope, node) is not None
 
 
-def _is_count(scope: Scope, node: ast.AST) -> bool:
+def _is_count(scope: FunctionScope, node: ast.AST) -> bool:
     is_length = isinstance(node, ast.Subscript) and not reads_memory(node)
     return is_length or scope.builtin(node) in ("tid", "block_dim", "len")
 
 
-def is_nonnegative(scope: Scope, node: ast.AST, assumed: frozenset[object] = frozenset()) -> bool:
+def is_nonnegative(scope: FunctionScope, node: ast.AST, assumed: frozenset[object] = frozenset()) -> bool:
     """`assumed` are the variables whose proof is under way: each holds if no assignment to it breaks it."""
 
     def holds(part: ast.AST) -> bool:
@@ -90,12 +90,12 @@ def is_nonnegative(scope: Scope, node: ast.AST, assumed: frozenset[object] = fro
     return _is_count(scope, node) or scope.builtin(node) == "abs"
 
 
-def _is_tile_length(scope: Scope, name: str) -> bool:
+def _is_tile_length(scope: FunctionScope, name: str) -> bool:
     shapes = [each.value for each in ast.walk(scope.function) if isinstance(each, ast.keyword) and each.arg == "shape"]
     return any(getattr(each, "id", "") == name for shape in shapes for each in getattr(shape, "elts", [shape]))
 
 
-def _stays_nonnegative(scope: Scope, name: str, assumed: frozenset[object]) -> bool:
+def _stays_nonnegative(scope: FunctionScope, name: str, assumed: frozenset[object]) -> bool:
     values = scope.values_of(name)
     for store in scope.stores(name):
         match scope.source.parents[store]:
@@ -112,7 +112,7 @@ def _stays_nonnegative(scope: Scope, name: str, assumed: frozenset[object]) -> b
     return all(is_nonnegative(scope, each, assumed) for each in values)
 
 
-def _is_passed_nonnegative(scope: Scope, parameter: str, assumed: frozenset[object]) -> bool:
+def _is_passed_nonnegative(scope: FunctionScope, parameter: str, assumed: frozenset[object]) -> bool:
     """Whether the file calls this helper, and always with such an argument."""
     calls = [
         each for each in scope.source.parents if isinstance(each, ast.Call) and callee(each) == scope.function.name
@@ -120,12 +120,12 @@ def _is_passed_nonnegative(scope: Scope, parameter: str, assumed: frozenset[obje
     for call in calls:
         caller = next((each for each in scope.source.ancestors(call) if isinstance(each, ast.FunctionDef)), None)
         passed = argument(call, parameter, list(scope.parameters).index(parameter))
-        if not caller or not passed or not is_nonnegative(Scope(scope.source, caller), passed, assumed):
+        if not caller or not passed or not is_nonnegative(FunctionScope(scope.source, caller), passed, assumed):
             return False
     return bool(calls) and not scope.is_kernel
 
 
-def is_uniform(scope: Scope, node: ast.AST, seen: frozenset[str] = frozenset()) -> bool:
+def is_uniform(scope: FunctionScope, node: ast.AST, seen: frozenset[str] = frozenset()) -> bool:
     """Whether all threads agree on it: it is made of constants, whole tiles, loop counters and a kernel's arguments."""
     if isinstance(node, ast.Call) and not scope.builtin(node):
         return False
@@ -147,7 +147,7 @@ def is_uniform(scope: Scope, node: ast.AST, seen: frozenset[str] = frozenset()) 
     return False
 
 
-def is_own_to_thread(scope: Scope, node: ast.AST, depth: int = 6) -> bool:
+def is_own_to_thread(scope: FunctionScope, node: ast.AST, depth: int = 6) -> bool:
     """Whether no two threads have the same value: the thread's index, shifted, mirrored or scaled."""
     match node if depth else None:
         case ast.Name(name) if name in scope.thread_indices:
@@ -166,13 +166,13 @@ def is_own_to_thread(scope: Scope, node: ast.AST, depth: int = 6) -> bool:
     return False
 
 
-def only_picks_threads(scope: Scope, test: ast.expr) -> bool:
+def only_picks_threads(scope: FunctionScope, test: ast.expr) -> bool:
     """Whether a condition is made of the thread's index and constants, and so comes out the same in every block."""
     names = names_in(test) & scope.locals
     is_plain = not any(isinstance(each, ast.Call | ast.Subscript) for each in ast.walk(test))
     return is_plain and all(name in scope.thread_indices and scope.is_bound_once(name) for name in names)
 
 
-def varies_in(scope: Scope, expression: ast.expr, loop: ast.AST) -> bool:
+def varies_in(scope: FunctionScope, expression: ast.expr, loop: ast.AST) -> bool:
     """Whether it may have another value on each iteration."""
     return bool(names_in(*scope.sources_of(expression)) & bound_in(loop))

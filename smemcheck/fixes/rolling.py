@@ -7,13 +7,13 @@ and copies into them, one after the other, at the end of each iteration.
 import ast
 
 from smemcheck.fixes import builtins, integers
-from smemcheck.fixes.draft import Site
+from smemcheck.fixes.draft import EditSite
 from smemcheck.fixes.effects import effects_of
 from smemcheck.fixes.source import Unfixable
 from smemcheck.fixes.syntax import assigned_name, bound_in, names_in, reads_memory
 
 
-def roll_loops(site: Site) -> None:
+def roll_loops(site: EditSite) -> None:
     """Warp unrolls a `range` of constants, and does not see through `int(...)`."""
     scope = site.scope
     site.require_builtin("int")
@@ -33,7 +33,7 @@ def roll_loops(site: Site) -> None:
             site.insert_before(loop, ["# int() keeps Warp from unrolling this, with new tiles for each iteration."])
 
 
-def _is_constant(site: Site, bound: ast.expr) -> bool:
+def _is_constant(site: EditSite, bound: ast.expr) -> bool:
     if site.scope.builtin(bound) == "static":
         return True
     sources = site.scope.sources_of(bound)
@@ -41,7 +41,7 @@ def _is_constant(site: Site, bound: ast.expr) -> bool:
     return not is_computed and not names_in(*sources) & set(site.scope.parameters)
 
 
-def _doubt_control(site: Site, loop: ast.For, inside: list[ast.AST]) -> None:
+def _doubt_control(site: EditSite, loop: ast.For, inside: list[ast.AST]) -> None:
     counters = bound_in(loop.target)
     if any(isinstance(each, ast.Continue | ast.Break) for each in inside):
         site.draft.doubt("an iteration can end early")
@@ -52,7 +52,7 @@ def _doubt_control(site: Site, loop: ast.For, inside: list[ast.AST]) -> None:
             site.draft.doubt("the loop's variable is also used outside it, or assigned")
 
 
-def _doubt_variable(site: Site, loop: ast.For, name: str) -> None:
+def _doubt_variable(site: EditSite, loop: ast.For, name: str) -> None:
     """Each name that the loop binds must be new on each iteration, or be carried as a plain copy would carry it."""
     scope, source = site.scope, site.source
     stores = scope.stores(name)
@@ -68,7 +68,7 @@ def _doubt_variable(site: Site, loop: ast.For, name: str) -> None:
         site.draft.doubt(f"a run-time loop cannot bind `{name}` to a tile of another layout")
 
 
-def _is_new_on_each_iteration(site: Site, loop: ast.For, name: str) -> bool:
+def _is_new_on_each_iteration(site: EditSite, loop: ast.For, name: str) -> bool:
     """After the loop, the name must also stand for what the last iteration made."""
     inside = [each for each in site.scope.mentions([name]) if loop in site.source.ancestors(each)]
     bindings = [site.statement_of(each) for each in inside if isinstance(each.ctx, ast.Store)]
@@ -83,7 +83,7 @@ def _is_new_on_each_iteration(site: Site, loop: ast.For, name: str) -> bool:
     return not is_used_after or any(each in loop.body and assigned_name(each) for each in bindings)
 
 
-def _binds_before(site: Site, binding: ast.stmt, name: str, use: ast.Name) -> bool:
+def _binds_before(site: EditSite, binding: ast.stmt, name: str, use: ast.Name) -> bool:
     """Directly, or as one side of a branch whose other side binds the name too."""
     branch = site.source.parents[binding]
     if isinstance(branch, ast.If) and all(name in map(assigned_name, side) for side in (branch.body, branch.orelse)):
@@ -91,7 +91,7 @@ def _binds_before(site: Site, binding: ast.stmt, name: str, use: ast.Name) -> bo
     return not isinstance(binding, ast.For) and site.dominates(binding, use)
 
 
-def _is_dense(site: Site, tile: ast.expr, seen: frozenset[str]) -> bool:
+def _is_dense(site: EditSite, tile: ast.expr, seen: frozenset[str]) -> bool:
     """Whether it owns its data, in row-major order. A second name and a solve keep their operand's strides."""
     match tile:
         case ast.Name(name):

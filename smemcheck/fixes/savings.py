@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable
 
 from smemcheck.fixes import builtins, effects
-from smemcheck.fixes.draft import Draft, Site
+from smemcheck.fixes.draft import Draft, EditSite
 from smemcheck.fixes.rolling import roll_loops
 from smemcheck.fixes.source import Unfixable
 from smemcheck.fixes.syntax import argument, arguments_of, assigned_name, names_in
@@ -44,7 +44,7 @@ def _tried(draft: Draft, saving: Saving, *, must_be_safe: bool) -> bool:
     return True
 
 
-def _solve_in_place(site: Site) -> None:
+def _solve_in_place(site: EditSite) -> None:
     call, statement = site.call(*builtins.SOLVES), site.statement
     site.require_unconditional(call)
     name = f"{site.scope.builtin(call)}_inplace"
@@ -83,7 +83,7 @@ def _solve_in_place(site: Site) -> None:
         site.replace(call, tile)
 
 
-def _require_spent(site: Site, tile: ast.Name, *, rebound: bool) -> None:
+def _require_spent(site: EditSite, tile: ast.Name, *, rebound: bool) -> None:
     """Nothing may need the old contents: not a later line, not a later iteration, not a view."""
     scope, statement = site.scope, site.statement
     views = scope.sharing(tile.id) - {tile.id}
@@ -105,7 +105,7 @@ def _require_spent(site: Site, tile: ast.Name, *, rebound: bool) -> None:
         raise Unfixable("its input is used again on the next iteration")
 
 
-def _require_new_for_each_use(site: Site, name: str) -> None:
+def _require_new_for_each_use(site: EditSite, name: str) -> None:
     """The name that this statement binds is dropped, so no use may want the tile of an earlier iteration."""
     statement = site.statement
     uses = [each for each in site.scope.mentions([name]) if site.statement_of(each) is not statement]
@@ -117,12 +117,12 @@ def _require_new_for_each_use(site: Site, name: str) -> None:
         raise Unfixable("the tile of one iteration is used on another")
 
 
-def _rename(site: Site, old: str, new: str) -> None:
+def _rename(site: EditSite, old: str, new: str) -> None:
     for mention in site.scope.mentions([old], after=site.statement):
         site.replace(mention, new)
 
 
-def _use_first_name(site: Site) -> None:
+def _use_first_name(site: EditSite) -> None:
     scope, statement = site.scope, site.statement
     second, first = assigned_name(statement), getattr(statement, "value", None)
     if not second or not isinstance(first, ast.Name) or len(site.block_of(statement)) == 1:
@@ -144,7 +144,7 @@ def _use_first_name(site: Site) -> None:
     _rename(site, second, first.id)
 
 
-def _adjoints_may_meet(site: Site, *names: str) -> bool:
+def _adjoints_may_meet(site: EditSite, *names: str) -> bool:
     """The adjoint of a transpose changes the tile, and that of a product adds to both factors with no barrier."""
     scope = site.scope
     for call in (each for each in ast.walk(site.function) if isinstance(each, ast.Call)):
@@ -156,7 +156,7 @@ def _adjoints_may_meet(site: Site, *names: str) -> bool:
     return False
 
 
-def _accumulate(site: Site) -> None:
+def _accumulate(site: EditSite) -> None:
     product, statement = site.call("tile_matmul"), site.statement
     if len(product.args) != 2 or any(each.arg != "alpha" for each in product.keywords):
         raise Unfixable("the factors are not given by position")
@@ -180,7 +180,7 @@ def _accumulate(site: Site) -> None:
     site.replace_statement(addition, [f"{site.warp}.tile_matmul({', '.join(arguments)})"])
 
 
-def _doubt_overwritten_total(site: Site, total: str, addition: ast.stmt) -> None:
+def _doubt_overwritten_total(site: EditSite, total: str, addition: ast.stmt) -> None:
     """The total moves to shared memory, and each sum takes the place of the one before."""
     scope = site.scope
     if scope.may_be_view(ast.Name(total)):
@@ -196,7 +196,7 @@ def _doubt_overwritten_total(site: Site, total: str, addition: ast.stmt) -> None
             site.draft.doubt("the backward pass may read the old total")
 
 
-def _adjoint_ignores_value(site: Site, tile: ast.Name, user: ast.AST) -> bool:
+def _adjoint_ignores_value(site: EditSite, tile: ast.Name, user: ast.AST) -> bool:
     scope = site.scope
     match user:
         case ast.Assign(value=value) if isinstance(tile.ctx, ast.Store):  # a solve's adjoint reads its result
@@ -210,7 +210,7 @@ def _adjoint_ignores_value(site: Site, tile: ast.Name, user: ast.AST) -> bool:
     return isinstance(user, ast.BinOp | ast.Call) and effects.is_linear(scope, user)
 
 
-def _total_of(site: Site, addition: ast.stmt, addend: ast.expr) -> str:
+def _total_of(site: EditSite, addition: ast.stmt, addend: ast.expr) -> str:
     match addition:
         case ast.AugAssign(target=ast.Name(id=total), op=ast.Add(), value=value) if value is addend:
             return total
@@ -223,7 +223,7 @@ def _total_of(site: Site, addition: ast.stmt, addend: ast.expr) -> str:
     raise Unfixable("the product is not added to a running total")
 
 
-_REWRITES: dict[str, Callable[[Site], None]] = {
+_REWRITES: dict[str, Callable[[EditSite], None]] = {
     "in-place": _solve_in_place,
     "accumulate": _accumulate,
     "alias": _use_first_name,

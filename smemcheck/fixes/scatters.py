@@ -5,7 +5,7 @@ import itertools
 
 from smemcheck.fixes import branches, integers
 from smemcheck.fixes.branches import Branch
-from smemcheck.fixes.draft import Draft, Site
+from smemcheck.fixes.draft import Draft, EditSite
 from smemcheck.fixes.effects import commute, effects_of, is_linear, is_steady, may_touch
 from smemcheck.fixes.source import Unfixable
 from smemcheck.fixes.syntax import bound_in
@@ -52,12 +52,12 @@ def _cuts(branch: Branch, tile: str, *, is_in_loop: bool) -> list[ast.stmt]:
     return []
 
 
-def _tile_write_at(site: Site, statement: ast.stmt, faulty_tile: str) -> Write | None:
+def _tile_write_at(site: EditSite, statement: ast.stmt, faulty_tile: str) -> Write | None:
     write = write_at(site, statement)
     return write if write and write.tile in site.scope.tiles | {faulty_tile} else None
 
 
-def _scatter_after(site: Site, guard: ast.If, faulty_tile: str) -> None:
+def _scatter_after(site: EditSite, guard: ast.If, faulty_tile: str) -> None:
     """All of the branch's writes move together, so that they keep their order."""
     statements = sorted((each for each in ast.walk(guard) if isinstance(each, ast.stmt)), key=site.source.start)
     writes = [write for each in statements if (write := _tile_write_at(site, each, faulty_tile))]
@@ -77,7 +77,7 @@ def _scatter_after(site: Site, guard: ast.If, faulty_tile: str) -> None:
     site.commit()
 
 
-def _require_deferrable(site: Site, write: Write, guard: ast.If, writes: list[Write]) -> None:
+def _require_deferrable(site: EditSite, write: Write, guard: ast.If, writes: list[Write]) -> None:
     if site.loops_around(write.statement) != site.loops_around(guard):
         raise Unfixable("another write is in a loop inside the branch")
     if write.tile in bound_in(guard):
@@ -90,7 +90,7 @@ def _require_deferrable(site: Site, write: Write, guard: ast.If, writes: list[Wr
                 raise Unfixable("the branch goes on to use the tile that it wrote")
 
 
-def _doubt_own_order(site: Site, write: Write) -> None:
+def _doubt_own_order(site: EditSite, write: Write) -> None:
     """A scatter evaluates its indices first and once, and only an addition of it is atomic."""
     scope, statement = site.scope, write.statement
     if not all(commute(scope, [one], [other]) for one, other in itertools.combinations(write.inputs, 2)):
@@ -104,7 +104,7 @@ def _doubt_own_order(site: Site, write: Write) -> None:
             site.draft.doubt("several threads may update one element")
 
 
-def _doubt_other_side(site: Site, write: Write, guard: ast.If, writes: list[Write]) -> None:
+def _doubt_other_side(site: EditSite, write: Write, guard: ast.If, writes: list[Write]) -> None:
     """The two sides of a branch have no order, and the scatters would give them one."""
     around = list(site.source.ancestors(write.statement))
     branches_around = [each for each in around[: around.index(guard) + 1] if isinstance(each, ast.If)]
@@ -120,7 +120,7 @@ def _doubt_other_side(site: Site, write: Write, guard: ast.If, writes: list[Writ
         site.draft.doubt("the other side of the branch may use the same elements")
 
 
-def _go_together(site: Site, one: Write, other: Write) -> bool:
+def _go_together(site: EditSite, one: Write, other: Write) -> bool:
     """Whether two writes, which different threads make, give the same in either order."""
     if one.builtin == other.builtin != "tile_scatter_masked":
         return True
@@ -132,14 +132,14 @@ def _go_together(site: Site, one: Write, other: Write) -> bool:
     return False
 
 
-def _can_leave(site: Site, value: ast.expr, guard: ast.If) -> bool:
+def _can_leave(site: EditSite, value: ast.expr, guard: ast.If) -> bool:
     """Whether all threads may evaluate it after the branch. A spare one's NaN must not reach a gradient."""
     has_nonlinear_part = not all(is_linear(site.scope, each) for each in ast.walk(value))
     is_differentiated = site.scope.may_be_differentiated and not integers.is_integer(site.scope, value)
     return is_steady(site.scope, value, guard) and not (has_nonlinear_part and is_differentiated)
 
 
-def _is_only_writes(site: Site, guard: ast.If, writes: list[Write]) -> bool:
+def _is_only_writes(site: EditSite, guard: ast.If, writes: list[Write]) -> bool:
     """Whether the scatters can take the place of the branch, with its condition as their mask."""
     if guard.orelse or guard.body != [each.statement for each in writes] or any(each.mask for each in writes):
         return False
@@ -149,7 +149,7 @@ def _is_only_writes(site: Site, guard: ast.If, writes: list[Write]) -> bool:
     return _is_boolean(site, guard.test) and all(_can_leave(site, each, guard) for each in parts)
 
 
-def _deferred(site: Site, write: Write, guard: ast.If) -> str:
+def _deferred(site: EditSite, write: Write, guard: ast.If) -> str:
     """Leave what the write needs in variables, and give the scatter that uses them."""
     defaults, assignments = [], []
 
@@ -177,7 +177,7 @@ def _deferred(site: Site, write: Write, guard: ast.If) -> str:
     return scatter_call(site, write, arguments)
 
 
-def _is_boolean(site: Site, test: ast.expr) -> bool:
+def _is_boolean(site: EditSite, test: ast.expr) -> bool:
     """A mask must be a `bool`, and a condition need not be."""
     values = site.scope.values_of(test.id) if isinstance(test, ast.Name) else [test]
     return bool(values) and all(

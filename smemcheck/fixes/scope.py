@@ -22,7 +22,7 @@ from smemcheck.fixes.syntax import (
 _USUAL_THREAD_NAMES = {"lane", "thread", "tid"}  # of a helper's parameter
 
 
-class Scope:
+class FunctionScope:
     """What starts with `is_` is certain, and what starts with `may_` is true wherever the text leaves it open."""
 
     def __init__(self, source: Source, function: ast.FunctionDef, callers: tuple[ast.AST, ...] = ()) -> None:
@@ -35,7 +35,7 @@ class Scope:
         self._taken = names_in(function) | self.locals
         self._assignments = [each for each in ast.walk(function) if isinstance(each, ast.Assign)]
         self._loops = [each for each in ast.walk(function) if isinstance(each, ast.For)]
-        self._helpers: dict[ast.AST, Scope] = {}
+        self._helpers: dict[ast.AST, FunctionScope] = {}
 
     def fresh(self, wanted: str) -> str:
         name = unused_name(wanted, self._taken)
@@ -46,7 +46,7 @@ class Scope:
         """The name of the builtin that a call calls, or nothing."""
         return self.outer.in_warp(node.func) if isinstance(node, ast.Call) else ""
 
-    def helper(self, node: ast.AST) -> "Scope | None":
+    def helper(self, node: ast.AST) -> "FunctionScope | None":
         """The function of this file that a call or a name stands for. None if it is native, or one of several."""
         function = self.outer.resolved(node.func if isinstance(node, ast.Call) else node)
         if not isinstance(function, ast.FunctionDef) or function in (self.function, *self._callers):
@@ -54,7 +54,7 @@ class Scope:
         if [self.outer.in_warp(getattr(each, "func", each)) for each in function.decorator_list] != ["func"]:
             return None
         if function not in self._helpers:
-            self._helpers[function] = Scope(self.source, function, (*self._callers, self.function))
+            self._helpers[function] = FunctionScope(self.source, function, (*self._callers, self.function))
         return self._helpers[function]
 
     def passed(self, call: ast.Call, parameters: Iterable[str]) -> list[ast.expr]:

@@ -4,13 +4,13 @@ import ast
 
 from smemcheck.fixes import effects, integers
 from smemcheck.fixes.copies import copy_lines
-from smemcheck.fixes.draft import Site
+from smemcheck.fixes.draft import EditSite
 from smemcheck.fixes.source import Unfixable
 from smemcheck.fixes.syntax import indices_of, names_in
 from smemcheck.fixes.writes import Write
 
 
-def sweep_around(site: Site, write: Write) -> ast.For | None:
+def sweep_around(site: EditSite, write: Write) -> ast.For | None:
     """The loop by which the threads share out a tile's elements."""
     for loop in site.loops_around(write.statement)[:1]:
         if (
@@ -28,7 +28,7 @@ def sweep_around(site: Site, write: Write) -> ast.For | None:
     return None
 
 
-def read_from_copy(site: Site, write: Write, read: ast.AST, sweep: ast.For) -> None:
+def read_from_copy(site: EditSite, write: Write, read: ast.AST, sweep: ast.For) -> None:
     """With only a barrier, a later iteration would read what an earlier one has written."""
     source, end = site.source, site.source.end(write.statement)
     tile = read.value.id if isinstance(read, ast.Subscript) and isinstance(read.value, ast.Name) else ""
@@ -46,7 +46,7 @@ def read_from_copy(site: Site, write: Write, read: ast.AST, sweep: ast.For) -> N
             site.replace(node.value, copy)
 
 
-def _reads_ahead(site: Site, write: Write, read: ast.AST, sweep: ast.For) -> bool:
+def _reads_ahead(site: EditSite, write: Write, read: ast.AST, sweep: ast.For) -> bool:
     """Whether it reads the written element or a later one. Then a block of one thread reads old values too."""
     scope, bounds = site.scope, integers.range_of(site.scope, sweep)
     if not isinstance(read, ast.Subscript) or ast.unparse(read.value) != write.tile or not bounds:
@@ -70,7 +70,7 @@ def _reads_ahead(site: Site, write: Write, read: ast.AST, sweep: ast.For) -> boo
     return len(indices_of(read)) == len(write.indices) and all(map(is_ahead, indices_of(read), write.indices))
 
 
-def doubt_barrier(site: Site, write: Write | None) -> None:
+def doubt_barrier(site: EditSite, write: Write | None) -> None:
     """A barrier before the write at the site lets each iteration see what the ones before it wrote."""
     scope, statement = site.scope, site.statement
     stores = [each for each in ast.walk(statement) if isinstance(getattr(each, "ctx", None), ast.Store)]
@@ -84,7 +84,7 @@ def doubt_barrier(site: Site, write: Write | None) -> None:
         site.draft.doubt("a later iteration may be meant to read the old values, or the new ones")
 
 
-def _is_shared_out(site: Site, index: ast.expr, loop: ast.For | ast.While) -> bool:
+def _is_shared_out(site: EditSite, index: ast.expr, loop: ast.For | ast.While) -> bool:
     """Whether an index moves on with both the thread and the loop, other than by one element for each step."""
     bounds = integers.range_of(site.scope, loop)
     is_scaled = any(isinstance(each, ast.Mult | ast.LShift) for each in site.scope.sources_of(index))

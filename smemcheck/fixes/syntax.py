@@ -5,7 +5,7 @@ import itertools
 
 
 def callee(node: ast.AST | None) -> str:
-    """The last part of the name that a call calls, or nothing. `Scope.builtin` knows whether that is Warp's."""
+    """The last part of the name that a call calls, or nothing. `FunctionScope.builtin` knows whether that is Warp's."""
     match node:
         case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name)):
             return name

@@ -4,7 +4,7 @@ import ast
 from typing import NamedTuple
 
 from smemcheck.fixes import builtins, integers
-from smemcheck.fixes.draft import Site
+from smemcheck.fixes.draft import EditSite
 from smemcheck.fixes.syntax import indices_of
 
 
@@ -28,7 +28,7 @@ class Write(NamedTuple):
         return [*self.indices, *self.operands, *filter(None, [self.condition])]
 
 
-def write_at(site: Site, statement: ast.stmt) -> Write | None:
+def write_at(site: EditSite, statement: ast.stmt) -> Write | None:
     match statement:
         case ast.Expr(value=ast.Call() as call) if site.scope.builtin(call) in builtins.SCATTERS:
             return _scatter_at(site, statement, call)
@@ -52,7 +52,7 @@ def write_at(site: Site, statement: ast.stmt) -> Write | None:
     return write
 
 
-def _scatter_at(site: Site, statement: ast.stmt, call: ast.Call) -> Write | None:
+def _scatter_at(site: EditSite, statement: ast.stmt, call: ast.Call) -> Write | None:
     options = [each for each in call.keywords if each.arg == "atomic"]
     match [*call.args, *(each.value for each in call.keywords if each not in options)]:
         case [ast.Name(id=tile), *indices, value, condition] if _has_usual_order(call):
@@ -65,13 +65,13 @@ def _has_usual_order(call: ast.Call) -> bool:
     return [each.arg for each in call.keywords if each.arg != "atomic"] in ([], ["has_value"], ["value", "has_value"])
 
 
-def updated_value(site: Site, update: ast.AugAssign) -> str:
+def updated_value(site: EditSite, update: ast.AugAssign) -> str:
     """`t[i] * x` for `t[i] *= x`."""
     operator = ast.unparse(ast.BinOp(ast.Name(""), update.op, ast.Name(""))).strip()
     return f"{site.text(update.target)} {operator} {site.term(update.value)}"
 
 
-def scatter_index(site: Site, write: Write, index: ast.expr) -> str:
+def scatter_index(site: EditSite, write: Write, index: ast.expr) -> str:
     """A subscript counts a negative index from the end, and a scatter does not."""
     if write.condition is not None:
         return site.text(index)
@@ -86,5 +86,5 @@ def scatter_index(site: Site, write: Write, index: ast.expr) -> str:
     return site.text(index)
 
 
-def scatter_call(site: Site, write: Write, arguments: list[str]) -> str:
+def scatter_call(site: EditSite, write: Write, arguments: list[str]) -> str:
     return f"{site.warp}.{write.builtin}({', '.join([write.tile, *arguments])}{write.options})"

@@ -7,7 +7,7 @@ import warp as wp
 
 import smemcheck
 from smemcheck import SharedMemoryError
-from smemcheck.backends.warp.adapter.interception.dispatcher import Hub
+from smemcheck.backends.warp.adapter.interception.dispatcher import LaunchDispatcher
 from smemcheck.backends.warp.analysis.threads import limits
 from tests.support import RELEASE, load, rules
 
@@ -140,8 +140,8 @@ def test_a_plain_launch_is_not_taken_for_the_tiled_one_before_it(kernels):
 
 @pytest.mark.parametrize("has_stopped_one", [False, True])
 def test_values_that_keep_changing_are_not_analysed_for_ever(kernels, monkeypatch, has_stopped_one):
-    told, tell = [], Hub.tell
-    monkeypatch.setattr(Hub, "tell", lambda *given: told.append(None) or tell(*given))
+    dispatched, dispatch = [], LaunchDispatcher.dispatch
+    monkeypatch.setattr(LaunchDispatcher, "dispatch", lambda *given: dispatched.append(None) or dispatch(*given))
     src, _, dst = arguments(0)
     monkeypatch.setattr(limits, "MOST_STEPS_OF_LAUNCHES", 0)
     with smemcheck.guard(), pytest.warns(smemcheck.SharedMemoryWarning, match="256 launches with different values"):
@@ -152,7 +152,7 @@ def test_values_that_keep_changing_are_not_analysed_for_ever(kernels, monkeypatc
         if has_stopped_one:
             assert stopped(launch, kernels.pick, [src, N, dst]) == ["tile-overrun"]
         else:
-            assert 256 <= len(told) < 260
+            assert 256 <= len(dispatched) < 260
 
 
 def test_an_empty_launch_is_held_to_the_kernel_and_not_to_its_arguments(kernels):

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from smemcheck.backends.cuda.ptx.lines import Position, defined_at, inline_stacks
 from smemcheck.backends.cuda.ptx.module import Function, Module, decode
-from smemcheck.backends.cuda.trace.values import Site
+from smemcheck.backends.cuda.trace.values import InstructionSite
 from smemcheck.model.source import Label, Span, ignored_rules
 
 _LIBRARY = re.compile(
@@ -57,7 +57,7 @@ class Places:
     def ignores(self, kernel: Span) -> tuple[str, ...]:
         return ignored_rules(re.sub(r"//|/\*", "#", line) for line in self.header(kernel))
 
-    def of_site(self, site: Site, kernel: Span) -> list[Span]:
+    def of_site(self, site: InstructionSite, kernel: Span) -> list[Span]:
         """The innermost line of the user's that leads to an instruction, then the kernel's own call."""
         stack = [(self._files[each.file], each.line) for each in self._stack(site) if each.file in self._files]
         own = [place for place in stack if place[0] not in self._libraries]
@@ -68,16 +68,16 @@ class Places:
         here = [place for place in own if place[0] in (kernel.file, self._origin)]
         return [self.span(*place) for place in dict.fromkeys([*(near or here or own)[:1], *here[-1:]])]
 
-    def labels(self, site: Site, kernel: Span, message: str) -> list[Label]:
+    def labels(self, site: InstructionSite, kernel: Span, message: str) -> list[Label]:
         first, *outer = self.of_site(site, kernel)
         return [Label(first, message), *(Label(span, "called from here") for span in outer)]
 
-    def in_prologue(self, site: Site) -> bool | None:
+    def in_prologue(self, site: InstructionSite) -> bool | None:
         """Whether the instruction comes before its function's first statement; None with no line information."""
         stack = inline_stacks(site.body)[site.instruction.loc]
         return stack == (defined_at(site.body.function),) if stack else None
 
-    def _stack(self, site: Site | None) -> list[Position]:
+    def _stack(self, site: InstructionSite | None) -> list[Position]:
         positions: list[Position] = []
         while site is not None:
             stacks, index = inline_stacks(site.body), site.instruction.loc

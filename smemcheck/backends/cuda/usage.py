@@ -8,7 +8,7 @@ from smemcheck.backends.cuda.names import variable_name
 from smemcheck.backends.cuda.places import Places
 from smemcheck.backends.cuda.trace.kernel import Given, Measured
 from smemcheck.backends.cuda.trace.run import Extent, Stray
-from smemcheck.backends.cuda.trace.values import Site
+from smemcheck.backends.cuda.trace.values import InstructionSite
 from smemcheck.model.accesses import AccessSite
 from smemcheck.model.binary import ArrayOverrun
 from smemcheck.model.kernel import Gap, Kernel
@@ -69,10 +69,10 @@ class Usage:
             return "the launch's dynamic bytes are not known"
         return "" if extent.is_inside(self._given.requested) else "it is out of range if it is reached"
 
-    def _line_of(self, site: Site) -> Span:
+    def _line_of(self, site: InstructionSite) -> Span:
         return self._places.of_site(site, self._kernel.span)[0]
 
-    def _labels(self, site: Site, thread: int | None, message: str) -> tuple[Label, ...]:
+    def _labels(self, site: InstructionSite, thread: int | None, message: str) -> tuple[Label, ...]:
         if thread is not None:
             x, y, z = np.unravel_index(thread, self._given.block, order="F")
             is_flat = self._given.block[1:] == (1, 1)

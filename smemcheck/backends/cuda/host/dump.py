@@ -22,7 +22,7 @@ _ONLY_ASKS = re.compile(r"\bcuda(Occupancy|FuncGet|FuncSet)\w* \(")
 _LOOKS_LIKE_LAUNCH = re.compile("<<<|launch", re.IGNORECASE)
 
 
-class Place(NamedTuple):
+class HostLocation(NamedTuple):
     file: str
     line: int
 
@@ -33,7 +33,7 @@ class HostLaunch(Struct, frozen=True):
     facts: Launch = Launch()
     dynamic_bytes: int | None = None
     arguments: tuple[tuple[Word, int], ...] = ()
-    place: Place | None = None
+    place: HostLocation | None = None
 
     @property
     def is_constant(self) -> bool:
@@ -46,7 +46,7 @@ class _Node:
 
     kind: str = ""  # "call" is a launch through a pointer that was resolved too late for inlining
     operands: list[str] = field(default_factory=list)
-    statements: list[Place] = field(default_factory=list)  # those since the launch before it
+    statements: list[HostLocation] = field(default_factory=list)  # those since the launch before it
     function: int = 0
     successors: list["_Node"] = field(default_factory=list)
 
@@ -107,7 +107,7 @@ def _markers(function: str, number: int, kernels: Container[str]) -> list[_Node]
         last = starts[name]
         for line in text.split("\n"):
             if line.endswith("BEGIN_STMT") and (place := _PLACE.search(line)):
-                statements.append(Place(place[1], int(place[2])))
+                statements.append(HostLocation(place[1], int(place[2])))
             elif (call := _CALL.match(_PLACE.sub("", line))) and (call[1] in _MARKERS or call[1] in kernels):
                 operands = call[2].split(", ") if call[1] in _MARKERS else [call[1], *call[2].split(", ")]
                 markers.append(_Node(_MARKERS.get(call[1], "call"), operands, statements, number))
@@ -155,7 +155,7 @@ def _number(operand: str) -> int | None:
     return int(operand) if operand.isdigit() else None
 
 
-def _place(statements: list[Place], source: str, folder: str) -> Place | None:
+def _place(statements: list[HostLocation], source: str, folder: str) -> HostLocation | None:
     """The last statement before a launch may be that of a helper which works out its grid."""
     own = list(_users_own(statements, source, folder))
     for place in own:
@@ -164,8 +164,8 @@ def _place(statements: list[Place], source: str, folder: str) -> Place | None:
     return own[0] if own else None
 
 
-def _users_own(statements: list[Place], source: str, folder: str) -> Iterator[Place]:
+def _users_own(statements: list[HostLocation], source: str, folder: str) -> Iterator[HostLocation]:
     for file, line in dict.fromkeys(reversed(statements)):
         path = os.path.normpath(os.path.join(folder, file))
         if file != FILE and not is_library(path, source) and not file.endswith(".stub.c"):
-            yield Place(path, line)
+            yield HostLocation(path, line)

@@ -10,7 +10,7 @@ from smemcheck.backends.cuda.trace.arithmetic import moved, negated
 from smemcheck.backends.cuda.trace.lanes import Lanes, Threads, split
 from smemcheck.backends.cuda.trace.run import Run
 from smemcheck.backends.cuda.trace.state import State
-from smemcheck.backends.cuda.trace.values import PER_THREAD, Pointer, Region, Site, Value, chosen
+from smemcheck.backends.cuda.trace.values import PER_THREAD, InstructionSite, Pointer, Region, Value, chosen
 
 # nvcc takes the address of each local variable from the frame's base in this one way.
 _VARIABLE_START = re.compile(r"add\.u64\s+%\w+,\s*%SPL?,\s*(\d{1,9});")
@@ -32,8 +32,8 @@ class Frame:
         self.guard: Value = 1  # that of the current instruction
         self.widened: set[Loop] = set()  # loops that are being run for all their trips at once
 
-    def site(self, instruction: Instruction) -> Site:
-        return Site(self.body, instruction, self.called_at)
+    def site(self, instruction: Instruction) -> InstructionSite:
+        return InstructionSite(self.body, instruction, self.called_at)
 
     @property
     def is_sure(self) -> bool:

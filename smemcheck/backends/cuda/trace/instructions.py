@@ -11,7 +11,7 @@ from smemcheck.backends.cuda.trace import accesses
 from smemcheck.backends.cuda.trace.arithmetic import BINARY, binary, compare, convert, held_in, negated, wrapped
 from smemcheck.backends.cuda.trace.frame import Frame
 from smemcheck.backends.cuda.trace.lanes import Lanes, Number, number_from, read_as
-from smemcheck.backends.cuda.trace.run import Scope
+from smemcheck.backends.cuda.trace.run import ThreadSet
 from smemcheck.backends.cuda.trace.values import (
     FROM_HOST,
     PER_THREAD,
@@ -115,7 +115,7 @@ def _insert_bits(frame: Frame, instruction: Instruction) -> None:
 
 def _set_predicate(frame: Frame, instruction: Instruction) -> None:
     op, operands = instruction.op, instruction.operands
-    test = compare(op, frame.read(operands[1]), frame.read(operands[2]), frame.run.scope is not Scope.ANY)
+    test = compare(op, frame.read(operands[1]), frame.read(operands[2]), frame.run.thread_set is not ThreadSet.ANY)
     for register in instruction.results:  # a second result takes the opposite test
         value = test
         if len(operands) > 3:
@@ -137,7 +137,7 @@ def _shuffle(frame: Frame, instruction: Instruction) -> None:
         value = number_from(value.numbers[np.arange(value.numbers.size) // WARP_SIZE * WARP_SIZE])
     elif isinstance(value, Pointer) and value.offsets:
         value = value.blurred()
-    elif isinstance(value, Lanes) or (frame.run.scope is Scope.THREAD and not (by_index and lane == 0)):
+    elif isinstance(value, Lanes) or (frame.run.thread_set is ThreadSet.THREAD and not (by_index and lane == 0)):
         value = None
     for register, result in zip(instruction.results, (value, None), strict=False):
         frame.write(register, result)
@@ -145,7 +145,7 @@ def _shuffle(frame: Frame, instruction: Instruction) -> None:
 
 def _elect(frame: Frame, instruction: Instruction) -> None:
     for register in instruction.results:
-        frame.write(register, PER_THREAD if frame.run.scope is Scope.ANY else None)
+        frame.write(register, PER_THREAD if frame.run.thread_set is ThreadSet.ANY else None)
 
 
 def _opaque(frame: Frame, instruction: Instruction) -> None:

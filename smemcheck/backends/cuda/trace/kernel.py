@@ -12,9 +12,9 @@ from smemcheck.backends.cuda.ptx.program import Program
 from smemcheck.backends.cuda.trace.frame import Frame
 from smemcheck.backends.cuda.trace.lanes import number_from
 from smemcheck.backends.cuda.trace.memory import Memory
-from smemcheck.backends.cuda.trace.run import Access, Extent, MapUse, Run, Scope, Stray, identity
+from smemcheck.backends.cuda.trace.run import Access, Extent, MapUse, Run, Stray, ThreadSet, identity
 from smemcheck.backends.cuda.trace.state import State
-from smemcheck.backends.cuda.trace.values import PER_THREAD, Pointer, Region, Site, Value
+from smemcheck.backends.cuda.trace.values import PER_THREAD, InstructionSite, Pointer, Region, Value
 from smemcheck.backends.cuda.trace.walk import Walk
 from smemcheck.model.gpus import WARP_SIZE
 
@@ -41,12 +41,12 @@ class Measured(NamedTuple):
     furthest_in_doubt: Access | None = None
     strays: tuple[Stray, ...] = ()
     extents: tuple[Extent, ...] = ()  # they hold for every thread of every block
-    cut_short: tuple[tuple[Site, str], ...] = ()  # each with the limit that kept it from being followed
+    cut_short: tuple[tuple[InstructionSite, str], ...] = ()  # each with the limit that kept it from being followed
 
 
 class Maps(NamedTuple):
     misplaced: tuple[MapUse, ...] = ()
-    untraced: tuple[tuple[Site, str], ...] = ()
+    untraced: tuple[tuple[InstructionSite, str], ...] = ()
 
 
 class Tracer:
@@ -64,17 +64,19 @@ class Tracer:
         if given.block and (is_given or self._spare[is_given] > 0):
             any_block = tuple(0 if extent == 1 else None for extent in given.grid)
             last_block = tuple(extent - 1 if extent else 0 for extent in given.grid)
-            every = self._run(kernel, given, Scope.BLOCK, any_block)
-            others = [(Scope.BLOCK, each) for each in dict.fromkeys((_FIRST_BLOCK, last_block)) if each != any_block]
+            every = self._run(kernel, given, ThreadSet.BLOCK, any_block)
+            others = [
+                (ThreadSet.BLOCK, each) for each in dict.fromkeys((_FIRST_BLOCK, last_block)) if each != any_block
+            ]
         else:
-            every, others = self._run(kernel, given, Scope.ANY), []
+            every, others = self._run(kernel, given, ThreadSet.ANY), []
             self._latest = kernel, given, every
         runs = [every]
-        for scope, block_index in [*others, (Scope.THREAD, _FIRST_BLOCK)]:
+        for thread_set, block_index in [*others, (ThreadSet.THREAD, _FIRST_BLOCK)]:
             if every.left_open and every.steps < self._spare[is_given]:
-                runs.append(self._run(kernel, given, scope, block_index))
+                runs.append(self._run(kernel, given, thread_set, block_index))
         cut_short = [(every.too_deep, _TOO_DEEP)] if every.too_deep else []
-        if every.scope is Scope.BLOCK and not _shows_a_fault(runs, given):
+        if every.thread_set is ThreadSet.BLOCK and not _shows_a_fault(runs, given):
             cut_short += self._search_iterations(kernel, given, runs) or self._search_blocks(kernel, given, runs)
         return Measured(
             _furthest([run.furthest for run in runs]),
@@ -84,14 +86,14 @@ class Tracer:
             () if _shows_a_fault(runs, given) else tuple(cut_short),
         )
 
-    def _search_iterations(self, kernel: Function, given: Given, runs: list[Run]) -> list[tuple[Site, str]]:
+    def _search_iterations(self, kernel: Function, given: Given, runs: list[Run]) -> list[tuple[InstructionSite, str]]:
         """Replaces the run for any block, if it lost an address by skipping a loop's iterations."""
         if runs[0].lost_in_loops:
             any_block = tuple(0 if extent == 1 else None for extent in given.grid)
-            runs[0] = self._run(kernel, given, Scope.BLOCK, any_block, is_patient=True)
+            runs[0] = self._run(kernel, given, ThreadSet.BLOCK, any_block, is_patient=True)
         return [(site, _past_limit("the iterations of a loop")) for site in runs[0].lost_in_loops.values()][:1]
 
-    def _search_blocks(self, kernel: Function, given: Given, runs: list[Run]) -> list[tuple[Site, str]]:
+    def _search_blocks(self, kernel: Function, given: Given, runs: list[Run]) -> list[tuple[InstructionSite, str]]:
         """Adds a run for each block, if some access is in doubt for any block and in no doubt for a given one."""
         grid = [extent for extent in given.grid if extent]
         doubtful, steps = _in_doubt(runs[0], given), 0
@@ -101,7 +103,7 @@ class Tracer:
             if steps > _SEARCH_STEPS:
                 return [(site, _past_limit("the blocks of its grid")) for site in doubtful.values()][:1]
             index = tuple(map(int, np.unravel_index(number, grid)))
-            run = self._run(kernel, given, Scope.BLOCK, index, is_patient=runs[0].is_patient)
+            run = self._run(kernel, given, ThreadSet.BLOCK, index, is_patient=runs[0].is_patient)
             runs.append(run)
             steps += run.steps
             still = _in_doubt(run, given)
@@ -115,14 +117,14 @@ class Tracer:
         if self._latest and self._latest[0] is kernel and not self._latest[1].arguments:
             run = self._latest[2]
         else:
-            run = self._run(kernel, Given(), Scope.ANY, measures=False)
+            run = self._run(kernel, Given(), ThreadSet.ANY, measures=False)
         return Maps(tuple(run.misplaced.values()), tuple(run.untraced.values()))
 
     def _run(
         self,
         kernel: Function,
         given: Given,
-        scope: Scope,
+        thread_set: ThreadSet,
         block_index: Extents = (),
         *,
         measures: bool = True,
@@ -130,20 +132,20 @@ class Tracer:
     ) -> Run:
         is_given = given.requested is not None
         allowed = _SEARCH_STEPS if is_patient else max(_LEAST_STEPS, self._spare[is_given] // 4)
-        special = _special_registers(given, scope, block_index)
-        run = Run(self._program, special, scope, measures, allowed, self._deadline, is_patient)
-        threads = np.ones(math.prod(given.block), np.bool_) if scope is Scope.BLOCK else None
+        special = _special_registers(given, thread_set, block_index)
+        run = Run(self._program, special, thread_set, measures, allowed, self._deadline, is_patient)
+        threads = np.ones(math.prod(given.block), np.bool_) if thread_set is ThreadSet.BLOCK else None
         frame = Frame(run, self._program.flow(kernel), State({}, Memory(), threads), None, None)
         for index, each in enumerate(kernel.parameters):
             region = Region("param", each.name, each.align, parameter=index, given=given.arguments.get(index, {}))
             frame.fixed[each.name] = Pointer(region, 0)
         with np.errstate(all="ignore"):
             Walk(frame).finish(math.inf if measures else _last_tensor_use(self._program, frame.flow))
-        self._spare[is_given] -= allowed - run.spare_steps if scope is Scope.ANY else run.steps
+        self._spare[is_given] -= allowed - run.spare_steps if thread_set is ThreadSet.ANY else run.steps
         return run
 
 
-def _in_doubt(run: Run, given: Given) -> dict[object, Site]:
+def _in_doubt(run: Run, given: Given) -> dict[object, InstructionSite]:
     extents = run.extents.values()
     return {identity(each.site): each.site for each in extents if not each.is_inside(given.requested)}
 
@@ -183,10 +185,10 @@ def _furthest(accesses: list[Access | None]) -> Access | None:
     return max(filter(None, accesses), key=lambda access: access.end, default=None)
 
 
-def _special_registers(given: Given, scope: Scope, block_index: Extents) -> dict[str, Value]:
-    thread: list[Value] = [PER_THREAD if scope is Scope.ANY else 0] * 3
+def _special_registers(given: Given, thread_set: ThreadSet, block_index: Extents) -> dict[str, Value]:
+    thread: list[Value] = [PER_THREAD if thread_set is ThreadSet.ANY else 0] * 3
     lane = in_cluster = thread[0]
-    if scope is Scope.BLOCK:
+    if thread_set is ThreadSet.BLOCK:
         threads = np.arange(math.prod(given.block))
         thread = [number_from(index) for index in np.unravel_index(threads, given.block, order="F")]
         lane, in_cluster = number_from(threads % WARP_SIZE), 0 if block_index == _FIRST_BLOCK else None

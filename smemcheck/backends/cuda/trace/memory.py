@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from smemcheck.backends.cuda.trace.lanes import Meeting
 from smemcheck.backends.cuda.trace.values import (
     Argument,
+    InstructionSite,
     Pointer,
     Region,
-    Site,
     Value,
     any_of,
     assemble,
@@ -35,7 +35,7 @@ class Slot(Struct, gc=False):
     start: int  # within its word
     size: int
     value: Value
-    stored_at: Site
+    stored_at: InstructionSite
 
 
 Word = tuple[Slot, ...]  # eight aligned bytes, in order
@@ -80,7 +80,7 @@ class Memory:
         kinds = {isinstance(choice, Pointer) and choice.is_private for choice in choices}
         return any_of(choices) if len(kinds) == 1 else None
 
-    def store(self, pointer: Pointer, size: int, value: Value, site: Site, surely: bool) -> None:
+    def store(self, pointer: Pointer, size: int, value: Value, site: InstructionSite, surely: bool) -> None:
         region, offset, exact = pointer.region, pointer.offset, pointer.exact
         if isinstance(value, Pointer) and value.offsets and region.space != "local":
             value = value.blurred()  # whoever reads it may be another thread
@@ -102,7 +102,7 @@ class Memory:
         slot = Slot(start, size, value, site)
         self._set(region, index, _written(old, slot) if old and size < 8 else (slot,))
 
-    def _store_somewhere(self, pointer: Pointer, size: int, value: Value, site: Site) -> None:
+    def _store_somewhere(self, pointer: Pointer, size: int, value: Value, site: InstructionSite) -> None:
         """A store at an unknown index. A number is taken not to land on an address, as their types differ."""
         is_pointer = size == 8 and (is_address(value) or is_from_host(value))
         if is_pointer and not self.word(pointer.region, pointer.offset // 8):

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from smemcheck.backends.cuda.ptx.flow import Loop
 from smemcheck.backends.cuda.ptx.program import Program
-from smemcheck.backends.cuda.trace.values import Region, Site, Value
+from smemcheck.backends.cuda.trace.values import InstructionSite, Region, Value
 from smemcheck.support.errors import CannotCheck
 
 MAX_STEPS = 20_000_000
 
 
-class Scope(enum.Enum):
+class ThreadSet(enum.Enum):
     ANY = enum.auto()  # any thread of any launch
     THREAD = enum.auto()  # the first thread of the first block
     BLOCK = enum.auto()  # each thread of a block whose shape is known
@@ -21,7 +21,7 @@ class Scope(enum.Enum):
 
 class Access(NamedTuple):
     end: int  # one past the last byte of dynamic shared memory that it touches
-    site: Site
+    site: InstructionSite
     thread: int | None  # which of the block's does that
 
 
@@ -29,7 +29,7 @@ class Stray(NamedTuple):
     """An access that is certain to leave a static array, or to come before the start of dynamic memory."""
 
     distance: int  # bytes past the end; negative for bytes before the start
-    site: Site
+    site: InstructionSite
     thread: int | None
     region: Region
 
@@ -38,7 +38,7 @@ class Stray(NamedTuple):
 class Extent:
     """The bytes that one instruction may touch in one shared array."""
 
-    site: Site
+    site: InstructionSite
     region: Region | None  # None where not even that is known
     low: int = 0
     high: int = 0
@@ -54,9 +54,9 @@ class Extent:
 class MapUse(NamedTuple):
     """A tensor instruction whose descriptor is in local or shared memory."""
 
-    site: Site
+    site: InstructionSite
     space: str
-    copied_at: Site | None
+    copied_at: InstructionSite | None
     from_kernel_parameter: bool
     always: bool
 
@@ -65,7 +65,7 @@ class MapUse(NamedTuple):
 class Run:
     program: Program
     special: dict[str, Value]  # the special registers
-    scope: Scope
+    thread_set: ThreadSet
     measures: bool  # the kernel has shared memory
     spare_steps: int  # for following loops trip by trip
     deadline: float | None
@@ -78,13 +78,15 @@ class Run:
     furthest: Access | None = None
     furthest_in_doubt: Access | None = None
     cut_loops: set[Loop] = field(default_factory=set)  # their ends are known, and were not worth getting to
-    lost_in_loops: dict[tuple[object, ...], Site] = field(default_factory=dict)  # addresses that those made unknown
-    too_deep: Site | None = None  # a call that was not followed, and may touch shared memory
+    lost_in_loops: dict[tuple[object, ...], InstructionSite] = field(
+        default_factory=dict
+    )  # addresses that those made unknown
+    too_deep: InstructionSite | None = None  # a call that was not followed, and may touch shared memory
     left_open: bool = False  # some access had an unknown offset or was in doubt
     extents: dict[tuple[object, ...], Extent] = field(default_factory=dict)
     strays: dict[tuple[object, ...], Stray] = field(default_factory=dict)
     misplaced: dict[tuple[object, ...], MapUse] = field(default_factory=dict)
-    untraced: dict[tuple[object, ...], tuple[Site, str]] = field(default_factory=dict)
+    untraced: dict[tuple[object, ...], tuple[InstructionSite, str]] = field(default_factory=dict)
 
     def spend(self, steps: int) -> None:
         self.steps += steps
@@ -93,9 +95,9 @@ class Run:
         if self.deadline is not None and time.monotonic() > self.deadline:
             raise CannotCheck("tracing it timed out")
 
-    def give_up_on(self, site: Site, reason: str) -> None:
+    def give_up_on(self, site: InstructionSite, reason: str) -> None:
         self.untraced.setdefault(identity(site), (site, reason))
 
 
-def identity(site: Site | None) -> tuple[object, ...]:
+def identity(site: InstructionSite | None) -> tuple[object, ...]:
     return (site.body, site.instruction.number, *identity(site.caller)) if site else ()

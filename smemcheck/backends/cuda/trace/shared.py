@@ -8,8 +8,8 @@ from smemcheck.backends.cuda.ptx.body import Instruction
 from smemcheck.backends.cuda.trace.arithmetic import signed
 from smemcheck.backends.cuda.trace.frame import Frame
 from smemcheck.backends.cuda.trace.lanes import Number, numbers_of
-from smemcheck.backends.cuda.trace.run import Access, Extent, Scope, Stray, identity
-from smemcheck.backends.cuda.trace.values import Pointer, Region, Site, Value, atoms
+from smemcheck.backends.cuda.trace.run import Access, Extent, Stray, ThreadSet, identity
+from smemcheck.backends.cuda.trace.values import InstructionSite, Pointer, Region, Value, atoms
 from smemcheck.model.gpus import WARP_SIZE
 
 # Each matrix takes its rows from eight lanes, and the addresses in the other lanes are ignored.
@@ -73,12 +73,12 @@ def _starts(frame: Frame, instruction: Instruction, offset: Number) -> tuple[_St
 def _extend(frame: Frame, new: Extent) -> None:
     run = frame.run
     known = run.extents.setdefault((*identity(new.site), new.region), new)
-    if known is new or new.low < known.low or new.high > known.high or run.scope is not Scope.BLOCK:
+    if known is new or new.low < known.low or new.high > known.high or run.thread_set is not ThreadSet.BLOCK:
         run.effects += 1
     known.low, known.high = min(known.low, new.low), max(known.high, new.high)
 
 
-def _note_stray(frame: Frame, site: Site, region: Region, starts: tuple[_Start, _Start], width: int) -> None:
+def _note_stray(frame: Frame, site: InstructionSite, region: Region, starts: tuple[_Start, _Start], width: int) -> None:
     first, last = starts
     # The compiler may round a load up to a whole vector.
     least = 1 if site.instruction.op.name == "ld" and site.instruction.op.lanes > 1 else width
@@ -89,7 +89,7 @@ def _note_stray(frame: Frame, site: Site, region: Region, starts: tuple[_Start, 
     else:
         return
     run = frame.run
-    if not frame.is_sure or run.scope is Scope.ANY:
+    if not frame.is_sure or run.thread_set is ThreadSet.ANY:
         run.left_open = True
     elif abs(stray.distance) > abs(run.strays.setdefault(identity(site), stray).distance):
         run.strays[identity(site)] = stray

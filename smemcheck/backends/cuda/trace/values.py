@@ -95,12 +95,12 @@ Atom: TypeAlias = Pointer | Mark | None
 Value: TypeAlias = int | Lanes | Pointer | Argument | Part | Mark | frozenset[Atom] | None
 
 
-class Site(Struct, gc=False):
+class InstructionSite(Struct, gc=False):
     """An instruction, with the calls that led to it."""
 
     body: Body
     instruction: Instruction
-    caller: "Site | None"
+    caller: "InstructionSite | None"
 
 
 def is_address(value: Value) -> bool:

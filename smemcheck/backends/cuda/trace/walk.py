@@ -10,7 +10,7 @@ from smemcheck.backends.cuda.trace.calls import call
 from smemcheck.backends.cuda.trace.frame import Frame
 from smemcheck.backends.cuda.trace.instructions import handler
 from smemcheck.backends.cuda.trace.lanes import Lanes
-from smemcheck.backends.cuda.trace.run import Scope
+from smemcheck.backends.cuda.trace.run import ThreadSet
 from smemcheck.backends.cuda.trace.state import Doubt, State
 from smemcheck.backends.cuda.trace.values import IF_LARGE, PER_THREAD, Value
 from smemcheck.support.errors import CannotCheck
@@ -117,7 +117,7 @@ class Walk:
         if position <= self.frame.position and (loop := self.flow.loop_at(target)):
             position = loop.last
         if position in self.waiting:
-            self.waiting[position].absorb(state, by_thread=self.run.scope is Scope.ANY)
+            self.waiting[position].absorb(state, by_thread=self.run.thread_set is ThreadSet.ANY)
         else:
             self.waiting[position] = state
             heapq.heappush(self.queue, position)
@@ -139,7 +139,7 @@ class Walk:
         if loop in self.trips:  # else a jump led into the middle of it
             before, steps, effects = self.trips[loop]
             self.idle[loop] = 0 if run.effects > effects else self.idle.get(loop, 0) + 1
-            is_busy = run.is_patient or self.idle[loop] <= (_IDLE_TRIPS if run.scope is Scope.BLOCK else 0)
+            is_busy = run.is_patient or self.idle[loop] <= (_IDLE_TRIPS if run.thread_set is ThreadSet.BLOCK else 0)
             is_known = loop not in widened and loop not in self.unbounded
             if is_known and is_busy and run.spare_steps > 0:
                 run.spare_steps -= run.steps - steps

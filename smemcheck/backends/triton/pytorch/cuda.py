@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from smemcheck.backends.triton.answers import Answers
-from smemcheck.backends.triton.pytorch.streams import Graph, Scope, Stream, event_class, nothing
+from smemcheck.backends.triton.pytorch.streams import Graph, NullContext, Stream, event_class, nothing
 from smemcheck.model.gpus import REGISTERS_PER_SM, STATIC_LIMIT, WARP_SIZE, Gpu
 from smemcheck.support.patching import Patches
 
@@ -86,7 +86,7 @@ def install(patches: Patches, gpu: Gpu, answers: Answers) -> None:
         "is_current_stream_capturing": _always(False),
         "current_stream": _always(stream),
         "default_stream": _always(stream),
-        "stream": Scope,
+        "stream": NullContext,
         "get_rng_state": lambda *_, **__: torch.zeros(16, dtype=torch.uint8, device="cpu"),
         "get_rng_state_all": lambda: [torch.cuda.get_rng_state()],
     }
@@ -99,7 +99,7 @@ def install(patches: Patches, gpu: Gpu, answers: Answers) -> None:
     for name in ("range_push", "range_pop", "range_start", "range_end", "mark"):
         stand_in_for(patches, torch.cuda.nvtx, name, nothing)
     classes = {"Stream": Stream, "ExternalStream": Stream, "Event": event_class(answers), "CUDAGraph": Graph}
-    for name, replacement in (classes | dict.fromkeys(("device", "device_of", "graph"), Scope)).items():
+    for name, replacement in (classes | dict.fromkeys(("device", "device_of", "graph"), NullContext)).items():
         patches.set(torch.cuda, name, replacement)
     if torch.version.cuda is None:  # a CPU build
         patches.set(torch.version, "cuda", "12.8")

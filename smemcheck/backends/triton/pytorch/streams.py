@@ -15,14 +15,14 @@ def nothing(*_: object, **__: object) -> None:
     return None
 
 
-class Scope(contextlib.nullcontext[None]):
+class NullContext(contextlib.nullcontext[None]):
     """`with torch.cuda.device(...)` and its like."""
 
     def __init__(self, *_: object, **__: object) -> None:
         super().__init__()
 
 
-class Event(Scope):
+class Event(NullContext):
     cuda_event = 0
     record = wait = synchronize = nothing
 
@@ -39,7 +39,7 @@ def event_class(answers: Answers) -> type[Event]:
     return TimedEvent
 
 
-class Stream(Scope):
+class Stream(NullContext):
     cuda_stream = stream_id = device_index = priority = 0
     device = torch.device("cuda", 0)
     wait_event = wait_stream = synchronize = nothing
@@ -54,7 +54,7 @@ class Stream(Scope):
         return event or torch.cuda.Event()
 
 
-class Graph(Scope):
+class Graph(NullContext):
     """Launches are recorded as they are captured, so a replay adds none."""
 
     capture_begin = capture_end = replay = reset = pool = instantiate = register_generator_state = nothing

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from smemcheck.backends.warp.adapter.executing.arguments import Arguments, Parameters
 from smemcheck.backends.warp.adapter.executing.streams import CURRENT_STREAM, Graph, Streams, Work
 from smemcheck.backends.warp.adapter.executing.textures import Textures
-from smemcheck.backends.warp.adapter.fake_gpu.device_memory import DeviceMemory, Place, address
+from smemcheck.backends.warp.adapter.fake_gpu.device_memory import CopyEndpoint, DeviceMemory, address
 from smemcheck.backends.warp.adapter.fake_gpu.driver import Driver
 from smemcheck.model.gpus import Gpu
 
@@ -158,7 +158,7 @@ class ExecutingDriver(Driver):
         return self._textures.level(array, level)
 
     def wp_texture_copy_device(self, context: int, row_bytes: int, rows: int, layers: int, *places: Any) -> bool:
-        destination, source = (self._textures.address_of(Place(*places[at : at + 4])) for at in (0, 4))
+        destination, source = (self._textures.address_of(CopyEndpoint(*places[at : at + 4])) for at in (0, 4))
         return self.wp_memcpy_d2h(context, destination, source, row_bytes * max(rows, 1) * max(layers, 1), places[8])
 
     def wp_texture_object_destroy_device(self, context: int, texture: int) -> None:

@@ -4,7 +4,7 @@ import ctypes
 from dataclasses import dataclass, field
 from typing import Any
 
-from smemcheck.backends.warp.adapter.fake_gpu.device_memory import TEXTURE_MEMORY, Place, address
+from smemcheck.backends.warp.adapter.fake_gpu.device_memory import TEXTURE_MEMORY, CopyEndpoint, address
 
 
 @dataclass
@@ -46,6 +46,6 @@ class Textures:
     def level(self, array: int, number: int) -> int:
         return self._arrays[array].levels[number]
 
-    def address_of(self, place: Place) -> int:
+    def address_of(self, place: CopyEndpoint) -> int:
         is_array = place.memory_type == TEXTURE_MEMORY and place.handle in self._arrays
         return self.level(place.handle, 0) if is_array else address(place.handle)

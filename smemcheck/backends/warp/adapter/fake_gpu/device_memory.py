@@ -15,7 +15,7 @@ def address(pointer: Any) -> int:
     return ctypes.cast(pointer, ctypes.c_void_p).value or 0
 
 
-class Place(NamedTuple):
+class CopyEndpoint(NamedTuple):
     """One side of a copy to or from a texture."""
 
     memory_type: int
@@ -52,7 +52,7 @@ class DeviceMemory:
         self.touch()
         ctypes.memmove(address(destination), address(source), size)
 
-    def copy_texels(self, destination: Place, source: Place, size: int) -> None:
+    def copy_texels(self, destination: CopyEndpoint, source: CopyEndpoint, size: int) -> None:
         """Warp copies whole textures, from and to dense arrays."""
         self.touch()
         if source.memory_type == TEXTURE_MEMORY:

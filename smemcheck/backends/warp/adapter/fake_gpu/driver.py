@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from smemcheck.backends.warp.adapter.fake_gpu.device_memory import DeviceMemory, Place
+from smemcheck.backends.warp.adapter.fake_gpu.device_memory import CopyEndpoint, DeviceMemory
 from smemcheck.model.gpus import Gpu
 
 CONTEXT = 0xC0DE
@@ -135,7 +135,7 @@ class Driver:
         return True
 
     def wp_texture_copy_device(self, context: int, row_bytes: int, rows: int, layers: int, *places: Any) -> bool:
-        destination, source = Place(*places[:4]), Place(*places[4:8])
+        destination, source = CopyEndpoint(*places[:4]), CopyEndpoint(*places[4:8])
         if destination.memory_type == _HOST_MEMORY:
             self._invented(READ_BACK)
         self.memory.copy_texels(destination, source, row_bytes * max(rows, 1) * max(layers, 1))

@@ -23,7 +23,7 @@ _TRAITS_OF_TYPES = ("dtype", "ndim", "shape", "storage", "strides", "layout", "_
 _PARTS_OF_FUNCTIONS = ("custom_grad_func", "custom_replay_func", "defaults", "user_overloads", "user_templates")
 
 
-class Place(NamedTuple):
+class LineRange(NamedTuple):
     """Where the source of one function lies."""
 
     file: str
@@ -33,7 +33,7 @@ class Place(NamedTuple):
 
 class Content(NamedTuple):
     digest: str  # it does not change when functions move within their files
-    places: tuple[Place, ...]
+    places: tuple[LineRange, ...]
 
 
 class _Unaccountable(Exception):
@@ -67,14 +67,14 @@ def _is_pure(value: Any) -> bool:
 class _Reader:
     def __init__(self) -> None:
         self.parts: list[object] = []
-        self.places: list[Place] = []
+        self.places: list[LineRange] = []
         self._numbers: dict[int, int] = {}  # of the functions and structs that have been read, by their id
 
     def body(self, adj: Any) -> None:
         namespace = namespace_of(adj.func)
         if namespace is None or getattr(adj, "transformers", None):
             raise _Unaccountable
-        place = Place(absolute(adj.filename), internals.first_line(adj), len(adj.source_lines))
+        place = LineRange(absolute(adj.filename), internals.first_line(adj), len(adj.source_lines))
         self.places.append(place)
         self.parts += [place.file, adj.source, linecache.getline(place.file, place.line)]
         self.value(adj.arg_types)

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from smemcheck.backends.warp.adapter.interception import redirection
 from smemcheck.backends.warp.adapter.interception.dispatcher import (
     MOST_REMEMBERED,
-    Hub,
     Launch,
+    LaunchDispatcher,
     is_chosen_cpu,
     note_skipped,
 )
@@ -52,11 +52,11 @@ class _Plain:
 class Commands:
     """A pretended command is a dry run's. It has no hooks, and its `params` are the arguments as they were given."""
 
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
+    def __init__(self, dispatcher: LaunchDispatcher) -> None:
+        self._dispatcher = dispatcher
         self._shapes: weakref.WeakKeyDictionary[Any, _Shape] = weakref.WeakKeyDictionary()
         self._marked: weakref.WeakSet[Any] = weakref.WeakSet()
-        hub.on_change.append(self._forget_all)
+        dispatcher.on_change.append(self._forget_all)
         self._signature = inspect.signature(context.Launch.__init__)
 
     def watch(self, patches: Patches) -> None:
@@ -96,8 +96,8 @@ class Commands:
     def _make(self, original: Any, command: Any, *arguments: Any, **keywords: Any) -> None:
         given = self._signature.bind(command, *arguments, **keywords).arguments
         context.init()
-        if self._hub.is_executing() or is_chosen_cpu(context.runtime.get_device(given["device"])):
-            with self._hub.executing():
+        if self._dispatcher.is_executing() or is_chosen_cpu(context.runtime.get_device(given["device"])):
+            with self._dispatcher.executing():
                 original(command, *arguments, **keywords)
         else:
             self._pretend(command, *arguments, **keywords)
@@ -139,7 +139,7 @@ class Commands:
         return launch
 
     def allows(self, command: Any) -> bool:
-        audience = self._hub.audience(command.device)
+        active = self._dispatcher.listeners_for(command.device)
         block_dim, grid, _ = self._shape_of(command)
         launch = Launch(command.kernel, block_dim, command.device, "adjoint" if command.adjoint else "forward")
         if command.hooks is not None:
@@ -149,12 +149,12 @@ class Commands:
             launch = launch._replace(occasion="empty launch", values=grid.layout())
         elif block_dim is not None:
             launch = launch._replace(values=LaunchValues(command.kernel, grid, command.params[1:]))
-        told = self._hub.tell(audience, launch)
-        if told.may_execute and self._hub.may_skip(audience) and not is_empty:
+        dispatched = self._dispatcher.dispatch(active, launch)
+        if dispatched.may_execute and self._dispatcher.may_skip(active) and not is_empty:
             with contextlib.suppress(*UNREADABLE):  # such a command takes the slow path each time
-                self._skip_from_now_on(command, told.depends_on)
-        if not told.may_execute or (audience.is_dry and not (command.device.is_cpu and command.hooks is not None)):
-            note_skipped(audience)
+                self._skip_from_now_on(command, dispatched.depends_on)
+        if not dispatched.may_execute or (active.is_dry and not (command.device.is_cpu and command.hooks is not None)):
+            note_skipped(active)
             return False
         return True
 

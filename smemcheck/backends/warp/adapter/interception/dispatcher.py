@@ -1,4 +1,4 @@
-"""Who hears of a launch, and which launches each of them has cleared already."""
+"""The dispatcher passes each launch to the listeners, and remembers the launches that each has cleared."""
 
 import contextlib
 import threading
@@ -8,12 +8,12 @@ from typing import Any, Literal, NamedTuple
 
 from smemcheck.backends.warp.adapter import internals
 from smemcheck.backends.warp.adapter.internals import context
-from smemcheck.support.bystanders import is_bystander
+from smemcheck.support.earlier_threads import predates_dry_run
 
 Key = tuple[object, ...]
 Use = Literal["forward", "taped", "adjoint"]
 # An empty launch runs nothing, as its caller means it to. One with empty blocks runs nothing by mistake.
-# Of a graph that was captured unheard, only the modules are known for certain.
+# Of a graph that was captured with no listener, only the modules are known for certain.
 Occasion = Literal["launch", "empty launch", "empty blocks", "in graph", "maybe in graph"]
 MOST_REMEMBERED = 256  # sets of values, for each way in which a kernel is launched
 
@@ -43,7 +43,7 @@ class Listener:
 
     def __init__(self) -> None:
         self.cleared: dict[Key, _Clearance] = {}
-        self.graphs: weakref.WeakSet[Any] = weakref.WeakSet()  # whose launches it has heard of
+        self.graphs: weakref.WeakSet[Any] = weakref.WeakSet()  # whose launches it has seen
         self.stopped: weakref.WeakSet[Any] = weakref.WeakSet()  # kernels of which it has stopped a launch
 
     def see(self, launch: Launch) -> Seen | None:
@@ -61,12 +61,12 @@ class _Clearance(NamedTuple):
     watcher: object
 
 
-class Audience(NamedTuple):
+class ActiveListeners(NamedTuple):
     listeners: tuple[Listener, ...]  # innermost first
     is_dry: bool
 
 
-class Told(NamedTuple):
+class Dispatched(NamedTuple):
     is_new: bool
     depends_on: tuple[str, ...]
     may_execute: bool
@@ -81,27 +81,27 @@ class _Executing(threading.local):
     depth = 0
 
 
-class Hub:
+class LaunchDispatcher:
     def __init__(self) -> None:
         self.listeners: list[Listener] = []
-        self.on_change: list[Callable[[], None]] = []  # they forget the launches that were skipping the hub
-        self._audience = self._guards = Audience((), False)
+        self.on_change: list[Callable[[], None]] = []  # they forget the launches that were skipping the dispatcher
+        self._active = self._guards = ActiveListeners((), False)
         self._executing = _Executing()
 
-    def seat(self) -> None:
+    def refresh(self) -> None:
         """Call when `listeners` has changed."""
         # A dry run launches nothing, so the guards around it have nothing to stop.
         dry = [index for index, each in enumerate(self.listeners) if not each.executes]
-        hearing = self.listeners[dry[-1] :] if dry else self.listeners
-        self._audience = Audience(tuple(reversed(hearing)), bool(dry))
-        self._guards = Audience(tuple(each for each in reversed(self.listeners) if each.executes), False)
+        notified = self.listeners[dry[-1] :] if dry else self.listeners
+        self._active = ActiveListeners(tuple(reversed(notified)), bool(dry))
+        self._guards = ActiveListeners(tuple(each for each in reversed(self.listeners) if each.executes), False)
         for forget in self.on_change:
             forget()
 
-    def audience(self, device: Any) -> Audience:
-        """Of what this thread is about to run on `device`."""
-        if not self._audience.is_dry or not is_bystander():
-            return self._audience
+    def listeners_for(self, device: Any) -> ActiveListeners:
+        """Return the listeners for what this thread is about to run on `device`."""
+        if not self._active.is_dry or not predates_dry_run():
+            return self._active
         if not device.is_cpu:
             raise RuntimeError(
                 "another thread is in `smemcheck.dry_run`, which replaces the process's CUDA devices; "
@@ -109,12 +109,12 @@ class Hub:
             )
         return self._guards
 
-    def may_skip(self, audience: Audience) -> bool:
-        """Whether what this audience has cleared may skip the hub from now on."""
-        return audience is self._audience and not audience.is_dry
+    def may_skip(self, active: ActiveListeners) -> bool:
+        """Tell whether what these listeners have cleared may skip the dispatcher from now on."""
+        return active is self._active and not active.is_dry
 
     def is_executing(self) -> bool:
-        return not self._audience.is_dry or self._executing.depth > 0 or is_bystander()
+        return not self._active.is_dry or self._executing.depth > 0 or predates_dry_run()
 
     @contextlib.contextmanager
     def executing(self) -> Iterator[None]:
@@ -125,14 +125,16 @@ class Hub:
         finally:
             self._executing.depth -= 1
 
-    def tell(self, audience: Audience, launch: Launch, named: Any = None, key: Key | None = None) -> Told:
+    def dispatch(
+        self, active: ActiveListeners, launch: Launch, named: Any = None, key: Key | None = None
+    ) -> Dispatched:
         """`named` is the kernel as the caller has it, perhaps generic, and `key` then tells its overloads apart."""
         named = named or launch.kernel
         way = (key or id(launch.kernel), launch.block_dim, id(launch.device), launch.use, launch.occasion)
-        launch = launch._replace(is_dry=audience.is_dry)
+        launch = launch._replace(is_dry=active.is_dry)
         is_new, may_execute = False, True
         depends_on: dict[str, None] = {}
-        for listener in audience.listeners:
+        for listener in active.listeners:
             own_key = (*way, launch.is_repaired, launch.command and id(launch.command.hooks))
             clearance = listener.cleared.get(own_key)
             answer = _recall(clearance, launch, named)
@@ -145,7 +147,7 @@ class Hub:
             may_execute &= answer or (listener.executes and not listener.withholds)
             if listener.repairs:
                 launch = launch._replace(is_repaired=True)
-        return Told(is_new, tuple(depends_on), may_execute)
+        return Dispatched(is_new, tuple(depends_on), may_execute)
 
 
 def is_chosen_cpu(device: Any, *, named: bool = False) -> bool:
@@ -153,9 +155,9 @@ def is_chosen_cpu(device: Any, *, named: bool = False) -> bool:
     return bool(device.is_cpu and (named or context.runtime.cuda_devices))
 
 
-def note_skipped(audience: Audience) -> None:
+def note_skipped(active: ActiveListeners) -> None:
     """From now on, what the program reads back may be missing a kernel's results."""
-    for listener in audience.listeners:
+    for listener in active.listeners:
         listener.has_seen_a_launch = True
 
 

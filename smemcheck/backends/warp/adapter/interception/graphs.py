@@ -1,4 +1,4 @@
-"""Graphs. A graph's launches are heard as it is captured; of one captured unheard, less can be told."""
+"""A graph's launches are seen as it is captured. Less is known of a graph that was captured earlier."""
 
 import functools
 import weakref
@@ -8,7 +8,12 @@ from typing import Any
 from smemcheck.backends.warp.adapter import internals
 from smemcheck.backends.warp.adapter.inspection.screening import may_use_shared
 from smemcheck.backends.warp.adapter.interception import redirection
-from smemcheck.backends.warp.adapter.interception.dispatcher import Audience, Hub, Launch, is_chosen_cpu
+from smemcheck.backends.warp.adapter.interception.dispatcher import (
+    ActiveListeners,
+    Launch,
+    LaunchDispatcher,
+    is_chosen_cpu,
+)
 from smemcheck.backends.warp.adapter.internals import context
 from smemcheck.support.patching import Patches
 
@@ -16,8 +21,8 @@ _BODIES = ("on_true", "on_false", "while_body")
 
 
 class Graphs:
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
+    def __init__(self, dispatcher: LaunchDispatcher) -> None:
+        self._dispatcher = dispatcher
         self._repaired: weakref.WeakSet[Any] = weakref.WeakSet()  # captured under a guard that repairs
 
     def watch(self, patches: Patches) -> None:
@@ -26,7 +31,7 @@ class Graphs:
         @functools.wraps(original)
         def make(graph: Any, *arguments: Any, **keywords: Any) -> None:
             original(graph, *arguments, **keywords)
-            for listener in self._hub.audience(graph.device).listeners:
+            for listener in self._dispatcher.listeners_for(graph.device).listeners:
                 listener.graphs.add(graph)
                 if listener.repairs:
                     self._repaired.add(graph)
@@ -49,20 +54,20 @@ class Graphs:
 
     def _allows(self, graph: Any) -> bool:
         """Whether it is to be executed."""
-        audience = self._hub.audience(graph.device)
+        active = self._dispatcher.listeners_for(graph.device)
         is_loaded = getattr(graph, "_native_graph", None) is not None
-        unheard = tuple(each for each in audience.listeners if is_loaded or graph not in each.graphs)
-        may_execute = self._tell(audience._replace(listeners=unheard), graph, is_loaded) if unheard else True
-        return not audience.is_dry or bool(may_execute and is_chosen_cpu(graph.device) and graph.module_execs)
+        unaware = tuple(each for each in active.listeners if is_loaded or graph not in each.graphs)
+        may_execute = self._dispatch(active._replace(listeners=unaware), graph, is_loaded) if unaware else True
+        return not active.is_dry or bool(may_execute and is_chosen_cpu(graph.device) and graph.module_execs)
 
-    def _tell(self, audience: Audience, graph: Any, is_loaded: bool) -> bool:
+    def _dispatch(self, active: ActiveListeners, graph: Any, is_loaded: bool) -> bool:
         """Whether a dry run may execute it."""
         owners = _owners_of(graph)
         may_execute = True
         for launch in _launches_in(graph, owners):
             launch = launch._replace(is_repaired=graph in self._repaired)
-            may_execute &= self._hub.tell(audience, launch).may_execute
-        for listener in audience.listeners:
+            may_execute &= self._dispatcher.dispatch(active, launch).may_execute
+        for listener in active.listeners:
             if is_loaded:
                 listener.miss("this graph was loaded from a file, which does not hold its kernels' source")
             elif len(owners) < len(graph.module_execs):

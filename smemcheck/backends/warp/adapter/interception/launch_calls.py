@@ -12,9 +12,9 @@ from smemcheck.backends.warp.adapter.defects import EMPTY_BLOCK_FIXED_IN
 from smemcheck.backends.warp.adapter.interception import redirection
 from smemcheck.backends.warp.adapter.interception.commands import Commands
 from smemcheck.backends.warp.adapter.interception.dispatcher import (
-    Audience,
-    Hub,
+    ActiveListeners,
     Launch,
+    LaunchDispatcher,
     Use,
     is_chosen_cpu,
     note_skipped,
@@ -40,13 +40,13 @@ class _Shape(NamedTuple):
 
 
 class LaunchCalls:
-    def __init__(self, hub: Hub, commands: Commands) -> None:
-        self._hub, self._commands = hub, commands
+    def __init__(self, dispatcher: LaunchDispatcher, commands: Commands) -> None:
+        self._dispatcher, self._commands = dispatcher, commands
         self.passed = redirection.Passed()
         self._plain = PlainLaunches(self.passed)
         self._taped: weakref.WeakKeyDictionary[Any, set[_Taped]] = weakref.WeakKeyDictionary()
         self._original: Any = None
-        hub.on_change.append(self._plain.clear)
+        dispatcher.on_change.append(self._plain.clear)
 
     def watch(self, patches: Patches) -> None:
         self._original = redirection.copy_of(context.launch)
@@ -64,12 +64,12 @@ class LaunchCalls:
             if isinstance(call[name], Iterator):  # it is read twice
                 call[name] = tuple(call[name])
         device = call["stream"].device if call["stream"] else context.runtime.get_device(call["device"])
-        audience, caller = self._hub.audience(device), _caller_of(sys._getframe(1))
+        active, caller = self._dispatcher.listeners_for(device), _caller_of(sys._getframe(1))
         tape = context.runtime.tape if call["record_tape"] else None
         from_tape = _module_of(caller).endswith(".tape")
         extents = extents_of(call["dim"])
         is_empty = extents is not None and any(extent <= 0 for extent in extents)
-        kernel = _kernel_if_any(call) if is_empty else _kernel_of(call, audience)
+        kernel = _kernel_if_any(call) if is_empty else _kernel_of(call, active)
         if kernel is None:
             return self._call_warp(call, caller)
 
@@ -83,15 +83,19 @@ class LaunchCalls:
             launch = launch._replace(values=LaunchValues(kernel, shape.grid, _arguments_of(call)))
         key = self._plain.key_of(call)
         # An empty launch's overload is made anew each time.
-        told = self._hub.tell(audience, launch, named, key) if is_empty else self._hub.tell(audience, launch)
+        dispatched = (
+            self._dispatcher.dispatch(active, launch, named, key)
+            if is_empty
+            else self._dispatcher.dispatch(active, launch)
+        )
 
         is_chosen = is_chosen_cpu(device, named=call["device"] is not None and not from_tape)
-        if not told.may_execute or (audience.is_dry and not is_chosen):
-            note_skipped(audience)
+        if not dispatched.may_execute or (active.is_dry and not is_chosen):
+            note_skipped(active)
             result = self._pretend(launch, call, tape)
         else:
             # A first launch builds its module, which no other thread's analysis may overlap.
-            with internals.front_end_lock if told.is_new else contextlib.nullcontext():
+            with internals.front_end_lock if dispatched.is_new else contextlib.nullcontext():
                 result = self._call_warp(call, caller)
 
         if result is not None and shape.block_dim is not None:
@@ -100,8 +104,8 @@ class LaunchCalls:
             self._taped.setdefault(kernel, set()).add(_Taped(shape.block_dim, bool(shape.grid.tiled)))
         # On the CPU, a tape's launches at different block_dims have one key.
         is_plain = not (tape or call["record_cmd"] or is_empty or (from_tape and device.is_cpu))
-        if key and is_plain and told.may_execute and self._hub.may_skip(audience):
-            self._plain.add(key, call, kernel, told.depends_on)
+        if key and is_plain and dispatched.may_execute and self._dispatcher.may_skip(active):
+            self._plain.add(key, call, kernel, dispatched.depends_on)
         return result
 
     def _shape(self, call: Call, extents: tuple[int, ...] | None) -> _Shape:
@@ -127,7 +131,7 @@ class LaunchCalls:
         return _Shape(max((each.block_dim for each in taped), default=None), Grid(), is_exact=False)
 
     def _call_warp(self, call: Call, caller: FrameType) -> Any:
-        with self._hub.executing():
+        with self._dispatcher.executing():
             result = self._original(**call)
         tape = context.runtime.tape
         recorded = tape.launches[-1] if tape and tape.launches else None
@@ -174,12 +178,12 @@ def _arguments_of(call: Call) -> list[Any]:
     return [*call["inputs"], *call["outputs"]]
 
 
-def _kernel_of(call: Call, audience: Audience) -> Any:
+def _kernel_of(call: Call, active: ActiveListeners) -> Any:
     """None for a call that Warp will refuse."""
     named, arguments = call["kernel"], _arguments_of(call)
     if len(arguments) == len(named.adj.args):
         return internals.overload_for(named, arguments)
-    if audience.is_dry:
+    if active.is_dry:
         counts = f"takes {len(named.adj.args)} arguments, and the launch has {len(arguments)}"
         raise RuntimeError(f"kernel '{named.key}' {counts}")
     return None

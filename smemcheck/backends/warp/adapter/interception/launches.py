@@ -9,47 +9,47 @@ from collections.abc import Iterator
 
 from smemcheck.backends.warp.adapter.interception import jax_launches
 from smemcheck.backends.warp.adapter.interception.commands import Commands
-from smemcheck.backends.warp.adapter.interception.dispatcher import Hub, Launch, Listener, Seen
+from smemcheck.backends.warp.adapter.interception.dispatcher import Launch, LaunchDispatcher, Listener, Seen
 from smemcheck.backends.warp.adapter.interception.graphs import Graphs
 from smemcheck.backends.warp.adapter.interception.launch_calls import LaunchCalls
 from smemcheck.support.patching import Patches
 
 __all__ = ["Launch", "Listener", "Seen", "executing", "forget_cleared", "listening"]
 
-_hub = Hub()
-_commands = Commands(_hub)
-_calls = LaunchCalls(_hub, _commands)
-_graphs = Graphs(_hub)
+_dispatcher = LaunchDispatcher()
+_commands = Commands(_dispatcher)
+_calls = LaunchCalls(_dispatcher, _commands)
+_graphs = Graphs(_dispatcher)
 _patches = Patches()
 _lock = threading.RLock()
 
 
 def executing() -> bool:
     """Whether this thread really loads and runs kernels just now. In a dry run, it does for a sound CPU launch."""
-    return _hub.is_executing()
+    return _dispatcher.is_executing()
 
 
 def forget_cleared(listener: Listener) -> None:
-    """Have it hear every launch again."""
+    """Have it see every launch again."""
     with _lock:
         listener.cleared.clear()
-        _hub.seat()
+        _dispatcher.refresh()
 
 
 @contextlib.contextmanager
 def listening(listener: Listener) -> Iterator[None]:
     with _lock:
-        if not _hub.listeners:
+        if not _dispatcher.listeners:
             _install()
-        _hub.listeners.append(listener)
-        _hub.seat()
+        _dispatcher.listeners.append(listener)
+        _dispatcher.refresh()
     try:
         yield
     finally:
         with _lock:
-            _hub.listeners.remove(listener)
-            _hub.seat()
-            if not _hub.listeners:
+            _dispatcher.listeners.remove(listener)
+            _dispatcher.refresh()
+            if not _dispatcher.listeners:
                 _patches.close()
 
 
@@ -58,5 +58,5 @@ def _install() -> None:
         _calls.watch(patches)
         _commands.watch(patches)
         _graphs.watch(patches)
-        jax_launches.watch(patches, _hub)
+        jax_launches.watch(patches, _dispatcher)
         _patches.enter_context(patches.pop_all())

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from smemcheck.backends.warp.adapter.inspection.contents import Place
+from smemcheck.backends.warp.adapter.inspection.contents import LineRange
 from smemcheck.model.kernel import Kernel
 from smemcheck.model.source import Span
 from smemcheck.support.store import cache_read, cache_write
@@ -18,18 +18,18 @@ _SHELF = "kernels"
 
 class _Entry(Struct):
     model: Kernel
-    places: list[Place]
+    places: list[LineRange]
 
 
 class _Stale(Exception):
     pass
 
 
-def remember(key: str, places: Sequence[Place], model: Kernel) -> None:
+def remember(key: str, places: Sequence[LineRange], model: Kernel) -> None:
     cache_write(_SHELF, key, msgspec.msgpack.encode(_Entry(model, list(places))))
 
 
-def recall(key: str, places: Sequence[Place]) -> Kernel | None:
+def recall(key: str, places: Sequence[LineRange]) -> Kernel | None:
     """With its lines moved to `places`, where its functions lie now."""
     if (stored := cache_read(_SHELF, key)) is None:
         return None
@@ -45,7 +45,7 @@ def recall(key: str, places: Sequence[Place]) -> Kernel | None:
     return moved
 
 
-def _moved(span: Span, moves: dict[Place, Place]) -> Span:
+def _moved(span: Span, moves: dict[LineRange, LineRange]) -> Span:
     in_file = [old for old in moves if old.file == span.file]
     around = [old for old in in_file if 0 <= span.line - old.line < old.length]
     # A line of a native snippet lies outside its function, and most likely moves with it.

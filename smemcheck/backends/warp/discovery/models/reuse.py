@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from smemcheck.backends.warp.adapter.inspection import kernels
-from smemcheck.backends.warp.adapter.inspection.contents import Content, Place, content_of
+from smemcheck.backends.warp.adapter.inspection.contents import Content, LineRange, content_of
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.adapter.inspection.screening import may_use_shared
 from smemcheck.backends.warp.discovery.models import model_store
@@ -31,7 +31,7 @@ class Launching(NamedTuple):
 
 class _Key(NamedTuple):
     name: str
-    places: list[Place]
+    places: list[LineRange]
 
 
 class ReusingExaminer:

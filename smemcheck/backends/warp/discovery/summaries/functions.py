@@ -4,7 +4,7 @@ import ast
 from collections.abc import Sequence
 
 from smemcheck.backends.warp.discovery.summaries.nodes import Nodes
-from smemcheck.backends.warp.discovery.summaries.scopes import Scope
+from smemcheck.backends.warp.discovery.summaries.scopes import LexicalScope
 from smemcheck.backends.warp.discovery.summaries.summary import Definition, Factory, Parameter
 from smemcheck.model.source import Span, ignored_by
 
@@ -12,7 +12,7 @@ _GENERIC_TYPES = {"Any", "Scalar", "Float", "Int"}
 _ADDERS = ("append", "add", "extend", "update", "setdefault")
 
 
-def could_be_kernel(function: ast.FunctionDef, scope: Scope) -> bool:
+def could_be_kernel(function: ast.FunctionDef, scope: LexicalScope) -> bool:
     """Warp takes only a function that annotates each parameter and returns nothing."""
     parameters = function.args.args
     is_annotated = bool(parameters) and all(each.annotation for each in parameters)
@@ -23,7 +23,7 @@ def _is_something(node: ast.expr | None) -> bool:
     return node is not None and not (isinstance(node, ast.Constant) and node.value is None)
 
 
-def describe(function: ast.FunctionDef, scope: Scope, file: str, lines: Sequence[str]) -> Definition:
+def describe(function: ast.FunctionDef, scope: LexicalScope, file: str, lines: Sequence[str]) -> Definition:
     outer = scope.chain()[1]
     first = min([function.lineno, *(node.lineno for node in function.decorator_list)])
     annotations = Nodes(each.annotation for each in function.args.args if each.annotation)
@@ -49,7 +49,7 @@ def _backward_option(function: ast.FunctionDef) -> bool | None:
     return None
 
 
-def _factory_around(kernel: Scope) -> Factory | None:
+def _factory_around(kernel: LexicalScope) -> Factory | None:
     around = [scope for scope in reversed(kernel.chain()[1:]) if scope.is_function]
     if not around or not isinstance(function := around[0].node, ast.FunctionDef):
         return None
@@ -71,7 +71,7 @@ def _factory_around(kernel: Scope) -> Factory | None:
     )
 
 
-def _hands_out(factory: Scope, name: str) -> bool:
+def _hands_out(factory: LexicalScope, name: str) -> bool:
     """Whether what it returns can hold the inner function `name`. One that launches a kernel is a program."""
     calls = factory.nodes.of(ast.Call)
     if any(factory.reference(each.func) in ("warp.launch", "warp.launch_tiled") for each in calls):

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from smemcheck.backends.warp.discovery.summaries.nodes import path_of
-from smemcheck.backends.warp.discovery.summaries.scopes import Scope
+from smemcheck.backends.warp.discovery.summaries.scopes import LexicalScope
 
 UNPACKED = "**"  # stands among a call's arguments for keywords that cannot be read
 _PARTIAL = "functools.partial"
@@ -46,7 +46,7 @@ class Written(NamedTuple):
     """An expression, with the scope in which its names are looked up."""
 
     node: ast.expr
-    scope: Scope
+    scope: LexicalScope
 
 
 class LaunchCall(NamedTuple):
@@ -60,7 +60,7 @@ class _Applied(NamedTuple):
     keywords: dict[str, Written]
 
 
-def launch_in(call: ast.Call, scope: Scope, text: str) -> LaunchCall | None:
+def launch_in(call: ast.Call, scope: LexicalScope, text: str) -> LaunchCall | None:
     """Read a call as a launch. One of `functools.partial` that has the kernel counts, since it may be handed on."""
     applied = _applied(Written(call, scope), text, _LONGEST_CHAIN)
     if applied is None:

@@ -11,7 +11,7 @@ from smemcheck.backends.warp.adapter.releases import DEFAULT_BLOCK_DIM
 from smemcheck.backends.warp.discovery.summaries import functions
 from smemcheck.backends.warp.discovery.summaries.launch_forms import UNPACKED, LaunchCall, Written, launch_in
 from smemcheck.backends.warp.discovery.summaries.nodes import DEEPEST_NESTING, Nodes, TooDeep, path_of
-from smemcheck.backends.warp.discovery.summaries.scopes import Scope, is_foreign
+from smemcheck.backends.warp.discovery.summaries.scopes import LexicalScope, is_foreign
 from smemcheck.backends.warp.discovery.summaries.summary import (
     INTEGER,
     KERNEL_MAKERS,
@@ -63,7 +63,7 @@ class _Scanner:
         self._file, self._lines, self._warps = file, text.split("\n"), _names_of_warp(text)
 
     def scan(self, tree: ast.Module) -> Summary:
-        self._host_code(Scope(tree, None, self._summary, self._warps))
+        self._host_code(LexicalScope(tree, None, self._summary, self._warps))
         self._summary.functions.sort(key=lambda each: each.span.line)
         return self._summary
 
@@ -72,7 +72,7 @@ class _Scanner:
             self._summary.bindings[identifier] = Binding()
         return self._summary.bindings[identifier]
 
-    def _host_code(self, scope: Scope) -> None:
+    def _host_code(self, scope: LexicalScope) -> None:
         for name, sources in scope.imports.items():
             binding = self._binding(scope.prefix + name)
             binding.aliases += sources
@@ -95,8 +95,8 @@ class _Scanner:
         for definition in scope.definitions:
             self._definition(definition, scope)
 
-    def _definition(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, outer: Scope) -> None:
-        scope = Scope(node, outer, self._summary, self._warps)
+    def _definition(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, outer: LexicalScope) -> None:
+        scope = LexicalScope(node, outer, self._summary, self._warps)
         binding = self._binding(scope.binding)
         decorators = [outer.callee(each) for each in node.decorator_list]
         is_device = any(each in _DEVICE_DECORATORS for each in decorators)
@@ -120,7 +120,7 @@ class _Scanner:
         if not is_device:
             self._host_code(scope)
 
-    def _note_uses(self, binding: Binding, nodes: Nodes, scope: Scope, *, own_variables: bool) -> None:
+    def _note_uses(self, binding: Binding, nodes: Nodes, scope: LexicalScope, *, own_variables: bool) -> None:
         binding.shared = binding.shared or any(map(text_reaches_shared, nodes.strings))
         uses = set(binding.uses)
         for path in nodes.read:
@@ -136,7 +136,7 @@ class _Scanner:
                 uses.add(reference)
         binding.uses = sorted(uses)
 
-    def _variables(self, scope: Scope, *, with_locals: bool) -> None:
+    def _variables(self, scope: LexicalScope, *, with_locals: bool) -> None:
         if with_locals:
             for parameter in scope.nodes.of(ast.arg):
                 self._annotate(scope.prefix + parameter.arg, parameter.annotation, scope)
@@ -155,7 +155,7 @@ class _Scanner:
         self,
         node: ast.Assign | ast.AnnAssign | ast.AugAssign,
         path: tuple[str, ...],
-        scope: Scope,
+        scope: LexicalScope,
         *,
         is_whole: bool,
         is_local: bool,
@@ -179,7 +179,7 @@ class _Scanner:
             if all(origins):
                 binding.role = "alias"
 
-    def _annotate(self, identifier: str, annotation: ast.expr | None, scope: Scope) -> None:
+    def _annotate(self, identifier: str, annotation: ast.expr | None, scope: LexicalScope) -> None:
         is_integer = getattr(annotation, "id", "") == "int"
         if isinstance(annotation, ast.BinOp):  # `Options | None`
             annotation = annotation.left
@@ -192,7 +192,7 @@ class _Scanner:
         if kind and (is_integer or not (kind.startswith("warp.") or is_foreign(kind))):
             self._binding(identifier).kind = kind
 
-    def _call(self, node: ast.Call, scope: Scope) -> None:
+    def _call(self, node: ast.Call, scope: LexicalScope) -> None:
         function = scope.callee(node.func)
         on_import = not any(each.is_function for each in scope.chain())
         if on_import and any(
@@ -232,7 +232,7 @@ class _Scanner:
         self._summary.backward = bool(options.get("enable_backward", self._summary.backward))
         self._summary.configures_warp |= "mode" in options
 
-    def _launch(self, node: ast.Call, launch: LaunchCall, scope: Scope) -> None:
+    def _launch(self, node: ast.Call, launch: LaunchCall, scope: LexicalScope) -> None:
         given = launch.arguments
         kernel = given.get("kernel")
         kernels = [each for each in kernel.scope.origins(kernel.node) if each] if kernel else []
@@ -269,7 +269,7 @@ def _role(node: ast.AST, is_device: bool, earlier: Role) -> Role:
     return "class" if isinstance(node, ast.ClassDef) else "function"
 
 
-def _is_differentiated(call: ast.Call, launch: LaunchCall, scope: Scope) -> bool:
+def _is_differentiated(call: ast.Call, launch: LaunchCall, scope: LexicalScope) -> bool:
     switches = {name: getattr(each.node, "value", None) for name, each in launch.arguments.items()}
     if launch.form.differentiates or switches.get("adjoint") is True:
         return True
@@ -279,14 +279,14 @@ def _is_differentiated(call: ast.Call, launch: LaunchCall, scope: Scope) -> bool
     return switches.get("record_tape") is not False and any(name.lower().endswith("tape") for name in names)
 
 
-def _is_projects(function: Reference, node: ast.expr, scope: Scope) -> bool:
+def _is_projects(function: Reference, node: ast.expr, scope: LexicalScope) -> bool:
     path = path_of(node) or ("",)
     is_method = len(path) > 1 and path[0] not in ("self", "cls") and scope.is_variable(path[0])
     is_assertion = path[-1].startswith("assert")
     return not (is_method or is_assertion or function.startswith("warp.") or is_foreign(function))
 
 
-def _callees(function: ast.FunctionDef, scope: Scope) -> Iterator[Reference]:
+def _callees(function: ast.FunctionDef, scope: LexicalScope) -> Iterator[Reference]:
     first = function.body[0].lineno
     for call in scope.nodes.of(ast.Call):
         if call.lineno < first:  # in a decorator or an annotation

@@ -26,8 +26,10 @@ _LONGEST_TUPLE = 8
 _LONGEST_STRING = 40
 
 
-class Scope:
-    def __init__(self, node: ScopeNode, parent: "Scope | None", summary: Summary, warps: Collection[str]) -> None:
+class LexicalScope:
+    def __init__(
+        self, node: ScopeNode, parent: "LexicalScope | None", summary: Summary, warps: Collection[str]
+    ) -> None:
         """`warps` are names that stand for Warp wherever they turn up."""
         self.node, self.parent, self._summary, self._warps = node, parent, summary, warps
         self.prefix: str = "" if parent is None else f"{parent.prefix}{getattr(node, 'name', '')}."
@@ -63,7 +65,7 @@ class Scope:
         pairs += [(each.target, each.value) for each in self.nodes.of(ast.AnnAssign) if each.value]
         return {name.id: value for name, value in pairs if type(name) is ast.Name and self.stores[name.id] == 1}
 
-    def chain(self) -> "list[Scope]":
+    def chain(self) -> "list[LexicalScope]":
         """Itself, then those around it."""
         return [self, *self.parent.chain()] if self.parent else [self]
 
@@ -89,7 +91,7 @@ class Scope:
             return False
         return "import" in (path_of(node.func) or ("",))[-1]
 
-    def owner_of(self, name: str) -> "Scope | None":
+    def owner_of(self, name: str) -> "LexicalScope | None":
         """A class's names come last: only its methods' decorators and annotations can see them."""
         chain = self.chain()
         chain.sort(key=lambda scope: scope is not self and isinstance(scope.node, ast.ClassDef))

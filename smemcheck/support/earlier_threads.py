@@ -17,6 +17,6 @@ def sparing_other_threads() -> Iterator[None]:
         _by_dry_run.remove(others)
 
 
-def is_bystander() -> bool:
+def predates_dry_run() -> bool:
     current = threading.current_thread()
     return any(current in others for others in _by_dry_run)
