@@ -6,7 +6,6 @@ from msgspec.structs import replace
 
 from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.kernel import Definition, Kernel
-from smemcheck.rules.guesses import fault_of
 
 
 def explained(definitions: Iterable[Definition], refusals: Iterable[Kernel]) -> list[Definition]:
@@ -26,5 +25,5 @@ def certain(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
     return [
         each
         for each in diagnostics
-        if each.kernel is None or not each.kernel.probed or fault_of(each) in each.kernel.confirmed
+        if each.kernel is None or not each.kernel.probed or each.fault in each.kernel.confirmed
     ]

@@ -1,4 +1,4 @@
-"""The rules. Each file here that defines `RULE` is one, and nothing else needs to know of it."""
+"""The rules. Each file here defines one as `RULE`, and nothing else needs to know of it."""
 
 import functools
 import importlib
@@ -11,7 +11,7 @@ from smemcheck.rule_support.rule import Evidence, Rule
 @functools.cache
 def all_rules() -> dict[str, Rule]:
     modules = [importlib.import_module(f"{__name__}.{each.name}") for each in pkgutil.iter_modules(__path__)]
-    return {module.RULE.name: module.RULE for module in modules if hasattr(module, "RULE")}
+    return {module.RULE.name: module.RULE for module in modules}
 
 
 def diagnose(evidence: Evidence) -> list[Diagnostic]:

@@ -1,4 +1,4 @@
-"""argument-mismatch"""
+"""This module defines the `argument-mismatch` rule."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""block-mismatch"""
+"""This module defines the `block-mismatch` rule."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""dangling-view"""
+"""This module defines the `dangling-view` rule."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""data-race"""
+"""This module defines the `data-race` rule."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""divergent-barrier"""
+"""This module defines the `divergent-barrier` rule."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""invalid-launch"""
+"""This module defines the `invalid-launch` rule."""
 
 import math
 from collections.abc import Iterator, Sequence

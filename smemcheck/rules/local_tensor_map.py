@@ -1,4 +1,4 @@
-"""local-tensor-map"""
+"""This module defines the `local-tensor-map` rule."""
 
 from collections.abc import Iterator
 

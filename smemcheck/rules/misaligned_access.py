@@ -1,17 +1,17 @@
-"""misaligned-access"""
+"""This module defines the `misaligned-access` rule."""
 
 from collections.abc import Iterator
 
 from smemcheck.model import remedies
-from smemcheck.model.diagnostics import Diagnostic
+from smemcheck.model.diagnostics import Diagnostic, on_kernel
 from smemcheck.model.execution import Misalignment
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.source import Label
+from smemcheck.model.specialization import DESCRIPTOR_ALIGN
 from smemcheck.model.threads import Alignment
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 from smemcheck.rule_support.witnesses import memory_text, on_execution, thread_text
 from smemcheck.rule_support.wording import named, on_threads, witness_text
-from smemcheck.rules.descriptors import check_descriptors
 
 EXPLANATION = """A vector, `aligned=True` or TMA access is at an address or pitch that does not allow it.
 
@@ -46,6 +46,37 @@ _WHAT_IS_WRONG = {
     "pitch": "the array's rows are {remainder:,} B apart, which is no multiple of {required} B",
     "gaps": "the array's elements are {remainder:,} B apart, and not next to each other",
 }
+# By the part that is misaligned: the fault, and its fix.
+_DESCRIPTOR_WORDING = {
+    "base": ("starts {size:,} B into its storage", "slice `{name}` at a multiple of {step} elements, or copy it"),
+    "stride": ("has a stride of {size:,} B", "pad the rows of `{name}` to a multiple of {step} elements"),
+    "start": ("is accessed from byte {size:,} of a row", "make the last offset a multiple of {step} elements"),
+}
+
+
+def _check_descriptors(evidence: Evidence) -> Iterator[Diagnostic]:
+    """One finding for each argument and fault, however many lines and configs share it."""
+    said = set()
+    for kernel in evidence.kernels:
+        if kernel.specialization is None:
+            continue
+        for found in kernel.specialization.misaligned:
+            key = (kernel.span, found.argument, found.part)
+            if key in said:
+                continue
+            said.add(key)
+            step = DESCRIPTOR_ALIGN // found.element
+            fault, advice = (
+                text.format(size=found.size, name=found.argument, step=step) for text in _DESCRIPTOR_WORDING[found.part]
+            )
+            yield on_kernel(
+                kernel,
+                "misaligned-access",
+                f"`{kernel.name}`: the descriptor of `{found.argument}` {fault}",
+                direction="forward",
+                labels=[Label(found.span, f"TMA needs a multiple of {DESCRIPTOR_ALIGN} B")],
+                help=advice,
+            )
 
 
 def _check_executions(evidence: Evidence) -> Iterator[Diagnostic]:
@@ -63,7 +94,7 @@ def _check_executions(evidence: Evidence) -> Iterator[Diagnostic]:
 
 def check(evidence: Evidence) -> Iterator[Diagnostic]:
     yield from _check_executions(evidence)
-    yield from check_descriptors(evidence)
+    yield from _check_descriptors(evidence)
     for kernel, direction, usage in evidence.passes():
         out_of_bounds = {window.site.span for window in usage.threads.windows if window.kind == "array"}
         for alignment in usage.threads.alignments:

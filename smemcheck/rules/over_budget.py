@@ -1,4 +1,4 @@
-"""over-budget"""
+"""This module defines the `over-budget` rule."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""repeated-update"""
+"""This module defines the `repeated-update` rule."""
 
 from collections.abc import Iterator
 

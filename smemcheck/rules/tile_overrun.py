@@ -1,4 +1,4 @@
-"""tile-overrun"""
+"""This module defines the `tile-overrun` rule."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""unchecked"""
+"""This module defines the `unchecked` rule."""
 
 from collections.abc import Iterator
 

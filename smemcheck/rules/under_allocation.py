@@ -1,4 +1,4 @@
-"""under-allocation"""
+"""This module defines the `under-allocation` rule."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,12 +6,12 @@ from typing import NamedTuple
 from smemcheck.model.diagnostics import Diagnostic, on_kernel
 from smemcheck.model.execution import PastRequest
 from smemcheck.model.frames import Call, Frame
+from smemcheck.model.gpus import STATIC_LIMIT
 from smemcheck.model.kernel import Direction, Kernel, Pass
 from smemcheck.model.remedies import Remedy, Reserve, ReturnCopy
 from smemcheck.model.source import Label
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 from smemcheck.rule_support.witnesses import memory_text, on_execution, thread_text
-from smemcheck.rules.launch_bytes import check_launch_bytes
 
 EXPLANATION = """A kernel allocates more dynamic shared memory than its launch requests.
 
@@ -49,6 +49,7 @@ def kernel(src: wp.array(dtype=float)):
 )
 
 _MOST_BUFFERS_SHOWN = 4
+_ELEMENT_SIZES = (2, 4, 8, 16)
 
 
 class Cause(NamedTuple):
@@ -89,9 +90,37 @@ def _check_executions(evidence: Evidence) -> Iterator[Diagnostic]:
             )
 
 
+def _check_launch_bytes(evidence: Evidence) -> Iterator[Diagnostic]:
+    """One finding for each kernel and launch line, at the largest shortfall of any of its block sizes."""
+    worst: dict[object, tuple[int, Diagnostic]] = {}
+    for kernel in evidence.kernels:
+        requested, needed = kernel.forward.requested, kernel.forward.needed
+        if kernel.binary is None or requested is None or needed is None:
+            continue
+        key = kernel.span, kernel.overload, kernel.launch
+        if needed - requested > (worst[key][0] if key in worst else 0):
+            worst[key] = needed - requested, _short_launch(kernel, requested, needed)
+    return (diagnostic for _, diagnostic in worst.values())
+
+
+def _short_launch(kernel: Kernel, requested: int, needed: int) -> Diagnostic:
+    assert kernel.binary is not None
+    at_least = "" if kernel.forward.needed_exact else "at least "
+    message = f"{kernel.title} needs {at_least}{needed:,} B of dynamic shared memory, but is given {requested:,} B"
+    advice = f"launch it with {at_least}{needed:,} B"
+    if requested == 0:
+        advice += ", as the third argument of `<<<grid, block, bytes>>>`"
+    elif needed % requested == 0 and needed // requested in _ELEMENT_SIZES:
+        advice += f". That is {needed // requested} times as much: is this a count, or the size of a narrower type?"
+    if needed + kernel.forward.static.low > STATIC_LIMIT:
+        advice += " (above 48 KiB, also set cudaFuncAttributeMaxDynamicSharedMemorySize)"
+    labels = kernel.binary.furthest_access
+    return on_kernel(kernel, "under-allocation", message, direction="forward", labels=labels, help=advice)
+
+
 def check(evidence: Evidence) -> Iterator[Diagnostic]:
     yield from _check_executions(evidence)
-    yield from check_launch_bytes(evidence)
+    yield from _check_launch_bytes(evidence)
     for kernel, direction, usage in evidence.passes():
         if kernel.binary or usage.requested is None or usage.needed is None:
             continue

@@ -1,4 +1,4 @@
-"""uninitialized-read"""
+"""This module defines the `uninitialized-read` rule."""
 
 from collections.abc import Iterator
 

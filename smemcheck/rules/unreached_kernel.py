@@ -1,4 +1,4 @@
-"""unreached-kernel"""
+"""This module defines the `unreached-kernel` rule."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""unused-ignore"""
+"""This module defines the `unused-ignore` rule."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""unused-setting"""
+"""This module defines the `unused-setting` rule."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""wrong-strides"""
+"""This module defines the `wrong-strides` rule."""
 
 from collections.abc import Iterator
 

@@ -89,9 +89,10 @@ class _Worker:
         self.outcome.start_clock(max(_GUESS_S, self._timeout / 4))
 
     def faults_in(self, kernel: Kernel) -> set[str]:
-        from smemcheck.rules import guesses  # only probes need the rules here
+        from smemcheck.rule_support.rule import Evidence
+        from smemcheck.rules import diagnose  # only probes need the rules here
 
-        return guesses.faults_in(kernel, self.settings)
+        return {each.fault for each in diagnose(Evidence([kernel], self.settings))}
 
     def serve(self) -> NoReturn:
         self._footprint.watch()
