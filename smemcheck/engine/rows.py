@@ -13,6 +13,7 @@ from smemcheck.model.identity import instance
 from smemcheck.model.kernel import Kernel, Pass
 from smemcheck.model.report import LAUNCHED_HERE, GpuFit, KernelRow, PassRow, Place
 from smemcheck.model.source import Label
+from smemcheck.model.specialization import TritonKernel
 from smemcheck.support.paths import shown_path
 
 
@@ -43,7 +44,7 @@ def rows_of(kernels: Sequence[Kernel], settings: Settings) -> Iterator[KernelRow
     seen: set[object] = set()
     for kernel in kernels:
         key = (instance(kernel), kernel.forward.requested, kernel.only_gpus)
-        if kernel.specialization is None or key not in seen:
+        if not isinstance(kernel, TritonKernel) or key not in seen:
             seen.add(key)
             yield _row(kernel, settings)
 

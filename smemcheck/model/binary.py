@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from smemcheck.model.kernel import Kernel
 from smemcheck.model.source import Label
 
 TENSOR_MAP_ALIGN = 64  # the least that any CUDA release gives a CUtensorMap
@@ -87,3 +88,11 @@ class Binary(Struct, frozen=True):
     launch: Launch = Launch()
     required_block: tuple[int, ...] = ()  # from `.reqntid`
     most_threads: int | None = None  # from `__launch_bounds__`
+
+
+class CudaKernel(Kernel, frozen=True, kw_only=True):
+    binary: Binary
+
+    @property
+    def compiled_facts(self) -> tuple[object, ...]:
+        return self.binary, self.forward.static

@@ -17,6 +17,5 @@ def identity(kernel: Kernel) -> tuple[object, ...]:
         (each.requested, each.needed, each.overruns, each.dangling, each.threads, each.accesses, each.execution)
         for _, each in kernel.passes()
     ]
-    compiled_static = kernel.forward.static if kernel.binary else None
-    facts = repr((kernel.specialization, kernel.binary, compiled_static))
+    facts = repr(kernel.compiled_facts)
     return *instance(kernel), kernel.block_dim, tuple(figures), tuple(gap.message for gap in kernel.gaps), facts

@@ -5,12 +5,10 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from smemcheck.model.accesses import AccessSite
-from smemcheck.model.binary import Binary
 from smemcheck.model.execution import Execution
 from smemcheck.model.frames import Call, Frame
 from smemcheck.model.layouts import DanglingView, Overrun
 from smemcheck.model.source import Span
-from smemcheck.model.specialization import Specialization
 from smemcheck.model.threads import ThreadFacts
 from smemcheck.support.errors import CannotCheck
 
@@ -90,7 +88,9 @@ class Definition(Struct, frozen=True):
     advice: str = ""  # how to have it checked
 
 
-class Kernel(Struct, frozen=True):
+class Kernel(Struct, frozen=True, tag=True):
+    """This holds the facts that every back end gives. `TritonKernel` and `CudaKernel` add their own."""
+
     name: str
     span: Span  # the `def` line
     backend: str  # for reports only: nothing is decided by it
@@ -117,8 +117,11 @@ class Kernel(Struct, frozen=True):
     depends_on: tuple[str, ...] = ()  # the values of its launch that these facts rest on
     idle_static: int | None = None  # what its toolchain gives a kernel that uses none; None where every kernel counts
     upgrades: dict[str, str] = {}  # by kind of call or buffer, a later release that counts it in the request
-    specialization: Specialization | None = None
-    binary: Binary | None = None
+
+    @property
+    def compiled_facts(self) -> tuple[object, ...]:
+        """A subclass adds the facts that come from compiled code, which tell apart kernels of one source."""
+        return ()
 
     @property
     def title(self) -> str:

@@ -10,7 +10,7 @@ from smemcheck.model.threads import Fact, Overlap, ThreadFacts
 
 def in_any_launch(kernel: Kernel) -> Kernel:
     """What all launches of it share. Guessed and compiled kernels are told apart by all their facts."""
-    if kernel.probed or kernel.specialization or kernel.binary:
+    if kernel.probed or kernel.compiled_facts:
         return kernel
     passes = {
         direction: replace(usage, threads=ThreadFacts(), accesses=(), execution=None)

@@ -3,10 +3,13 @@
 import contextlib
 from collections.abc import Iterator
 
+from smemcheck.model.binary import CudaKernel
 from smemcheck.model.kernel import Gap, Kernel
 from smemcheck.model.source import Label
+from smemcheck.model.specialization import TritonKernel
 from smemcheck.support import clock
 
+AnyKernel = Kernel | TritonKernel | CudaKernel  # a decoder has to be told of each subclass
 Item = Kernel | Gap | Label
 
 

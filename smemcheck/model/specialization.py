@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from smemcheck.model.kernel import Kernel
 from smemcheck.model.source import Span
 
 TENSOR_MEMORY_COLUMNS = 512
@@ -60,3 +61,11 @@ class Specialization(Struct, frozen=True):
     lacks_allocator: bool = False  # it needs scratch memory, and the program had set no allocator
     fitting_stages: int | None = None  # where it does not fit: the largest `num_stages` that does, or 0 for none
     caught: Caught | None = None
+
+
+class TritonKernel(Kernel, frozen=True, kw_only=True):
+    specialization: Specialization = Specialization()
+
+    @property
+    def compiled_facts(self) -> tuple[object, ...]:
+        return (self.specialization,)

@@ -8,7 +8,7 @@ from smemcheck.config.settings import Settings
 from smemcheck.model.gpus import Gpu
 from smemcheck.model.kernel import Kernel
 from smemcheck.model.source import Span
-from smemcheck.model.specialization import TENSOR_MEMORY_COLUMNS
+from smemcheck.model.specialization import TENSOR_MEMORY_COLUMNS, TritonKernel
 
 _WIDTH = 120
 _MOST_COLUMNS = 6  # beyond that, constants that all rows share are said once
@@ -17,9 +17,9 @@ _MOST_ROWS = 12
 
 def config_table(kernels: Sequence[Kernel], settings: Settings) -> str:
     """One table for each kernel and specialisation of its arguments. Empty if there are no such kernels."""
-    groups: dict[tuple[Span, str], list[Kernel]] = {}
+    groups: dict[tuple[Span, str], list[TritonKernel]] = {}
     for kernel in kernels:
-        if kernel.specialization:
+        if isinstance(kernel, TritonKernel):
             # A descriptor's type holds its block shape, which belongs to the config.
             groups.setdefault((kernel.span, re.sub(r"\[[\d, ]*\]", "", kernel.overload)), []).append(kernel)
     spans = [span for span, _ in groups]
@@ -28,7 +28,7 @@ def config_table(kernels: Sequence[Kernel], settings: Settings) -> str:
     )
 
 
-def _table(kernels: list[Kernel], signature: str, settings: Settings) -> str:
+def _table(kernels: list[TritonKernel], signature: str, settings: Settings) -> str:
     first = kernels[0]
     names = list(dict.fromkeys(name for kernel in kernels for name in kernel.arguments))
     remarks = [f"for {signature}"] if signature else []
@@ -38,7 +38,7 @@ def _table(kernels: list[Kernel], signature: str, settings: Settings) -> str:
         if shared:
             remarks.append("with " + ", ".join(f"{name}={_value(first, name)}" for name in shared))
     gpus = [gpu for gpu in settings.targets if any(gpu in settings.targets_of(kernel) for kernel in kernels)]
-    configs: dict[tuple[str, ...], list[Kernel]] = {}
+    configs: dict[tuple[str, ...], list[TritonKernel]] = {}
     for kernel in kernels:
         configs.setdefault(tuple(_value(kernel, name) for name in names), []).append(kernel)
     largest = sorted(configs, key=lambda config: -max(each.forward.dynamic for each in configs[config]))[:_MOST_ROWS]
@@ -60,11 +60,11 @@ def _value(kernel: Kernel, name: str) -> str:
     return str(kernel.arguments.get(name, "-"))
 
 
-def _cell(kernel: Kernel, gpu: Gpu) -> str:
+def _cell(kernel: TritonKernel, gpu: Gpu) -> str:
     """Five characters at its end are kept for the verdict, so that the figures line up."""
     if kernel.forward.needed is None:
         return "unknown     "
-    columns = kernel.specialization.tensor_memory if kernel.specialization else 0
+    columns = kernel.specialization.tensor_memory
     over = kernel.forward.needed > gpu.limit or columns > TENSOR_MEMORY_COLUMNS
     tensor_memory = f"{columns} columns, " if columns else ""
     return f"{tensor_memory}{kernel.forward.needed:,} B {'over' if over else '    '}"

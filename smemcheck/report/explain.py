@@ -3,6 +3,7 @@
 from smemcheck.config.settings import Settings
 from smemcheck.model import memory_map
 from smemcheck.model.accesses import AccessSite
+from smemcheck.model.binary import CudaKernel
 from smemcheck.model.frames import Buffer, Frame
 from smemcheck.model.gpus import Gpu
 from smemcheck.model.kernel import Kernel, Pass
@@ -85,7 +86,7 @@ def heading(kernel: Kernel) -> str:
 
 def explain_text(kernel: Kernel, settings: Settings) -> str:
     sections = [wrapped(heading(kernel))]
-    if kernel.binary:
+    if isinstance(kernel, CudaKernel):
         from smemcheck.report.parameter_layout import parameter_layout
 
         sections.append(parameter_layout(kernel).rstrip())

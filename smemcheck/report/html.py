@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from html import escape
 
 from smemcheck.config.settings import Settings
+from smemcheck.model.binary import CudaKernel
 from smemcheck.model.frames import Buffer, Frame
 from smemcheck.model.kernel import Kernel, Pass
 from smemcheck.model.report import Finding
@@ -51,7 +52,7 @@ def html_page(kernels: Sequence[Kernel], findings: Sequence[Finding], settings: 
 
 def _kernel(kernel: Kernel, settings: Settings) -> str:
     parts = [f"<h1>{escape(explain.heading(kernel).replace('`', ''))}</h1>"]
-    if kernel.binary:
+    if isinstance(kernel, CudaKernel):
         from smemcheck.report.parameter_layout import parameter_layout
 
         parts.append(f'<div class="source">{escape(parameter_layout(kernel))}</div>')

@@ -1,16 +1,13 @@
 """What `explain` prints for a compiled kernel: its parameter layout."""
 
-from smemcheck.model.binary import Parameter
-from smemcheck.model.kernel import Kernel
+from smemcheck.model.binary import CudaKernel, Parameter
 
 _COLUMNS = ("argument", "offset", "size", "align", "pack as", "PTX", "")
 _NUMBERS = 4  # the columns that are aligned to the right
 
 
-def parameter_layout(kernel: Kernel) -> str:
+def parameter_layout(kernel: CudaKernel) -> str:
     facts = kernel.binary
-    if facts is None:
-        raise ValueError(f"`{kernel.name}` has no compiled code")
     lines = [f"symbol: {facts.symbol}", ""] if facts.symbol != kernel.name else []
     lines += _table(facts.parameters)
     if any(parameter.align > 16 for parameter in facts.parameters):

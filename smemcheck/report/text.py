@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from smemcheck.config.settings import Settings
 from smemcheck.model.kernel import Kernel
 from smemcheck.model.report import Finding, Place, Report
+from smemcheck.model.specialization import TritonKernel
 from smemcheck.report.findings_text import brief_text, findings_text, group_text
 from smemcheck.report.grouping import Group, by_line
 from smemcheck.report.kernel_text import kernel_text, tightest_text
@@ -101,9 +102,9 @@ def _of_severity(findings: Sequence[Finding], severity: str, view: View, *, in_f
 
 
 def _kernel_sections(kernels: Sequence[Kernel], settings: Settings, view: View, room: _Room) -> list[str]:
-    plain = [kernel for kernel in kernels if not kernel.specialization]
+    plain = [kernel for kernel in kernels if not isinstance(kernel, TritonKernel)]
     taking = [kernel for kernel in plain if kernel.takes_memory]
-    specialized = [kernel for kernel in kernels if kernel.specialization]
+    specialized = [kernel for kernel in kernels if isinstance(kernel, TritonKernel)]
     idle = sum(not kernel.takes_memory and not kernel.gaps for kernel in plain)
     tables = len({kernel.span for kernel in specialized})
     if not view.verbose and len(taking) + tables > _FEW_KERNELS:

@@ -10,6 +10,7 @@ from smemcheck.model.kernel import Definition, Direction, Gap, Kernel, Pass
 from smemcheck.model.source import Span
 
 Seen = TypeVar("Seen", bound=Fault)
+OfBackend = TypeVar("OfBackend", bound=Kernel)
 
 
 class Allowance(NamedTuple):
@@ -42,6 +43,9 @@ class Evidence(NamedTuple):
     unused_settings: Sequence[UnusedSetting] = ()
     allowance: Callable[[Kernel], Allowance] = lambda kernel: Allowance(None, {})
     rule_names: Sequence[str] = ()
+
+    def kernels_of(self, kind: type[OfBackend]) -> list[OfBackend]:
+        return [kernel for kernel in self.kernels if isinstance(kernel, kind)]
 
     def passes(self) -> Iterator[tuple[Kernel, Direction, Pass]]:
         for kernel in self.kernels:

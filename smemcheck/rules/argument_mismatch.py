@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from smemcheck.model.binary import TENSOR_MAP_ALIGN, PackedArgument, Parameter
+from smemcheck.model.binary import TENSOR_MAP_ALIGN, CudaKernel, PackedArgument, Parameter
 from smemcheck.model.diagnostics import Diagnostic, on_kernel
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 
@@ -37,8 +37,8 @@ class _Mismatch(NamedTuple):
 
 
 def check(evidence: Evidence) -> Iterator[Diagnostic]:
-    for kernel in evidence.kernels:
-        if kernel.binary is None or kernel.binary.packed is None:
+    for kernel in evidence.kernels_of(CudaKernel):
+        if kernel.binary.packed is None:
             continue
         parameters = kernel.binary.parameters
         if found := _first_mismatch(parameters, kernel.binary.packed):

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from smemcheck.model import fit
-from smemcheck.model.binary import Binary
+from smemcheck.model.binary import Binary, CudaKernel
 from smemcheck.model.diagnostics import Diagnostic, on_kernel
 from smemcheck.model.gpus import STATIC_LIMIT, Gpu
 from smemcheck.model.kernel import LARGEST_BLOCK, Kernel, Pass
 from smemcheck.model.launch_limits import BLOCK_LIMITS, GRID_LIMITS, bad_axis
-from smemcheck.model.specialization import Specialization
+from smemcheck.model.specialization import Specialization, TritonKernel
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 
 EXPLANATION = """\
@@ -54,20 +54,20 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
             key = (kernel.span, kernel.launch, refusal.cause)
             if key not in said:
                 said.add(key)
-                subject = kernel.title if kernel.binary else f"`{kernel.name}`"
+                subject = kernel.title if isinstance(kernel, CudaKernel) else f"`{kernel.name}`"
                 yield on_kernel(
                     kernel, RULE.name, f"{subject} {refusal.message}", direction="forward", help=refusal.advice
                 )
 
 
 def _refusals(kernel: Kernel, gpus: Sequence[Gpu]) -> Iterator[_Refusal]:
-    if kernel.specialization:
+    if isinstance(kernel, TritonKernel):
         yield from _grid(kernel.specialization.refused_grid)
         yield from _arguments(kernel.specialization)
         is_forced = kernel.specialization.launched and not kernel.specialization.tuning  # an autotuner would skip it
         if is_forced and kernel.block_dim and kernel.block_dim > LARGEST_BLOCK:
             yield _too_many_threads(kernel.block_dim, "use `num_warps=32` at most")
-    if kernel.binary:
+    if isinstance(kernel, CudaKernel):
         yield from _grid(kernel.binary.launch.grid)
         yield from _block(kernel.binary)
         yield from _opt_in(kernel.binary, kernel.forward, gpus)

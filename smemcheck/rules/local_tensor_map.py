@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from smemcheck.model.binary import CudaKernel
 from smemcheck.model.diagnostics import Diagnostic, on_kernel
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 
@@ -47,8 +48,8 @@ _MOST_USES = 4
 
 
 def check(evidence: Evidence) -> Iterator[Diagnostic]:
-    for kernel in evidence.kernels:
-        for found in kernel.binary.misplaced_maps if kernel.binary else ():
+    for kernel in evidence.kernels_of(CudaKernel):
+        for found in kernel.binary.misplaced_maps:
             when = "" if found.always else " on some paths"
             yield on_kernel(
                 kernel,

@@ -7,7 +7,7 @@ from smemcheck.model.diagnostics import Diagnostic, on_kernel
 from smemcheck.model.execution import Misalignment
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.source import Label
-from smemcheck.model.specialization import DESCRIPTOR_ALIGN
+from smemcheck.model.specialization import DESCRIPTOR_ALIGN, TritonKernel
 from smemcheck.model.threads import Alignment
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 from smemcheck.rule_support.witnesses import memory_text, on_execution, thread_text
@@ -57,9 +57,7 @@ _DESCRIPTOR_WORDING = {
 def _check_descriptors(evidence: Evidence) -> Iterator[Diagnostic]:
     """One finding for each argument and fault, however many lines and configs share it."""
     said = set()
-    for kernel in evidence.kernels:
-        if kernel.specialization is None:
-            continue
+    for kernel in evidence.kernels_of(TritonKernel):
         for found in kernel.specialization.misaligned:
             key = (kernel.span, found.argument, found.part)
             if key in said:

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from smemcheck.model.binary import ArrayOverrun
+from smemcheck.model.binary import ArrayOverrun, CudaKernel
 from smemcheck.model.diagnostics import Diagnostic, on_kernel
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.remedies import AllOf, AuthorsChoice, DropArgument, Remedy
 from smemcheck.model.source import Label, Span
-from smemcheck.model.specialization import Escape
+from smemcheck.model.specialization import Escape, TritonKernel
 from smemcheck.model.threads import Window
 from smemcheck.rule_support.executed_bounds import check_executed_bounds
 from smemcheck.rule_support.rule import Evidence, Example, Rule
@@ -97,11 +97,10 @@ def _tile_window(kernel: Kernel, direction: Direction, window: Window) -> Diagno
 
 def _check_shared_arrays(evidence: Evidence) -> Iterator[Diagnostic]:
     """One finding for each kernel and array, at the access that goes furthest in any launch."""
-    faults: dict[tuple[Span, str], list[tuple[Kernel, ArrayOverrun]]] = {}
-    for kernel in evidence.kernels:
-        if kernel.binary:
-            for overrun in kernel.binary.overruns:
-                faults.setdefault((kernel.span, overrun.array), []).append((kernel, overrun))
+    faults: dict[tuple[Span, str], list[tuple[CudaKernel, ArrayOverrun]]] = {}
+    for kernel in evidence.kernels_of(CudaKernel):
+        for overrun in kernel.binary.overruns:
+            faults.setdefault((kernel.span, overrun.array), []).append((kernel, overrun))
     for found in faults.values():
         kernel, overrun = max(found, key=lambda pair: abs(pair[1].distance))
         message = f"{kernel.title} goes {_where(overrun.distance)} of the `__shared__` array `{overrun.array}`"
@@ -117,21 +116,20 @@ def _where(distance: int) -> str:
 
 def _check_arguments(evidence: Evidence) -> Iterator[Diagnostic]:
     """One finding for each line and argument, however many configs and GPUs share the fault."""
-    faults: dict[tuple[Span, Span, str], list[tuple[Kernel, Escape]]] = {}
-    for kernel in evidence.kernels:
-        if kernel.specialization:
-            for escape in kernel.specialization.escapes:
-                faults.setdefault((kernel.span, escape.span, escape.argument), []).append((kernel, escape))
+    faults: dict[tuple[Span, Span, str], list[tuple[TritonKernel, Escape]]] = {}
+    for kernel in evidence.kernels_of(TritonKernel):
+        for escape in kernel.specialization.escapes:
+            faults.setdefault((kernel.span, escape.span, escape.argument), []).append((kernel, escape))
     for found in faults.values():
         yield _finding(*max(found, key=lambda pair: abs(pair[1].distance)))
 
 
-def _finding(kernel: Kernel, escape: Escape) -> Diagnostic:
+def _finding(kernel: TritonKernel, escape: Escape) -> Diagnostic:
     where = _where(escape.distance)
     message = f"`{kernel.name}` {_VERBS[escape.kind]} up to {where} of `{escape.argument}` on line {escape.span.line}"
     if escape.overflow:
         message += ", because a 32-bit offset wraps"
-    if kernel.specialization and kernel.specialization.tuning:
+    if kernel.specialization.tuning:
         config = [
             f"{name}={kernel.arguments[name]}" for name in kernel.specialization.tuned if name in kernel.arguments
         ]

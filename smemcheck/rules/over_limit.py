@@ -8,7 +8,7 @@ from smemcheck.model.diagnostics import Diagnostic, Severity, on_kernel
 from smemcheck.model.gpus import Gpu
 from smemcheck.model.kernel import Direction, Gap, Kernel, Pass
 from smemcheck.model.source import Label, Span
-from smemcheck.model.specialization import TENSOR_MEMORY_COLUMNS, Caught, Specialization
+from smemcheck.model.specialization import TENSOR_MEMORY_COLUMNS, Caught, TritonKernel
 from smemcheck.rule_support.commands import explain_command
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 from smemcheck.rule_support.shrinking import ways_to_shrink, without_backward
@@ -45,7 +45,7 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
     settings = evidence.settings
     yield from _check_configs(evidence)
     for kernel, direction, usage in evidence.passes():
-        if kernel.specialization or kernel.probed:  # a guessed size says nothing of the real one
+        if isinstance(kernel, TritonKernel) or kernel.probed:  # a guessed size says nothing of the real one
             continue
         for gpu in _to_report(kernel, usage, settings):
             yield _diagnostic(kernel, direction, gpu, settings)
@@ -155,10 +155,8 @@ def _largest(usage: Pass) -> list[Label]:
 
 def _check_configs(evidence: Evidence) -> Iterator[Diagnostic]:
     """An autotuner can do without some of its configs, so those of one launch are judged together."""
-    choices: dict[tuple[Gpu, Span, object], dict[str, Kernel]] = {}
-    for kernel in evidence.kernels:
-        if kernel.specialization is None:
-            continue
+    choices: dict[tuple[Gpu, Span, object], dict[str, TritonKernel]] = {}
+    for kernel in evidence.kernels_of(TritonKernel):
         config = repr((kernel.arguments, kernel.overload))
         launch = kernel.specialization.tuning or (config, kernel.forward.needed, kernel.specialization.caught)
         for gpu in evidence.settings.targets_of(kernel):
@@ -172,12 +170,12 @@ def _check_configs(evidence: Evidence) -> Iterator[Diagnostic]:
             yield diagnostic
 
 
-def _config_diagnostic(configs: list[Kernel], gpu: Gpu, gaps: Sequence[Gap]) -> Diagnostic | None:
+def _config_diagnostic(configs: list[TritonKernel], gpu: Gpu, gaps: Sequence[Gap]) -> Diagnostic | None:
     over = sorted((each for each in configs if _excess(each, gpu)), key=lambda each: each.forward.dynamic)
     if not over:
         return None
     smallest, limits = over[0], _limits(over, gpu)
-    facts, listed = _facts(smallest), _listed(over, gpu)
+    facts, listed = smallest.specialization, _listed(over, gpu)
     severity: Severity = "error"
     advice = f"the launch raises `OutOfResources`: {_config_advice(smallest, gpu)}"
     if len(configs) == 1:
@@ -205,13 +203,9 @@ def _is_survived(caught: Caught, launch: Span | None, gaps: Sequence[Gap]) -> bo
     return caught.retried or (caught.by_name and not gave_up)
 
 
-def _facts(kernel: Kernel) -> Specialization:
-    return kernel.specialization or Specialization()
-
-
-def _excess(kernel: Kernel, gpu: Gpu) -> str:
+def _excess(kernel: TritonKernel, gpu: Gpu) -> str:
     """What it needs too much of, or nothing."""
-    shared, columns = kernel.forward.dynamic, _facts(kernel).tensor_memory
+    shared, columns = kernel.forward.dynamic, kernel.specialization.tensor_memory
     parts = []
     if shared > gpu.limit:
         parts.append(f"{shared:,} B of shared memory")
@@ -220,33 +214,33 @@ def _excess(kernel: Kernel, gpu: Gpu) -> str:
     return " and ".join(parts)
 
 
-def _limits(over: list[Kernel], gpu: Gpu) -> str:
+def _limits(over: list[TritonKernel], gpu: Gpu) -> str:
     parts = []
     if any(each.forward.dynamic > gpu.limit for each in over):
         parts.append(f"{gpu.limit:,} B")
-    if any(_facts(each).tensor_memory > TENSOR_MEMORY_COLUMNS for each in over):
+    if any(each.specialization.tensor_memory > TENSOR_MEMORY_COLUMNS for each in over):
         parts.append(f"{TENSOR_MEMORY_COLUMNS} columns")
     return " and ".join(parts)
 
 
-def _listed(over: list[Kernel], gpu: Gpu) -> str:
+def _listed(over: list[TritonKernel], gpu: Gpu) -> str:
     parts = [f"({_config(each)}) needs {_excess(each, gpu)}" for each in over[:_MOST_LISTED]]
     if len(over) > _MOST_LISTED:
         parts.append(f"and {len(over) - _MOST_LISTED} more")
     return "; ".join(parts)
 
 
-def _config(kernel: Kernel) -> str:
+def _config(kernel: TritonKernel) -> str:
     """A kernel may have dozens of constants. Its block sizes tend to come last, before `num_stages`."""
-    tuned = _facts(kernel).tuned
+    tuned = kernel.specialization.tuned
     text = ", ".join(f"{name}={value}" for name, value in kernel.arguments.items() if name in tuned or not tuned)
     if len(text) > _LONGEST_CONFIG:
         return "..., " + text[-_LONGEST_CONFIG:].partition(", ")[2]
     return text
 
 
-def _config_advice(kernel: Kernel, gpu: Gpu) -> str:
-    stages = _facts(kernel).fitting_stages
+def _config_advice(kernel: TritonKernel, gpu: Gpu) -> str:
+    stages = kernel.specialization.fitting_stages
     if kernel.forward.dynamic <= gpu.limit:
         return "use a smaller accumulator block"
     if stages is None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from smemcheck.model.binary import CudaKernel
 from smemcheck.model.diagnostics import Diagnostic, on_kernel
 from smemcheck.model.execution import PastRequest
 from smemcheck.model.frames import Call, Frame
@@ -93,9 +94,9 @@ def _check_executions(evidence: Evidence) -> Iterator[Diagnostic]:
 def _check_launch_bytes(evidence: Evidence) -> Iterator[Diagnostic]:
     """One finding for each kernel and launch line, at the largest shortfall of any of its block sizes."""
     worst: dict[object, tuple[int, Diagnostic]] = {}
-    for kernel in evidence.kernels:
+    for kernel in evidence.kernels_of(CudaKernel):
         requested, needed = kernel.forward.requested, kernel.forward.needed
-        if kernel.binary is None or requested is None or needed is None:
+        if requested is None or needed is None:
             continue
         key = kernel.span, kernel.overload, kernel.launch
         if needed - requested > (worst[key][0] if key in worst else 0):
@@ -103,8 +104,7 @@ def _check_launch_bytes(evidence: Evidence) -> Iterator[Diagnostic]:
     return (diagnostic for _, diagnostic in worst.values())
 
 
-def _short_launch(kernel: Kernel, requested: int, needed: int) -> Diagnostic:
-    assert kernel.binary is not None
+def _short_launch(kernel: CudaKernel, requested: int, needed: int) -> Diagnostic:
     at_least = "" if kernel.forward.needed_exact else "at least "
     message = f"{kernel.title} needs {at_least}{needed:,} B of dynamic shared memory, but is given {requested:,} B"
     advice = f"launch it with {at_least}{needed:,} B"
@@ -122,7 +122,7 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
     yield from _check_executions(evidence)
     yield from _check_launch_bytes(evidence)
     for kernel, direction, usage in evidence.passes():
-        if kernel.binary or usage.requested is None or usage.needed is None:
+        if isinstance(kernel, CudaKernel) or usage.requested is None or usage.needed is None:
             continue
         if usage.needed > usage.requested:
             yield _stack_diagnostic(kernel, direction, usage, usage.needed - usage.requested)

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from smemcheck.backends import registry
-from smemcheck.model.kernel import Gap, Kernel
-from smemcheck.model.outcome import Outcome
+from smemcheck.model.kernel import Gap
+from smemcheck.model.outcome import AnyKernel, Outcome
 from smemcheck.model.source import Label
 from smemcheck.support import overlay
 from smemcheck.support.files import digest
@@ -25,7 +25,7 @@ _ALWAYS_READ = ("PYTHON", "LD_", "DYLD_", "WARP_", "CUDA_", "TRITON_")
 class Entry(Struct):
     done: Done
     environment: str  # a digest, since a value may be a secret
-    kernels: list[Kernel]
+    kernels: list[AnyKernel]
     gaps: list[Gap]
     notes: list[Label]
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from smemcheck.backends.protocol import Job, Preload, Preparation
 from smemcheck.config.settings import Settings
 from smemcheck.model.kernel import Gap, Kernel
-from smemcheck.model.outcome import Item
+from smemcheck.model.outcome import AnyKernel, Item
 from smemcheck.model.source import Label, Span
 from smemcheck.support.text import encodable
 from smemcheck.workers.protection.places import Places
@@ -50,7 +50,7 @@ class Leave(Struct):
 
 
 class Found(Struct, tag=True):
-    kernel: Kernel | None = None
+    kernel: AnyKernel | None = None
     gap: Gap | None = None
     note: Label | None = None
 

@@ -13,7 +13,7 @@ from attention import attend
 from triton.backends.compiler import GPUTarget
 
 from smemcheck.backends.triton import compiler
-from smemcheck.model.kernel import Kernel
+from smemcheck.model.outcome import AnyKernel
 
 MEASURED = json.loads(Path(launches.__file__).with_name("expected.json").read_text())
 
@@ -100,7 +100,7 @@ def test_rows_survive_the_trip_from_a_worker(dry):
     with dry() as seen:
         kernels.excused[(1,)](halves(1))
     assert seen.escapes and seen.kernels[0].ignores == ("out-of-bounds",)
-    assert msgspec.msgpack.decode(msgspec.msgpack.encode(seen.kernels), type=list[Kernel]) == seen.kernels
+    assert msgspec.msgpack.decode(msgspec.msgpack.encode(seen.kernels), type=list[AnyKernel]) == seen.kernels
 
 
 def test_a_plain_launch_over_the_limit_is_an_error_and_the_program_goes_on(dry):

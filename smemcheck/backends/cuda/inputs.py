@@ -18,8 +18,9 @@ from smemcheck.backends.cuda.toolchain.database import Source, cuda_sources
 from smemcheck.backends.cuda.toolchain.flags import for_ptx
 from smemcheck.backends.cuda.toolchain.nvcc import Compiled, CompileError, Job, compile_source, find_nvcc
 from smemcheck.config.settings import Settings
+from smemcheck.model.binary import CudaKernel
 from smemcheck.model.gpus import KNOWN, Gpu
-from smemcheck.model.kernel import Gap, Kernel
+from smemcheck.model.kernel import Gap
 from smemcheck.model.outcome import Item, Outcome
 from smemcheck.model.source import Label, Span
 from smemcheck.support.collection import paused_collection
@@ -52,7 +53,8 @@ def check(paths: Sequence[str], settings: Settings, outcome: Outcome, jobs: int,
     if not checker.failed:  # else the name may be that of a kernel in the file that failed
         checker.launches.require_all_used()
     found = checker.found
-    items: list[Item] = [*_merged(found.kernels), *dict.fromkeys(found.gaps), *dict.fromkeys(found.notes)]
+    kernels = [each for each in found.kernels if isinstance(each, CudaKernel)]
+    items: list[Item] = [*_merged(kernels), *dict.fromkeys(found.gaps), *dict.fromkeys(found.notes)]
     for item in items:
         outcome.add(item)
 
@@ -175,7 +177,7 @@ class _Checker:
             items = list(lower(unit, self.launches, deadline))
         for item in items or [Label(Span(origin, 1), f"{shown_path(origin)} holds no kernel")]:
             self.found.add(item)
-        return {item.name for item in items if isinstance(item, Kernel)}
+        return {item.name for item in items if isinstance(item, CudaKernel)}
 
     def _fail(self, path: str, error: CannotCheck) -> None:
         span, help_ = Span(path, 1), ""
@@ -195,11 +197,10 @@ def _contents(path: str) -> str:
         raise CannotCheck(error.strerror or str(error)) from None
 
 
-def _merged(kernels: list[Kernel]) -> list[Kernel]:
+def _merged(kernels: list[CudaKernel]) -> list[CudaKernel]:
     """One row for a kernel that came out the same for several targets, or from several sources."""
-    rows: dict[object, Kernel] = {}
+    rows: dict[object, CudaKernel] = {}
     for kernel in kernels:
-        assert kernel.binary is not None
         figures = (
             repr(replace(kernel.forward, lifts_static_cap=False)),
             kernel.gaps,

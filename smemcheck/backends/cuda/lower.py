@@ -19,8 +19,8 @@ from smemcheck.backends.cuda.static import shared_variables, static_bytes
 from smemcheck.backends.cuda.tensor_maps import may_use_maps, misplaced_maps, untraced_maps
 from smemcheck.backends.cuda.trace.kernel import Given, Maps, Measured, Tracer
 from smemcheck.backends.cuda.usage import Usage
-from smemcheck.model.binary import Binary
-from smemcheck.model.kernel import LARGEST_BLOCK, Gap, Kernel, Pass
+from smemcheck.model.binary import Binary, CudaKernel
+from smemcheck.model.kernel import LARGEST_BLOCK, Gap, Pass
 from smemcheck.model.source import Label, Span
 from smemcheck.support.errors import CannotCheck
 
@@ -37,7 +37,7 @@ class Unit(NamedTuple):
     launches: dict[str, list[HostLaunch]]  # by symbol
 
 
-def lower(unit: Unit, stated: Launches, deadline: float | None) -> Iterator[Kernel | Label]:
+def lower(unit: Unit, stated: Launches, deadline: float | None) -> Iterator[CudaKernel | Label]:
     lowering = _Lowering(unit, stated, deadline)
     for function in unit.module.kernels:
         yield from lowering.lower(function)
@@ -51,7 +51,7 @@ class _Lowering:
         self._names = {function: name_of(function.name) for function in unit.module.kernels}
         self._namesakes = Counter(name.plain for name in self._names.values())
 
-    def lower(self, function: Function) -> Iterator[Kernel | Label]:
+    def lower(self, function: Function) -> Iterator[CudaKernel | Label]:
         places, reach = self._unit.places, self._program.reach(function)
         span = places.of_kernel(function, self._names[function].plain)
         launches = self._launches(function)
@@ -90,7 +90,7 @@ class _Lowering:
             distinct.setdefault(replace(launch, place=None), launch)
         return list(distinct.values())
 
-    def _kernel(self, function: Function, span: Span, maps: Maps, gaps: list[Gap]) -> Kernel:
+    def _kernel(self, function: Function, span: Span, maps: Maps, gaps: list[Gap]) -> CudaKernel:
         """What holds for every launch."""
         unit, name = self._unit, self._names[function]
         static = static_bytes(self._program, function)
@@ -103,7 +103,7 @@ class _Lowering:
             required_block=function.block_shape,
             most_threads=function.most_threads,
         )
-        return Kernel(
+        return CudaKernel(
             name=name.plain,
             span=span,
             backend="cuda",
@@ -119,8 +119,7 @@ class _Lowering:
             binary=facts,
         )
 
-    def _launched(self, kernel: Kernel, launch: HostLaunch, usage: Usage, is_whole: bool) -> Kernel:
-        assert kernel.binary is not None
+    def _launched(self, kernel: CudaKernel, launch: HostLaunch, usage: Usage, is_whole: bool) -> CudaKernel:
         forward = replace(
             kernel.forward,
             requested=launch.dynamic_bytes,

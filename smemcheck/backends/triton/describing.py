@@ -6,9 +6,9 @@ from typing import Any
 import triton
 
 from smemcheck.model.gpus import Gpu
-from smemcheck.model.kernel import Kernel, Pass
+from smemcheck.model.kernel import Pass
 from smemcheck.model.source import Span, ignored_rules
-from smemcheck.model.specialization import Specialization
+from smemcheck.model.specialization import TritonKernel
 from smemcheck.support.paths import absolute
 
 TOOLCHAIN = f"Triton {triton.__version__}"
@@ -23,7 +23,7 @@ def definition(function: Any) -> tuple[Span, tuple[str, ...]]:
     return Span(file, function.starting_line_number + index, lines[index].rstrip()), ignored_rules(lines[: last + 1])
 
 
-def unmeasured_row(source: Any, options: dict[str, Any], gpu: Gpu) -> Kernel:
+def unmeasured_row(source: Any, options: dict[str, Any], gpu: Gpu) -> TritonKernel:
     function = source.fn
     span, ignores = definition(function)
     arguments, specialised = {}, []
@@ -35,7 +35,7 @@ def unmeasured_row(source: Any, options: dict[str, Any], gpu: Gpu) -> Kernel:
             specialised.append(f"{parameter.name}={_specialisation(source, (index,), kind)}")
     arguments |= {name: options.get(name) for name in ("num_warps", "num_stages")}
     arguments |= {name: options[name] for name in ("num_ctas", "maxnreg") if options.get(name) not in (None, 1)}
-    return Kernel(
+    return TritonKernel(
         function.__name__,
         span,
         "triton",
@@ -46,7 +46,6 @@ def unmeasured_row(source: Any, options: dict[str, Any], gpu: Gpu) -> Kernel:
         arguments=arguments,
         only_gpus=(gpu.name,),
         ignores=ignores,
-        specialization=Specialization(),
     )
 
 

@@ -20,10 +20,10 @@ from smemcheck.backends.triton.handlers import handler_of
 from smemcheck.backends.triton.variant import Variant
 from smemcheck.config.settings import Settings
 from smemcheck.model.gpus import Gpu
-from smemcheck.model.kernel import Gap, Kernel
+from smemcheck.model.kernel import Gap
 from smemcheck.model.outcome import Outcome
 from smemcheck.model.source import Span, line_span
-from smemcheck.model.specialization import TENSOR_MEMORY_COLUMNS
+from smemcheck.model.specialization import TENSOR_MEMORY_COLUMNS, TritonKernel
 from smemcheck.support.errors import CannotCheck, describe
 from smemcheck.support.files import digest
 
@@ -45,7 +45,7 @@ class Recorder:
         self.outcome, self.answers = outcome, answers
         self._gpu, self._settings = gpu, settings
         self._variants: dict[str, Variant] = {}
-        self._caught: list[Kernel] = []  # rows that wait to see whether the program tries again
+        self._caught: list[TritonKernel] = []  # rows that wait to see whether the program tries again
         self._lock = threading.RLock()
 
     def compile(self, source: Any, target: Any, options: dict[str, Any]) -> CompiledStandIn:
@@ -122,7 +122,7 @@ class Recorder:
         """A launch that fits takes the place of the same kernel's, or of any whose error is being handled."""
         is_in_handler = isinstance(sys.exception(), OutOfResources)
         for row in [each for each in self._caught if is_in_handler or each.span == variant.row.span]:
-            assert row.specialization and row.specialization.caught
+            assert row.specialization.caught
             self._caught.remove(row)
             caught = replace(row.specialization.caught, retried=True)
             self.outcome.add(replace(row, specialization=replace(row.specialization, caught=caught)))
@@ -151,13 +151,13 @@ class Recorder:
         for variant in variants:
             self._report(variant.row_to_report(site, current.name, current.tuned))
 
-    def _report(self, row: Kernel | None) -> None:
-        if row is not None and row.specialization and row.specialization.caught:
+    def _report(self, row: TritonKernel | None) -> None:
+        if row is not None and row.specialization.caught:
             self._caught.append(row)
         elif row is not None:
             self.outcome.add(row)
 
-    def _compile_gap(self, row: Kernel, error: BaseException) -> Gap:
+    def _compile_gap(self, row: TritonKernel, error: BaseException) -> Gap:
         span: Span = row.span
         if isinstance(error, CompilationError) and (line := getattr(error.node, "lineno", None)):
             span = line_span(span.file, span.line + line - 1)

@@ -12,15 +12,15 @@ from smemcheck.backends.triton.arguments import Leaf, is_in_host_memory, leaves
 from smemcheck.backends.triton.bounds import Bounds, forget
 from smemcheck.backends.triton.compiler import Measurement, Recipe
 from smemcheck.model.gpus import WARP_SIZE
-from smemcheck.model.kernel import Gap, Kernel, Pass, Static
+from smemcheck.model.kernel import Gap, Pass, Static
 from smemcheck.model.launch_limits import GRID_LIMITS, bad_axis
 from smemcheck.model.source import Span
-from smemcheck.model.specialization import Caught, Escape, Specialization
+from smemcheck.model.specialization import Caught, Escape, Specialization, TritonKernel
 from smemcheck.support.errors import CannotCheck, describe
 
 
 class Variant:
-    def __init__(self, row: Kernel, recipe: Recipe, answers: Answers) -> None:
+    def __init__(self, row: TritonKernel, recipe: Recipe, answers: Answers) -> None:
         self.row, self.recipe = row, recipe
         self.measurement: Measurement | None = None  # None if it does not compile
         self.rejected = False  # by a `tl.static_assert`, which is how a kernel turns a config down
@@ -68,7 +68,7 @@ class Variant:
         pairs = zip(self.recipe.source.signature.items(), values, strict=False)
         return [leaf for (name, kind), value in pairs for leaf in leaves(name, kind, value)]
 
-    def row_to_report(self, site: Span | None, tuning: str = "", tuned: tuple[str, ...] = ()) -> Kernel | None:
+    def row_to_report(self, site: Span | None, tuning: str = "", tuned: tuple[str, ...] = ()) -> TritonKernel | None:
         """None if the report has it all already."""
         self._last_report = site, tuning, tuned
         accesses = tuple(self._bounds.accesses) if self._bounds else ()
@@ -96,7 +96,7 @@ class Variant:
         self._escapes, self._gaps = [], []
         return row
 
-    def closing_row(self) -> Kernel | None:
+    def closing_row(self) -> TritonKernel | None:
         """What is left when the program ends: a kernel that was only compiled, or what its last launch added."""
         if not self._reported:
             return None if self.rejected and self.launched else self.row_to_report(self.row.launch)
