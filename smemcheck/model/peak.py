@@ -1,11 +1,11 @@
 """The worst-case depth of a stack of frames, over the call graph."""
 
-import graphlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
 from smemcheck.model.frames import Call, Frame
+from smemcheck.support import call_graph
 from smemcheck.support.errors import CannotCheck
 
 
@@ -20,13 +20,13 @@ class CallGraph:
             frame = self._frames[key]
             self.peaks[key] = frame.size + max((self.peaks[call.callee] for call in frame.calls), default=0)
         self._pruned = {key: replace(frame, calls=self._calls_that_count(frame)) for key, frame in self._frames.items()}
+        self._pruned_graph = _graph_of(self._pruned)
 
     def _order(self) -> list[str]:
-        callees = {key: [call.callee for call in frame.calls] for key, frame in self._frames.items()}
         try:
-            return list(graphlib.TopologicalSorter(callees).static_order())
-        except graphlib.CycleError as error:
-            name = self._frames[error.args[1][0]].name
+            return _graph_of(self._frames).callees_first()
+        except call_graph.Recursion as recursion:
+            name = self._frames[recursion.function].name
             raise CannotCheck(f"`{name}` calls itself, so its stack has no bound") from None
 
     def _calls_that_count(self, frame: Frame) -> tuple[Call, ...]:
@@ -43,13 +43,11 @@ class CallGraph:
 
     def frames_under(self, root: str) -> tuple[Frame, ...]:
         """`root`, then every frame below it that leads to a buffer."""
-        found, seen = [self._pruned[root]], {root}
-        for frame in found:
-            for call in frame.calls:
-                if call.callee not in seen:
-                    seen.add(call.callee)
-                    found.append(self._pruned[call.callee])
-        return tuple(found)
+        return tuple(self._pruned[key] for key in self._pruned_graph.reachable(root))
+
+
+def _graph_of(frames: Mapping[str, Frame]) -> call_graph.CallGraph[str]:
+    return call_graph.CallGraph({key: [call.callee for call in frame.calls] for key, frame in frames.items()})
 
 
 def live_peak(frames: tuple[Frame, ...]) -> int:
@@ -58,17 +56,13 @@ def live_peak(frames: tuple[Frame, ...]) -> int:
     peaks: dict[str, int] = {}
 
     def at_step(frame: Frame, step: int) -> int:
-        callees = [by_key[call.callee] for call in frame.calls if call.step == step]
-        return live_at(frame, step) + max(map(peak, callees), default=0)
+        return live_at(frame, step) + max((peaks[call.callee] for call in frame.calls if call.step == step), default=0)
 
-    def peak(frame: Frame) -> int:
-        if frame.key not in peaks:
-            births = [each.live.first for each in frame.buffers if each.live]
-            steps = {0, *births, *(call.step for call in frame.calls)}
-            peaks[frame.key] = max(at_step(frame, step) for step in steps)
-        return peaks[frame.key]
-
-    return peak(frames[0]) if frames else 0
+    for key in _graph_of(by_key).callees_first():
+        frame = by_key[key]
+        births = [each.live.first for each in frame.buffers if each.live]
+        peaks[key] = max(at_step(frame, step) for step in {0, *births, *(call.step for call in frame.calls)})
+    return peaks[frames[0].key] if frames else 0
 
 
 def live_at(frame: Frame, step: int) -> int:

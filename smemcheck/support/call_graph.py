@@ -1,53 +1,49 @@
-"""Walks of a call graph. networkx takes 0.2 s to import, so it is loaded only for a graph that has edges."""
+"""This module answers questions about who calls whom, with networkx.
 
-import functools
+Importing networkx takes longer than analysing most kernels, so a graph without edges does without it.
+"""
+
 from collections.abc import Hashable, Iterable, Mapping
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-if TYPE_CHECKING:
-    import networkx
+from smemcheck.support.accounting import own_work
 
-Node = TypeVar("Node", bound=Hashable)
+Function = TypeVar("Function", bound=Hashable)
 
 
-class CallGraph(Generic[Node]):
-    """A call graph is made from each function's callees. Every walk follows the order in which they were given."""
+class Recursion(Exception):
+    def __init__(self, function: Any) -> None:
+        self.function = function
 
-    def __init__(self, callees: Mapping[Node, Iterable[Node]]) -> None:
-        self._callees = {caller: list(called) for caller, called in callees.items()}
 
-    @functools.cached_property
-    def _graph(self) -> "networkx.DiGraph[Node]":
+def load_networkx() -> Any:
+    with own_work():
         import networkx
+    return networkx
 
-        graph: networkx.DiGraph[Node] = networkx.DiGraph()
-        graph.add_nodes_from(self._callees)
-        graph.add_edges_from((caller, callee) for caller, called in self._callees.items() for callee in called)
-        return graph
 
-    def reached_from(self, root: Node) -> list[Node]:
-        """List `root`, and then each function that it may come to call, nearest first."""
-        if not self._callees.get(root):
+class CallGraph(Generic[Function]):
+    def __init__(self, callees: Mapping[Function, Iterable[Function]]) -> None:
+        """Every function is a key of `callees`. Answers follow the order in which calls are given."""
+        self._functions = list(callees)
+        self._graph: Any = None
+        if calls := [(caller, callee) for caller, called in callees.items() for callee in called]:
+            self._networkx = load_networkx()
+            self._graph = self._networkx.DiGraph()
+            self._graph.add_nodes_from(self._functions)
+            self._graph.add_edges_from(calls)
+
+    def reachable(self, root: Function) -> list[Function]:
+        """Return `root`, then all that it may call, nearest first."""
+        if self._graph is None:
             return [root]
-        import networkx
+        return [root, *(callee for _, callee in self._networkx.bfs_edges(self._graph, root))]
 
-        return [root, *(callee for _, callee in networkx.bfs_edges(self._graph, root))]
-
-    def callees_first(self) -> list[Node]:
-        """List every function after those that it calls. The call that closes a cycle is left out of account."""
-        if not any(self._callees.values()):
-            return list(self._callees)
-        import networkx
-
-        return list(networkx.dfs_postorder_nodes(self._graph))
-
-    def recursive_function(self) -> Node | None:
-        """Find a function that comes to call itself, if there is one."""
-        if not any(self._callees.values()):
-            return None
-        import networkx
-
-        if networkx.is_directed_acyclic_graph(self._graph):
-            return None
-        caller: Node = networkx.find_cycle(self._graph)[0][0]
-        return caller
+    def callees_first(self) -> list[Function]:
+        """Order the functions so that each follows all that it calls, or raise `Recursion`."""
+        if self._graph is None:
+            return self._functions
+        try:
+            return list(self._networkx.topological_sort(self._graph))[::-1]
+        except self._networkx.NetworkXUnfeasible:
+            raise Recursion(self._networkx.find_cycle(self._graph)[0][0]) from None

@@ -13,7 +13,7 @@ from typing import IO, NoReturn
 from smemcheck.backends.protocol import Job
 from smemcheck.model.kernel import Gap, Kernel
 from smemcheck.model.source import line_span
-from smemcheck.support import processes
+from smemcheck.support import call_graph, processes
 from smemcheck.support.accounting import own_work, unaccounted
 from smemcheck.support.errors import (
     CannotCheck,
@@ -109,8 +109,12 @@ class _Worker:
         sys.dont_write_bytecode = True
         if self.settings.cache:
             keep_bytecode_in_cache()
+        has_served = False
         while isinstance(task := receive_request(self._requests), Task):
+            if has_served:  # one job may not need it, but many would each import it again
+                call_graph.load_networkx()
             self._carry_out(task)
+            has_served = True
         if not self._stages:
             self._abandon()
         os._exit(_FINISHED)

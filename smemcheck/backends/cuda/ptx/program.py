@@ -8,6 +8,7 @@ from smemcheck.backends.cuda.ptx.body import read_body
 from smemcheck.backends.cuda.ptx.declarations import Variable
 from smemcheck.backends.cuda.ptx.flow import Flow
 from smemcheck.backends.cuda.ptx.module import Function, Module
+from smemcheck.support.call_graph import CallGraph
 
 _CALL = re.compile(r"call(?:\.uni)?\s*(?:\([^)]*\)\s*,|\s)\s*([\w$%]+)")
 _ADDRESS_TAKEN = re.compile(r"mov\.[ub]64\s+[\w$%]+\s*,\s*([A-Za-z_$][\w$]*)")
@@ -62,24 +63,34 @@ class Program:
             self._shared[function] = function.mentions(self.module.shared)
         return self._shared[function]
 
+    @cached_property
+    def _called_names(self) -> dict[Function, list[str]]:
+        return {each: list(dict.fromkeys(_CALL.findall(each.text))) for each in self.module.functions.values()}
+
+    @cached_property
+    def _call_graph(self) -> CallGraph[Function]:
+        named = self._called_names.items()
+        return CallGraph({caller: [each for name in names for each in self._targets(name)] for caller, names in named})
+
+    def _targets(self, name: str) -> list[Function]:
+        if name in self.module.functions:
+            return [self.module.functions[name]]
+        return self.pointed_to if self._is_pointer(name) else []
+
+    def _is_pointer(self, name: str) -> bool:
+        return name not in self.module.functions and name not in self.module.external
+
     def reach(self, root: Function) -> Reach:
-        if root in self._reaches:
-            return self._reaches[root]
-        functions, seen = [root], {root}
-        unseen: dict[str, None] = {}
-        indirect = False
-        for function in functions:
-            for name in dict.fromkeys(_CALL.findall(function.text)):
-                callees = []
-                if name in self.module.functions:
-                    callees = [self.module.functions[name]]
-                elif name not in self.module.external:
-                    callees, indirect = self.pointed_to, True
-                elif self.is_unseen(name):
-                    unseen[name] = None
-                functions += [callee for callee in callees if callee not in seen]
-                seen.update(callees)
-        shared = set().union(*map(self._shared_used_by, functions))
-        tensor = any(".tensor" in each.text and _TENSOR_INSTRUCTION.search(each.text) for each in functions)
-        self._reaches[root] = Reach(functions, shared, list(unseen), indirect, tensor)
+        if root not in self._reaches:
+            functions = self._call_graph.reachable(root)
+            names = dict.fromkeys(name for each in functions for name in self._called_names[each])
+            self._reaches[root] = Reach(
+                functions,
+                shared=set().union(*map(self._shared_used_by, functions)),
+                unseen=list(filter(self.is_unseen, names)),
+                has_indirect_calls=any(map(self._is_pointer, names)),
+                reads_tensor_maps=any(
+                    ".tensor" in each.text and _TENSOR_INSTRUCTION.search(each.text) for each in functions
+                ),
+            )
         return self._reaches[root]
