@@ -29,8 +29,6 @@ _MOST_AXES = 4  # of a launch's threads
 class SharedMemoryError(Exception):
     """A kernel has a fault, or could not be checked. `report` holds the findings."""
 
-    __module__ = "smemcheck.api"  # warning filters and pickles name these two classes by it
-
     def __init__(self, report: Report) -> None:
         super().__init__(report)
         self.report = report
@@ -41,8 +39,6 @@ class SharedMemoryError(Exception):
 
 class SharedMemoryWarning(UserWarning):
     """The guard let a launch through that has a warning, that it repaired, or that it could not check."""
-
-    __module__ = "smemcheck.api"
 
 
 def examine(live: LiveKernel, settings: Settings, policy: Policy | None = None) -> Judged:

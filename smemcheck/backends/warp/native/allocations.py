@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from smemcheck.backends.warp.ir.program import ALIGNMENT, aligned
 from smemcheck.backends.warp.native.cpp import Scope, arguments_at
-from smemcheck.backends.warp.native.preprocessor import device_code as device_code
 from smemcheck.backends.warp.reach import LIBRARY_CALL
 
 ALLOCATOR = re.compile(r"tile_alloc_|tile_stack_alloc|tile_shared_storage_t")
