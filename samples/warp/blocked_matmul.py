@@ -1,4 +1,4 @@
-"""A blocked matrix product. Its unrolled loop reserves three tiles a turn, more than any GPU has."""
+"""A blocked matrix product. Its unrolled loop reserves three tiles an iteration, more than any GPU has."""
 
 import warp as wp
 

@@ -1,4 +1,4 @@
-"""Reshaping the control flow on which threads part, so that one plain `if` decides who reaches a statement."""
+"""Reshaping the control flow on which threads diverge, so that one plain `if` decides who reaches a statement."""
 
 import ast
 from collections.abc import Collection
@@ -213,17 +213,17 @@ def _even_out_while(site: EditSite, loop: ast.While) -> None:
 def swap_with_loop(site: EditSite, guard: ast.If) -> None:
     """`if c: for ...:` becomes `for ...: if c:`."""
     match guard:
-        case ast.If(body=[ast.For(iter=ast.Call() as turns) as loop], orelse=[]) if integers.range_of(
+        case ast.If(body=[ast.For(iter=ast.Call() as iterations) as loop], orelse=[]) if integers.range_of(
             site.scope, loop
-        ) and all(is_steady(site.scope, each, loop) for each in [guard.test, *turns.args]):
+        ) and all(is_steady(site.scope, each, loop) for each in [guard.test, *iterations.args]):
             pass
         case _:
             raise Unfixable("the write is in a loop inside the branch")
-    require_set_in_all(site, guard, turns)
+    require_set_in_all(site, guard, iterations)
     _doubt_extra_iterations(site, loop)
     source = site.source
     branch_header = (source.start(guard), source.text.index(":", source.end(guard.test)))
-    loop_header = (source.start(loop), source.text.index(":", source.end(turns)))
+    loop_header = (source.start(loop), source.text.index(":", source.end(iterations)))
     site.splice(*branch_header, source.text[slice(*loop_header)])
     site.splice(*loop_header, source.text[slice(*branch_header)])
     site.commit()

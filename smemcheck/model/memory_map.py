@@ -67,7 +67,7 @@ def rewrites(kernel: Kernel) -> list[Rewrite]:
 
 
 def rewrites_in(frame: Frame, has_backward: bool) -> Iterator[Rewrite]:
-    """One for each buffer, so a rewrite comes once for every turn of an unrolled loop."""
+    """One for each buffer, so a rewrite comes once for every iteration of an unrolled loop."""
     tiles = [buffer for buffer in frame.buffers if buffer.kind == "tile"]
     copies = Counter((buffer.span, buffer.operation, buffer.shape) for buffer in tiles if buffer.unrolled)
     for buffer in tiles:

@@ -43,7 +43,7 @@ def witness_text(witness: Witness) -> str:
     if witness.block is not None:
         parts.append(f"in block {witness.block:,}")
     if witness.turn is not None:
-        parts.append(f"on turn {witness.turn + 1:,} of the loop")
+        parts.append(f"on iteration {witness.turn + 1:,} of the loop")
     return f" {', '.join(parts)}" if parts else ""
 
 

@@ -74,8 +74,8 @@ def _case(kernel: Kernel, view: DanglingView) -> Case:
     if view.cause == "nulled-in-adjoint":
         return Case(
             problem="reassigns a shared tile in a run-time loop, and its backward pass then follows a null pointer",
-            label="this loop carries a shared tile from turn to turn",
-            advice="update a tile with `wp.tile_assign`, make a view anew on each turn, or set `enable_backward=False`",
+            label="this loop carries a shared tile from iteration to iteration",
+            advice="update a tile with `wp.tile_assign`, make a new view each iteration, or set `enable_backward=False`",
             remedies=[UpdateInPlace(view.trail[0].span), *without_backward(kernel)],
         )
     problem = f"gets a view of shared memory that `{view.function}` has already freed"

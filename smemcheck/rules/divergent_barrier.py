@@ -44,8 +44,8 @@ def launch(src, dst):
 )
 
 _BRANCH_LABELS = {
-    "branch": "the threads part here",
-    "loop": "the threads make different numbers of turns",
+    "branch": "threads diverge here",
+    "loop": "threads run different numbers of iterations",
     "return": "some threads return here",
 }
 # By kind: the message, what the thread does, and the advice.
@@ -161,7 +161,7 @@ def _advice(kernel: Kernel, direction: Direction, arrival: Arrival) -> str:
         advice = f"have every thread call `wp.{builtin}`, with the condition{where} as its mask"
         return advice if has_scatters(kernel) else f"upgrade Warp, and {advice}"
     if arrival.cause == "loop":
-        return f"give every thread the same number of turns of the loop{where}, and mask what the spare ones do"
+        return f"give every thread the same number of iterations of the loop{where}, and mask what the spare ones do"
     return f"move {operation} out of the branch{where}, or branch on a value that is the same in the whole block"
 
 

@@ -14,7 +14,7 @@ from smemcheck.rule_support.rule import Evidence, Example, Rule
 from smemcheck.rule_support.wording import named, on_threads, operation_text, witness_text
 
 EXPLANATION = """\
-An access leaves its array.
+An access to an array is out of bounds.
 
 It reads or overwrites other data, or ends the process with an illegal memory access. Which of the two depends on what
 lies there, so tests often pass. Only what is certain is reported; the rest is counted in `coverage.accesses`.
@@ -85,7 +85,7 @@ def _tile_window(kernel: Kernel, direction: Direction, window: Window) -> Diagno
     return on_threads(
         kernel,
         "out-of-bounds",
-        f"{operation_text(window.site)} in {kernel.subject(direction)} leaves {named(window.subject, 'its array')}",
+        f"{operation_text(window.site)} in {kernel.subject(direction)} is out of bounds for {array}",
         direction=direction,
         basis=window.basis,
         site=window.site,
@@ -135,7 +135,8 @@ def _finding(kernel: TritonKernel, escape: Escape) -> Diagnostic:
         ]
         message += f" (config {', '.join(config)})"
     program = f"program {_index(escape.program)} of grid {_index(escape.grid)}"
-    labels = [Label(escape.span, f"{program} leaves the {escape.storage:,} B of `{escape.argument}` ({escape.tensor})")]
+    storage = f"the {escape.storage:,} B of `{escape.argument}` ({escape.tensor})"
+    labels = [Label(escape.span, f"{program} is out of bounds for {storage}")]
     if escape.overflow and escape.overflow != escape.span:
         labels.append(Label(escape.overflow, "this passes 32 bits"))
     labels += [Label(caller, "called here") for caller in escape.callers]

@@ -13,13 +13,13 @@ from smemcheck.rule_support.executed_bounds import check_executed_bounds
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 from smemcheck.rule_support.wording import named, on_threads, shape_text, witness_text
 
-EXPLANATION = """An index, a view or a window leaves its tile, or a tile's strides leave the allocation behind it.
+EXPLANATION = """An index, a view or a window is out of bounds for its tile, or a tile's strides overrun its allocation.
 
 Nothing checks an index that is worked out at run time. Past the end of a row it lands in the next row, and past the end
 of the tile in the next tile, or outside shared memory. Warp also allocates a tile by its shape and addresses it by its
 strides, so a copy of a narrow view overwrites its neighbours, although the request is right.
 
-Keep the index in range on every axis, in every thread and on every turn. Copy a view into a dense tile of its own."""
+Keep the index in range on every axis, for every thread and iteration. Copy a view into a dense tile of its own."""
 
 EXAMPLE = Example.edited(
     """
@@ -42,19 +42,19 @@ _WHAT_HAPPENS = {
     "parameter-layout": "this view has the strides {strides} of the parameter's type, which the argument lacks",
     "dense-operand": "this reads its operand as a {shape} tile with strides {strides}, which it is not",
     "rebound-strides": "a view that a loop reassigns keeps its first strides, {strides}",
-    "stack-in-adjoint": "the backward pass clears a gradient of this stack on each turn, and allocates none",
+    "stack-in-adjoint": "the backward pass clears a gradient of this stack on each iteration, and allocates none",
     "no-gradient": "`wp.grad` writes the gradient of a shared tile, and a forward pass allocates none",
 }
 _ADVICE = {
     "parameter-layout": "pass a dense copy of a view; a generic helper keeps the shape and strides of its first call",
-    "rebound-strides": "make the view anew on each turn, under a name of its own",
+    "rebound-strides": "make the view anew on each iteration, under a name of its own",
     "stack-in-adjoint": "make the stack before the loop, and call `wp.tile_stack_clear` inside it",
     "no-gradient": "take the gradient of a function of scalars, or of a tile that stays in registers",
 }
 _QUESTIONS = {
     "dense-operand": "which elements the operation is meant to read and write",
     "parameter-layout": "which shape and strides the helper is meant for",
-    "rebound-strides": "which view each turn is meant to see",
+    "rebound-strides": "which view each iteration is meant to see",
     "no-gradient": "which values the gradient is taken by",
 }
 
@@ -128,7 +128,7 @@ def _window_diagnostic(kernel: Kernel, direction: Direction, window: Window) -> 
     return on_threads(
         kernel,
         RULE.name,
-        f"{what} in {kernel.subject(direction)} leaves {named(window.subject, 'its tile')}",
+        f"{what} in {kernel.subject(direction)} is out of bounds for {named(window.subject, 'its tile')}",
         direction=direction,
         basis=window.basis,
         site=window.site,

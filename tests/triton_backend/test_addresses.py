@@ -110,19 +110,19 @@ def test_launches_past_the_limit_are_unchecked(dry, monkeypatch):
     assert "launches of different sizes" in seen.all_gaps[0].message
 
 
-@pytest.mark.parametrize(("programs", "trips"), [(200, 1), (1, 100)])
-def test_a_program_or_an_iteration_in_the_middle_is_checked(dry, programs, trips):
+@pytest.mark.parametrize(("programs", "iterations"), [(200, 1), (1, 100)])
+def test_a_program_or_an_iteration_in_the_middle_is_checked(dry, programs, iterations):
     with dry() as seen:
-        kernels.wraps_around[(programs,)](floats(37), trips, 37)
+        kernels.wraps_around[(programs,)](floats(37), iterations, 37)
         assert not seen.escapes
-        kernels.wraps_around[(programs,)](floats(36), trips, 37)
+        kernels.wraps_around[(programs,)](floats(36), iterations, 37)
     assert seen.distances == {"X": 4}
 
 
-@pytest.mark.parametrize(("programs", "trips"), [(10**6, 1), (1, 10**6)])
-def test_what_is_irregular_and_only_sampled_is_not_proved(dry, programs, trips):
+@pytest.mark.parametrize(("programs", "iterations"), [(10**6, 1), (1, 10**6)])
+def test_what_is_irregular_and_only_sampled_is_not_proved(dry, programs, iterations):
     with dry() as seen:
-        kernels.wraps_around[(programs,)](floats(37), trips, 37)
+        kernels.wraps_around[(programs,)](floats(37), iterations, 37)
     assert ["only some" in site.doubt for site in seen.kernels[0].forward.accesses] == [True]
 
 
@@ -142,10 +142,10 @@ def test_programs_that_return_early_touch_nothing(dry):
 
 @pytest.mark.parametrize("kind", ["for", "down", "while"])
 @pytest.mark.parametrize("short", [0, 1])
-def test_the_last_trip_of_a_long_loop_is_reached(dry, kind, short):
-    trips = 10**8
+def test_the_last_iteration_of_a_long_loop_is_reached(dry, kind, short):
+    iterations = 10**8
     with dry() as seen:
-        kernels.walk[(1,)](floats(3 * (trips - 1) + 1 - short), trips, 3, kind)
+        kernels.walk[(1,)](floats(3 * (iterations - 1) + 1 - short), iterations, 3, kind)
     assert seen.distances == ({"X": 4} if short else {}) and not seen.noted("not checked")
 
 

@@ -108,8 +108,8 @@ class Variant:
             return
         for escape in escapes:
             message = (
-                f"this {escape.kind} leaves `{escape.argument}` by {abs(escape.distance):,} B, but the launch may rest"
-                f" on the value that the dry run invented at {invented}"
+                f"this {escape.kind} is {abs(escape.distance):,} B out of bounds for `{escape.argument}`, but the"
+                f" launch may rest on the value that the dry run invented at {invented}"
             )
             self._gaps.append(
                 Gap(message, escape.span, "compute that value on the host, or from small constant tensors")

@@ -35,7 +35,7 @@ _ARGUMENT_COUNT = re.compile(r"^int main\(int (\w+),[^{;]*\{", re.MULTILINE)
 _LAUNCH = re.compile(r"\(__cudaPushCallConfiguration\(|\bcudaLaunch(Cooperative)?Kernel")
 _LINE_MARKER = re.compile(r"# (\d+) ")
 _COUNTED_LOOP = re.compile(r"for \((?:[^;]*;[^;]*[<>][^;]*;|[^;]* : )")
-_MOST_TRIPS = 8
+_MOST_ITERATIONS = 8
 
 _BEFORE = "struct __smemcheck_stub { void** arguments; inline void operator=(const void* kernel); };\n"
 _AFTER = """
@@ -154,7 +154,7 @@ def _with_short_loops_unrolled(host: str) -> Iterator[str]:
         if marker := _LINE_MARKER.match(line):
             number, is_system_header = int(marker[1]) - 1, "3" in line.rpartition('"')[2]
         elif not is_system_header and _COUNTED_LOOP.match(line):
-            yield f"#pragma GCC unroll {_MOST_TRIPS}\n# {number}"
+            yield f"#pragma GCC unroll {_MOST_ITERATIONS}\n# {number}"
         yield line
         number += 1
 

@@ -26,11 +26,11 @@ class Frame:
         self.guessed: bool = caller is not None and caller.guessed  # one of several that a pointer may call
         # A register that one instruction writes means the same on every path, and need not be copied at a branch.
         self.fixed: dict[str, Value] = {"WARP_SZ": 32}
-        # That fails for a whole block, whose threads leave a loop on different trips.
+        # That fails for a whole block, whose threads leave a loop on different iterations.
         self.reassigned = self.body.reassigned if state.threads is None else self.body.written | self.body.reassigned
         self.position = 0
         self.guard: Value = 1  # that of the current instruction
-        self.widened: set[Loop] = set()  # loops that are being run for all their trips at once
+        self.widened: set[Loop] = set()  # loops that are being run for all their iterations at once
 
     def site(self, instruction: Instruction) -> InstructionSite:
         return InstructionSite(self.body, instruction, self.called_at)

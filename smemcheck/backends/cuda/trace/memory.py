@@ -68,7 +68,7 @@ class Memory:
                 return int.from_bytes([region.given[offset + index] for index in range(size)], "little")
             return Argument(region.parameter, offset, size) if exact else Argument(region.parameter, -size, size)
         if exact and size == 8 and region.space == "local" and region.size is not None and offset >= region.size:
-            return 0  # only an unrolled trip that never runs reads past the frame, so call it a null pointer
+            return 0  # only an unrolled iteration that never runs reads past the frame, so call it a null pointer
         if exact:
             return _read(self.word(region, offset // 8), offset % 8, size)
         if size != 8:

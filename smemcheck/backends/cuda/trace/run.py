@@ -67,7 +67,7 @@ class Run:
     special: dict[str, Value]  # the special registers
     thread_set: ThreadSet
     measures: bool  # the kernel has shared memory
-    spare_steps: int  # for following loops trip by trip
+    spare_steps: int  # for following loops iteration by iteration
     deadline: float | None
 
     is_patient: bool = False  # it follows a loop that reaches no new byte too

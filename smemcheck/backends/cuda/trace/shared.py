@@ -103,7 +103,7 @@ def _note_furthest(frame: Frame, access: Access) -> None:
         run.furthest = access
         return
     run.left_open = True
-    # In the first trip of a loop over a run-time size, an offset says nothing: the compiler may have unrolled it.
+    # In the first iteration of a loop over a run-time size, an offset says nothing: the compiler may have unrolled it.
     in_sized_loop = any(loop and loop not in frame.widened for _, loop in frame.state.doubts)
     if not in_sized_loop and access.end > (run.furthest_in_doubt.end if run.furthest_in_doubt else 0):
         run.furthest_in_doubt = access

@@ -15,19 +15,21 @@ from smemcheck.backends.cuda.trace.state import Doubt, State
 from smemcheck.backends.cuda.trace.values import IF_LARGE, PER_THREAD, Value
 from smemcheck.support.errors import CannotCheck
 
-# Trips that a block is followed through a loop which reaches no new byte, and so may only be working out a size.
-_IDLE_TRIPS = 32
+# Iterations that a block is followed through a loop which reaches no new byte, and so may only be working out a size.
+_IDLE_ITERATIONS = 32
 
 
 class Walk:
-    """Paths merge wherever they meet. A loop is followed trip by trip while its exit is known, then all at once."""
+    """Paths merge wherever they meet. A loop's iterations are run singly while its exit is known, then all at once."""
 
     def __init__(self, frame: Frame) -> None:
         self.frame, self.run, self.flow = frame, frame.run, frame.flow
         self.waiting: dict[int, State] = {0: frame.state}
         self.queue = [0]
-        self.trips: dict[Loop, tuple[State, int, int]] = {}  # the state, steps and effects when the trip began
-        self.idle: dict[Loop, int] = {}  # trips since the last effect
+        self.iterations: dict[
+            Loop, tuple[State, int, int]
+        ] = {}  # the state, steps and effects when the iteration began
+        self.idle: dict[Loop, int] = {}  # iterations since the last effect
         self.unbounded: set[Loop] = set()
         self.repeating: Loop | None = None
 
@@ -50,7 +52,7 @@ class Walk:
         if state.doubts:
             state.doubts = frozenset(doubt for doubt in state.doubts if doubt.until is not block)
         if loop := self.flow.loop_at(block):
-            self._begin_trip(loop, state)
+            self._begin_iteration(loop, state)
         frame.state = state
         self.run.spend(len(block.instructions) + 1)
         for instruction in block.instructions:
@@ -122,24 +124,26 @@ class Walk:
             self.waiting[position] = state
             heapq.heappush(self.queue, position)
 
-    def _begin_trip(self, loop: Loop, state: State) -> None:
+    def _begin_iteration(self, loop: Loop, state: State) -> None:
         widened = self.frame.widened
         if self.repeating is not loop:
             if loop in widened and loop.outer in widened:
-                state.absorb(self.trips[loop][0])  # else nested loops would cost exponential time
+                state.absorb(self.iterations[loop][0])  # else nested loops would cost exponential time
             else:
                 widened.discard(loop)
                 self.unbounded.discard(loop)
                 self.idle.pop(loop, None)
         self.repeating = None
-        self.trips[loop] = (state.copy(), self.run.steps, self.run.effects)
+        self.iterations[loop] = (state.copy(), self.run.steps, self.run.effects)
 
     def _go_round(self, loop: Loop, state: State) -> None:
         run, widened = self.run, self.frame.widened
-        if loop in self.trips:  # else a jump led into the middle of it
-            before, steps, effects = self.trips[loop]
+        if loop in self.iterations:  # else a jump led into the middle of it
+            before, steps, effects = self.iterations[loop]
             self.idle[loop] = 0 if run.effects > effects else self.idle.get(loop, 0) + 1
-            is_busy = run.is_patient or self.idle[loop] <= (_IDLE_TRIPS if run.thread_set is ThreadSet.BLOCK else 0)
+            is_busy = run.is_patient or self.idle[loop] <= (
+                _IDLE_ITERATIONS if run.thread_set is ThreadSet.BLOCK else 0
+            )
             is_known = loop not in widened and loop not in self.unbounded
             if is_known and is_busy and run.spare_steps > 0:
                 run.spare_steps -= run.steps - steps

@@ -83,7 +83,7 @@ class Flow:
         """Whether a program in the middle of the grid may go further than those at its corners."""
         return not self._programs.isdisjoint(self._behind_irregular)
 
-    def is_irregular_by_trip(self, loop: Operation) -> bool:
+    def is_irregular_by_iteration(self, loop: Operation) -> bool:
         return not self._behind_irregular.isdisjoint(loop.regions[-1][0].arguments)
 
     def behind(self, values: Iterable[int]) -> set[int]:

@@ -1,4 +1,4 @@
-"""What lets a long loop be sampled: its number of trips, and the variables that move by the same step on each."""
+"""What lets a long loop be sampled: its number of iterations, and the variables that move by the same step on each."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from smemcheck.backends.triton.addresses.values import Pointer, predicate
 
 
 def steady_variables(loop: Operation) -> list[bool]:
-    """For each variable that a loop carries, whether every trip adds the same amount to it."""
+    """For each variable that a loop carries, whether every iteration adds the same amount to it."""
     body = loop.regions[-1][0]
     carried = body.arguments[1:] if loop.name == "scf.for" else body.arguments
     varying = set(body.arguments)
@@ -35,20 +35,20 @@ def steady_variables(loop: Operation) -> list[bool]:
     return [is_step_from(value, variable) for value, variable in zip(yielded(loop, -1), carried, strict=False)]
 
 
-def advanced(before: Any, after: Any, trips: int) -> Any:
-    """A steady variable, `trips` trips after the one that took it from `before` to `after`."""
+def advanced(before: Any, after: Any, iterations: int) -> Any:
+    """A steady variable, `iterations` iterations after the one that took it from `before` to `after`."""
     if before is None or after is None:
         return None
     if before is after:
         return after
     if isinstance(after, Pointer):
-        return Pointer(after.parameter, advanced(before.offset, after.offset, trips))
-    return None if after.dtype == np.bool_ else after + (after - before) * np.int64(trips).astype(after.dtype)
+        return Pointer(after.parameter, advanced(before.offset, after.offset, iterations))
+    return None if after.dtype == np.bool_ else after + (after - before) * np.int64(iterations).astype(after.dtype)
 
 
-def sampled_trips(count: int) -> list[int]:
-    """The last trip is often masked off in part, so the one before it is taken too."""
-    return sorted({trip for trip in (0, 1, count // 2, count - 2, count - 1) if 0 <= trip < count})
+def sampled_iterations(count: int) -> list[int]:
+    """The last iteration is often masked off in part, so the one before it is taken too."""
+    return sorted({iteration for iteration in (0, 1, count // 2, count - 2, count - 1) if 0 <= iteration < count})
 
 
 def counter_test(loop: Operation) -> Operation | None:
@@ -60,8 +60,8 @@ def counter_test(loop: Operation) -> Operation | None:
     return test if is_plain and passed == head.arguments else None
 
 
-def trips_left(test: Operation, before: list[Any], after: list[Any]) -> int | None:
-    """How many more trips pass `test`, whose steady operands one trip took from `before` to `after`."""
+def iterations_left(test: Operation, before: list[Any], after: list[Any]) -> int | None:
+    """How many more iterations pass `test`, whose steady operands one iteration took from `before` to `after`."""
     which = predicate(test)
     if which not in ("slt", "sle", "sgt", "sge") or any(value is None for value in (*before, *after)):
         return None
@@ -69,9 +69,9 @@ def trips_left(test: Operation, before: list[Any], after: list[Any]) -> int | No
     earlier, gap = (sign * (int(right) - int(left)) + (which[2] == "e") for left, right in (before, after))
     if earlier <= gap:
         return None
-    trips = max(0, -(-gap // (earlier - gap)))
+    iterations = max(0, -(-gap // (earlier - gap)))
     for first, second in zip(before, after, strict=True):
         limits = np.iinfo(second.dtype)
-        if not limits.min <= int(second) + (int(second) - int(first)) * trips <= limits.max:
+        if not limits.min <= int(second) + (int(second) - int(first)) * iterations <= limits.max:
             return None  # the counter wraps before the test fails
-    return trips
+    return iterations

@@ -10,9 +10,9 @@ from smemcheck.backends.triton.addresses.flow import ACCESSES, CONTROL, Flow, ad
 from smemcheck.backends.triton.addresses.ir import Block, Module, Operation
 from smemcheck.backends.triton.addresses.values import Evaluate, Pointer, evaluator, integer, loaded
 
-# Operations that one program may spend on loops that have to be followed trip by trip.
+# Operations that one program may spend on loops that have to be followed iteration by iteration.
 STEP_LIMIT = 50_000
-_TABLE_STEPS = 1_500  # and on those that can be skipped through, but of which any one trip may be the wrong one
+_TABLE_STEPS = 1_500  # and on those that can be skipped through, but of which any one iteration may be the wrong one
 
 _BEHIND_DATA = "whether it runs depends on data"
 LONG_LOOP = f"following its loop to the end passes the limit of {STEP_LIMIT:,} steps"
@@ -77,7 +77,7 @@ class Machine:
         self.lookups = 0  # loads from `contents`
         self.steps = 0
         self.unchecked: dict[Operation, str] = {}
-        self.sampled: dict[Operation, str] = {}  # those that were checked, but not on each trip that may differ
+        self.sampled: dict[Operation, str] = {}  # those that were checked, but not on each iteration that may differ
         self.overflows: list[Operation] = []  # with `wide`: the operations whose result needs more than 32 bits
         self.last_workers: set[Index] = set()  # the programs that get the last item of a loop that strides by the grid
 
@@ -152,34 +152,34 @@ class Machine:
             return []
         unsigned = 2 ** (8 * start.dtype.itemsize) if loop.text.startswith(" unsigned") else 0
         first, end = (int(bound) % unsigned if unsigned else int(bound) for bound in (start, stop))
-        trips = range(first, end, int(step))
+        iterations = range(first, end, int(step))
         for axis, size in enumerate(self.grid):
             if size == step and size > 1:
                 worker = (self.program[axis] + end - 1 - first) % size
                 self.last_workers.add((*self.program[:axis], worker, *self.program[axis + 1 :]))
 
-        def run(trip: int, variables: list[Any]) -> list[Any]:
-            counter = np.uint64(trips[trip] % 2**64).astype(start.dtype)
+        def run(iteration: int, variables: list[Any]) -> list[Any]:
+            counter = np.uint64(iterations[iteration] % 2**64).astype(start.dtype)
             return self._block(loop.regions[0][0], [counter, *variables], values)
 
-        return self._repeat(loop, len(trips), carried, run)
+        return self._repeat(loop, len(iterations), carried, run)
 
     def _repeat(
         self, loop: Operation, count: int, carried: list[Any], run: Callable[[int, list[Any]], list[Any]]
     ) -> list[Any]:
-        """Skips from one sampled trip to the next, unless that would lose a variable and there is time to walk."""
+        """Skips from one sampled iteration to the next, unless that would lose a variable and there is time to walk."""
         steady = loops.steady_variables(loop)
         done, before, lookups = 0, carried, self.lookups
 
         def is_irregular() -> bool:
-            return self.lookups > lookups or self.code.flow.is_irregular_by_trip(loop)
+            return self.lookups > lookups or self.code.flow.is_irregular_by_iteration(loop)
 
         def must_walk() -> bool:
             if self.steps < _TABLE_STEPS and is_irregular():
                 return True
             return self.steps < STEP_LIMIT and _skipping_loses(carried, steady)
 
-        for sample in loops.sampled_trips(count):
+        for sample in loops.sampled_iterations(count):
             while done < sample and must_walk():
                 before, carried, done = carried, run(done, carried), done + 1
             if done < sample:
@@ -206,7 +206,7 @@ class Machine:
                 return passed
             compared = [values.get(each) for each in test.operands] if test else [None]
             counts = test is not None and earlier and all(steady.get(each, True) for each in test.operands)
-            if test and counts and (count := loops.trips_left(test, earlier, compared)) is not None:
+            if test and counts and (count := loops.iterations_left(test, earlier, compared)) is not None:
                 return self._repeat(loop, count, passed, lambda _, variables: self._block(body, variables, values))
             earlier, carried = compared, self._block(body, passed, values)
 
