@@ -5,9 +5,18 @@ import functools
 import os
 import re
 import time
+from typing import Literal
 
 from smemcheck.support.accounting import own_work
 from smemcheck.support.files import digest, write_atomically
+
+# The stores differ in what an entry is valid for:
+Store = Literal[
+    "results",  # a job's facts, while all that the job read is the same
+    "kernels",  # one kernel's model, while its functions are the same
+    "sources",  # what was derived from one file, while its bytes are the same
+    "builds",  # a compiler's output, under a key that holds all of its input
+]
 
 _DAY_S = 24 * 3600
 _KEPT_DAYS = 30
@@ -34,27 +43,38 @@ def users_cache_folder() -> str:
     return platformdirs.user_cache_dir()
 
 
-def cache_read(shelf: str, key: str) -> bytes | None:
+def cache_read(store: Store, key: str) -> bytes | None:
     """What `cache_write` stored, or None if it is missing or damaged."""
     try:
-        with own_work(), open(os.path.join(cache_folder(), shelf, key), "rb") as stream:
+        with own_work(), open(os.path.join(cache_folder(), store, key), "rb") as stream:
             checksum, data = stream.read(32), stream.read()
     except OSError:
         return None
     return data if checksum == digest(key, data).encode() else None
 
 
-def cache_write(shelf: str, key: str, data: bytes) -> None:
-    folder = os.path.join(cache_folder(), shelf)
+def cache_write(store: Store, key: str, data: bytes) -> None:
+    folder = os.path.join(cache_folder(), store)
     with own_work(), contextlib.suppress(OSError):
         os.makedirs(folder, exist_ok=True)
         write_atomically(os.path.join(folder, key), digest(key, data).encode() + data)
-        _prune(shelf)
+        _prune(store)
 
 
-def _prune(shelf: str) -> None:
+def read_derived(kind: str, file: str, content: bytes) -> bytes | None:
+    """Return what `write_derived` stored for this file, unless its content has changed since."""
+    stored, stamp = cache_read("sources", digest(kind, file)), digest(content).encode()
+    return stored.removeprefix(stamp) if stored and stored.startswith(stamp) else None
+
+
+def write_derived(kind: str, file: str, content: bytes, derived: bytes) -> None:
+    """A file has one entry of each kind, so that edits do not fill the cache."""
+    cache_write("sources", digest(kind, file), digest(content).encode() + derived)
+
+
+def _prune(store: Store) -> None:
     """Once a day. Only a file that `cache_read` accepts is removed, since the folder may hold the user's too."""
-    folder, now = os.path.join(cache_folder(), shelf), time.time()
+    folder, now = os.path.join(cache_folder(), store), time.time()
     mark = os.path.join(folder, ".smemcheck-pruned")
     if os.path.exists(mark) and os.path.getmtime(mark) > now - _DAY_S:
         return
@@ -62,5 +82,5 @@ def _prune(shelf: str) -> None:
     for name in filter(re.compile("[0-9a-f]{32}").fullmatch, os.listdir(folder)):
         status = os.stat(file := os.path.join(folder, name))
         is_unused = max(status.st_atime, status.st_mtime) < now - _KEPT_DAYS * _DAY_S
-        if is_unused and cache_read(shelf, name) is not None:
+        if is_unused and cache_read(store, name) is not None:
             os.unlink(file)

@@ -12,9 +12,8 @@ from typing import Any
 
 from smemcheck.support import accounting
 from smemcheck.support.callers import is_users
-from smemcheck.support.files import digest
 from smemcheck.support.patching import Patches
-from smemcheck.support.store import cache_read, cache_write
+from smemcheck.support.store import read_derived, write_derived
 from smemcheck.workers.protection import view
 
 
@@ -32,11 +31,11 @@ def _through_cache(compile_source: Any) -> Any:
     def compiling(loader: SourceFileLoader, data: Any, path: Any, *rest: Any, **options: Any) -> Any:
         if not isinstance(data, bytes) or rest or options:
             return compile_source(loader, data, path, *rest, **options)
-        key, version = digest(sys.version, str(sys.flags.optimize), os.fsdecode(path)), digest(data).encode()
-        if (stored := cache_read("bytecode", key)) and stored.startswith(version):
-            return marshal.loads(stored.removeprefix(version))
+        kind, file = f"bytecode {sys.version} {sys.flags.optimize}", os.fsdecode(path)
+        if stored := read_derived(kind, file, data):
+            return marshal.loads(stored)
         code = compile_source(loader, data, path)
-        cache_write("bytecode", key, version + marshal.dumps(code))
+        write_derived(kind, file, data, marshal.dumps(code))
         return code
 
     return compiling

@@ -18,12 +18,12 @@ from smemcheck.model.gpus import Gpu
 from smemcheck.model.specialization import TENSOR_MEMORY_COLUMNS
 from smemcheck.support.errors import CannotCheck
 from smemcheck.support.files import digest
+from smemcheck.support.fingerprints import own_version
 from smemcheck.support.patching import Patches
 from smemcheck.support.store import cache_read, cache_write
 
 LIBRARY = os.path.dirname(triton.__file__)
 _LAST_ALLOCATION = "add_allocate_tensor_memory"  # the pass after the one for shared memory
-_SHELF = "triton-2"
 _ONE_AT_A_TIME = threading.RLock()  # stopping early and moving the cache both change Triton's globals
 
 
@@ -76,16 +76,16 @@ class Compilation:
         self._module = source.make_ir(target, lean, generators, backend.get_module_map(), self._context)
         # Triton's hash of the source misses globals that are not constexpr. The IR misses nothing.
         environment = sorted(libtriton.get_cache_invalidating_env_vars().items())
-        self.key = digest(_installation(), repr((target, self.options, environment)), self._module.str())
+        self.key = digest(own_version(), _installation(), repr((target, self.options, environment)), self._module.str())
 
     def measure(self, settings: Settings) -> Measurement:
         if self._is_customised() or settings.compile == "always":
             return self._measure_in_full(settings)
-        if settings.cache and (stored := cache_read(_SHELF, self.key)) is not None:
+        if settings.cache and (stored := cache_read("builds", self.key)) is not None:
             return msgspec.msgpack.decode(stored, type=Measurement)
         measurement = self._measure_early() or self._measure_in_full(settings)
         if settings.cache:
-            cache_write(_SHELF, self.key, msgspec.msgpack.encode(measurement))
+            cache_write("builds", self.key, msgspec.msgpack.encode(measurement))
         return measurement
 
     def _is_customised(self) -> bool:

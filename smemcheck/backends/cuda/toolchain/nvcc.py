@@ -20,7 +20,6 @@ from smemcheck.support.files import digest
 from smemcheck.support.processes import Processes
 from smemcheck.support.store import cache_read, cache_write
 
-_SHELF = "ptx"
 _ENVIRONMENT = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN")
 _DIAGNOSTIC = re.compile(r"^(.+?)(?:\((\d+)\)|:(\d+)(?::\d+)?): (?:fatal |catastrophic )?error", re.MULTILINE)
 
@@ -82,12 +81,12 @@ def compile_source(job: Job, processes: Processes, use_cache: bool) -> Compiled:
     except (CompileError, OSError):
         return nvcc.compile()
     key = digest(nvcc.banner, repr(job), *files, *contents, *(os.environ.get(name, "") for name in _ENVIRONMENT))
-    if cached := cache_read(_SHELF, key):
+    if cached := cache_read("builds", key):
         return msgspec.msgpack.decode(zlib.decompress(cached), type=Compiled)
     compiled = nvcc.compile()
     is_unchanged = all(os.path.isfile(file) and os.stat(file).st_ctime < started for file in files)
     if is_unchanged and not compiled.unread:
-        cache_write(_SHELF, key, zlib.compress(msgspec.msgpack.encode(compiled), 1))
+        cache_write("builds", key, zlib.compress(msgspec.msgpack.encode(compiled), 1))
     return compiled
 
 

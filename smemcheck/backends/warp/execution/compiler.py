@@ -24,7 +24,6 @@ from smemcheck.support.processes import Processes, core_count
 from smemcheck.support.store import cache_read, cache_write
 
 OWN_HEADERS = Path(__file__).with_name("cpp")
-_SHELF = "builds"
 _LONGEST_COMPILE_S = 1800
 _ERROR = re.compile(r"^(?P<file>.*?):(?P<line>\d+):\d+: (?:fatal )?error: (?P<message>.*)", re.MULTILINE)
 # CUDA code puns types and overflows signed integers freely, and NVRTC lets it.
@@ -121,7 +120,7 @@ class Compiler:
 
     def start(self, job: Job, key: str) -> Future[bytes]:
         """The result is an object file."""
-        if self._cache and (stored := cache_read(_SHELF, key)):
+        if self._cache and (stored := cache_read("builds", key)):
             done: Future[bytes] = Future()
             done.set_result(stored)
             return done
@@ -151,7 +150,7 @@ class Compiler:
                 raise CompileError(log, done.returncode)
             code = output.read_bytes()
         if self._cache:
-            cache_write(_SHELF, key, code)
+            cache_write("builds", key, code)
         return code
 
 

@@ -20,7 +20,6 @@ from smemcheck.support.files import digest
 from smemcheck.support.fingerprints import own_version
 from smemcheck.support.store import cache_read, cache_write
 
-_SHELF = "kernels"
 _Names = tuple[str, ...]  # of the launch's values on which a model rests
 
 
@@ -41,7 +40,7 @@ class StoredModels:
         question = repr((self._settings, kernels.outline(launch.kernel, launch.block_dim), launch.use))
         subject = digest(own_version(), installed_version(), question, *(each.digest for each in company))
         places = [place for each in company for place in each.places]
-        known = msgspec.msgpack.decode(cache_read(_SHELF, subject) or b"\x90", type=list[_Names])
+        known = msgspec.msgpack.decode(cache_read("kernels", subject) or b"\x90", type=list[_Names])
 
         def key(names: _Names) -> str:
             return digest(subject, repr([(name, launch.values.get(name)) for name in names]))
@@ -53,7 +52,7 @@ class StoredModels:
         if not model.gaps:  # their cause may pass
             names = model.depends_on
             model_store.remember(key(names), places, replace(model, launch=None))
-            cache_write(_SHELF, subject, msgspec.msgpack.encode(list(dict.fromkeys([*known, names]))))
+            cache_write("kernels", subject, msgspec.msgpack.encode(list(dict.fromkeys([*known, names]))))
         return model
 
 

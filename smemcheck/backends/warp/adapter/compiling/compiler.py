@@ -69,10 +69,10 @@ def static_bytes(build: Build, source: str, arch: int, cache: bool) -> Compiled:
 def _ask(job: FftJob | StaticJob, cache: bool, headers: str = "") -> Any:
     key = digest(internals.build_identity(), repr(job), headers)
     if key not in _answers:
-        stored = cache_read("compiled", key) if cache else None
+        stored = cache_read("builds", key) if cache else None
         _answers[key] = stored or _run(job)
         if cache and not stored:
-            cache_write("compiled", key, _answers[key])
+            cache_write("builds", key, _answers[key])
     answer = json.loads(_answers[key])
     if "lacks" in answer:
         _lacking.add(answer["lacks"])

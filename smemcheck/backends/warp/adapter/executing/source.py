@@ -18,7 +18,6 @@ from smemcheck.support.files import digest
 from smemcheck.support.fingerprints import own_version
 from smemcheck.support.store import cache_read, cache_write
 
-_SHELF = "builds"
 _MATHDX_OPTIONS = {f"enable_mathdx_{library}": library for library in ("gemm", "solver", "fft")}
 
 
@@ -28,10 +27,10 @@ def cuda_source(kernel: Any, block_dim: int, arch: int, *, cache: bool) -> CudaS
     if content is None:
         return _generate(kernel, block_dim, arch)
     key = digest(own_version(), internals.build_identity(), repr((content, kernel.key, block_dim, arch)))
-    if stored := cache_read(_SHELF, key):
+    if stored := cache_read("builds", key):
         return msgspec.msgpack.decode(stored, type=CudaSource)
     source = _generate(kernel, block_dim, arch)
-    cache_write(_SHELF, key, msgspec.msgpack.encode(source))
+    cache_write("builds", key, msgspec.msgpack.encode(source))
     return source
 
 

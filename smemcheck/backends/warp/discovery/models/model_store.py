@@ -13,8 +13,6 @@ from smemcheck.model.kernel import Kernel
 from smemcheck.model.source import Span
 from smemcheck.support.store import cache_read, cache_write
 
-_SHELF = "kernels"
-
 
 class _Entry(Struct):
     model: Kernel
@@ -26,12 +24,12 @@ class _Stale(Exception):
 
 
 def remember(key: str, places: Sequence[LineRange], model: Kernel) -> None:
-    cache_write(_SHELF, key, msgspec.msgpack.encode(_Entry(model, list(places))))
+    cache_write("kernels", key, msgspec.msgpack.encode(_Entry(model, list(places))))
 
 
 def recall(key: str, places: Sequence[LineRange]) -> Kernel | None:
     """With its lines moved to `places`, where its functions lie now."""
-    if (stored := cache_read(_SHELF, key)) is None:
+    if (stored := cache_read("kernels", key)) is None:
         return None
     entry = msgspec.msgpack.decode(stored, type=_Entry)
     moves = dict(zip(entry.places, places, strict=True))

@@ -12,9 +12,8 @@ import msgspec
 from smemcheck.backends.warp.discovery.summaries.summary import Summary
 from smemcheck.support import overlay
 from smemcheck.support.errors import CannotCheck
-from smemcheck.support.files import digest
 from smemcheck.support.fingerprints import own_version
-from smemcheck.support.store import cache_read, cache_write
+from smemcheck.support.store import read_derived, write_derived
 
 NOTEBOOK = ".ipynb"
 LARGEST_FILE = 4 << 20
@@ -74,18 +73,16 @@ class Reader:
         return Source(file, content)
 
     def _recall(self, source: Source) -> bool:
-        stored = cache_read("sources", digest(own_version(), source.file)) if self._cache else None
-        stamp = digest(source.content).encode()
-        if stored is None or not stored.startswith(stamp):
+        stored = read_derived(own_version(), source.file, source.content) if self._cache else None
+        if stored is None:
             return False
-        self._summaries[source.file] = msgspec.msgpack.decode(stored[len(stamp) :], type=Summary)
+        self._summaries[source.file] = msgspec.msgpack.decode(stored, type=Summary)
         return True
 
     def _keep(self, source: Source, summary: Summary) -> None:
         self._summaries[source.file] = summary
         if self._cache:
-            entry = digest(source.content).encode() + msgspec.msgpack.encode(summary)
-            cache_write("sources", digest(own_version(), source.file), entry)
+            write_derived(own_version(), source.file, source.content, msgspec.msgpack.encode(summary))
 
     def _summarize_apart(self, sources: Sequence[Source], width: int) -> None:
         """A batch that fails is left for this process to do."""
