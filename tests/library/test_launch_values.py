@@ -8,7 +8,7 @@ import warp as wp
 import smemcheck
 from smemcheck import SharedMemoryError
 from smemcheck.backends.warp.adapter.interception.dispatcher import LaunchDispatcher
-from smemcheck.backends.warp.analysis.threads import limits
+from smemcheck.backends.warp.analysis import limits
 from tests.support import RELEASE, load, rules
 
 KERNELS = """

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from smemcheck.backends.warp.adapter.front_end import run_front_end
 from smemcheck.backends.warp.adapter.inspection import kernels
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
-from smemcheck.backends.warp.analysis.measure import Measured, measure
-from smemcheck.backends.warp.analysis.siblings import Siblings
+from smemcheck.backends.warp.analysis.sizes.measure import Measured, measure
+from smemcheck.backends.warp.siblings import Siblings
 from smemcheck.support.errors import CannotCheck, InternalError
 
 Built = Measured | CannotCheck

@@ -9,7 +9,7 @@ from smemcheck.backends.warp.adapter.inspection import kernels
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.adapter.inspection.screening import may_use_shared
 from smemcheck.backends.warp.adapter.releases import allocator_bytes
-from smemcheck.backends.warp.analysis.measure import Measured
+from smemcheck.backends.warp.analysis.sizes.measure import Measured
 from smemcheck.backends.warp.builds import Builder, Built, Shape, worse_of
 from smemcheck.backends.warp.examine_threads import ThreadExaminer
 from smemcheck.backends.warp.ir.program import aligned

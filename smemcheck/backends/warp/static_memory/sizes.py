@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from smemcheck.backends.warp.adapter.compiling import compiler
 from smemcheck.backends.warp.adapter.releases import allocator_bytes
-from smemcheck.backends.warp.analysis.measure import Measured
+from smemcheck.backends.warp.analysis.sizes.measure import Measured
 from smemcheck.backends.warp.ir.program import aligned
 from smemcheck.backends.warp.static_memory import floor
 from smemcheck.config.settings import Settings
