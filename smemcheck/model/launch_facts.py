@@ -5,7 +5,7 @@ import itertools
 from msgspec.structs import astuple, replace
 
 from smemcheck.model.kernel import Kernel, Pass
-from smemcheck.model.threads import Fact, Overlap, ThreadFacts
+from smemcheck.model.threads import Fact, Race, ThreadFacts
 
 
 def in_any_launch(kernel: Kernel) -> Kernel:
@@ -40,7 +40,7 @@ def with_facts_of(one: Pass, other: Pass) -> Pass:
 def _by_fault(threads: ThreadFacts) -> dict[object, list[Fact]]:
     found: dict[object, list[Fact]] = {}
     for fact in itertools.chain(*astuple(threads)):
-        sites = (fact.first.site, fact.second.site) if isinstance(fact, Overlap) else fact.site
+        sites = (fact.first.site, fact.second.site) if isinstance(fact, Race) else fact.site
         found.setdefault((type(fact), sites), []).append(fact)
     return found
 

@@ -19,11 +19,11 @@ class Site(Struct, frozen=True):
 
 class Witness(Struct, frozen=True):
     thread: int | None = None  # None where it is the same for all
-    turn: int | None = None  # of the innermost run-time loop, from 0
+    iteration: int | None = None  # of the innermost run-time loop, from 0
     block: int | None = None
 
 
-class Window(Struct, frozen=True):
+class OutOfBounds(Struct, frozen=True):
     """Positions `start` to `start + extent` on one axis, which has `length`."""
 
     site: Site
@@ -39,7 +39,7 @@ class Window(Struct, frozen=True):
     made_at: Span | None = None
 
 
-class Arrival(Struct, frozen=True):
+class DivergentBarrier(Struct, frozen=True):
     """The threads that reach an operation which needs more of them."""
 
     site: Site
@@ -55,7 +55,7 @@ class Arrival(Struct, frozen=True):
     others: tuple[Site, ...] = ()  # more operations behind the same branch
 
 
-class Touch(Struct, frozen=True):
+class RacingAccess(Struct, frozen=True):
     site: Site
     writes: bool
     thread: int | None  # None where the builtin picks it
@@ -63,11 +63,11 @@ class Touch(Struct, frozen=True):
     position: int | None = None
 
 
-class Overlap(Struct, frozen=True):
+class Race(Struct, frozen=True):
     """Two threads touch one shared byte with no barrier between, and at least one of them writes."""
 
-    first: Touch
-    second: Touch
+    first: RacingAccess
+    second: RacingAccess
     basis: Basis
     subject: str
     byte: int | None  # of its buffer
@@ -79,7 +79,7 @@ class Overlap(Struct, frozen=True):
     skipped_barrier: Span | None = None  # the branch that holds the only barrier between them
 
 
-class Repetition(Struct, frozen=True):
+class RepeatedUpdate(Struct, frozen=True):
     """Threads that all make the same update of one element."""
 
     site: Site
@@ -112,7 +112,7 @@ class Alignment(Struct, frozen=True):
     made_at: Span | None = None
 
 
-class Walk(Struct, frozen=True):
+class StrideMismatch(Struct, frozen=True):
     """An operation takes a tile to have other strides or another rank than it has."""
 
     site: Site
@@ -160,18 +160,27 @@ class StackPush(Struct, frozen=True):
 
 
 Fact = (
-    Window | Arrival | Overlap | Repetition | UnwrittenRead | Alignment | Walk | BlockNeed | UnevenArgument | StackPush
+    OutOfBounds
+    | DivergentBarrier
+    | Race
+    | RepeatedUpdate
+    | UnwrittenRead
+    | Alignment
+    | StrideMismatch
+    | BlockNeed
+    | UnevenArgument
+    | StackPush
 )
 
 
 class ThreadFacts(Struct, frozen=True, omit_defaults=True):
-    windows: tuple[Window, ...] = ()
-    arrivals: tuple[Arrival, ...] = ()
-    overlaps: tuple[Overlap, ...] = ()
-    repetitions: tuple[Repetition, ...] = ()
+    out_of_bounds: tuple[OutOfBounds, ...] = ()
+    divergent_barriers: tuple[DivergentBarrier, ...] = ()
+    races: tuple[Race, ...] = ()
+    repeated_updates: tuple[RepeatedUpdate, ...] = ()
     unwritten_reads: tuple[UnwrittenRead, ...] = ()
     alignments: tuple[Alignment, ...] = ()
-    walks: tuple[Walk, ...] = ()
+    stride_mismatches: tuple[StrideMismatch, ...] = ()
     block_needs: tuple[BlockNeed, ...] = ()
     uneven_arguments: tuple[UnevenArgument, ...] = ()
     pushes: tuple[StackPush, ...] = ()
@@ -179,13 +188,13 @@ class ThreadFacts(Struct, frozen=True, omit_defaults=True):
     @classmethod
     def of(cls, facts: list[Fact]) -> "ThreadFacts":
         kinds = (
-            Window,
-            Arrival,
-            Overlap,
-            Repetition,
+            OutOfBounds,
+            DivergentBarrier,
+            Race,
+            RepeatedUpdate,
             UnwrittenRead,
             Alignment,
-            Walk,
+            StrideMismatch,
             BlockNeed,
             UnevenArgument,
             StackPush,

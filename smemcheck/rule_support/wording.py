@@ -42,8 +42,8 @@ def witness_text(witness: Witness) -> str:
         parts.append(f"in thread {witness.thread}")
     if witness.block is not None:
         parts.append(f"in block {witness.block:,}")
-    if witness.turn is not None:
-        parts.append(f"on iteration {witness.turn + 1:,} of the loop")
+    if witness.iteration is not None:
+        parts.append(f"on iteration {witness.iteration + 1:,} of the loop")
     return f" {', '.join(parts)}" if parts else ""
 
 

@@ -6,7 +6,7 @@ from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.remedies import AuthorsChoice, EnlargeStack, Remedy
 from smemcheck.model.source import Label
-from smemcheck.model.threads import Arrival, BlockNeed, StackPush, UnevenArgument
+from smemcheck.model.threads import BlockNeed, DivergentBarrier, StackPush, UnevenArgument
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 from smemcheck.rule_support.wording import on_threads, operation_text
 
@@ -45,9 +45,9 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
         for uneven in facts.uneven_arguments:
             yield _uneven_argument(kernel, direction, uneven)
         # Where the threads already disagree on the tile, a short block adds nothing.
-        for arrival in [] if facts.uneven_arguments else facts.arrivals:
-            if arrival.cause == "short-block":
-                yield _short_block(kernel, direction, arrival)
+        for barrier in [] if facts.uneven_arguments else facts.divergent_barriers:
+            if barrier.cause == "short-block":
+                yield _short_block(kernel, direction, barrier)
         for push in facts.pushes:
             if not push.is_result_used:  # else the kernel sees to what was refused
                 yield _full_stack(kernel, direction, push)
@@ -112,17 +112,17 @@ def _uneven_argument(kernel: Kernel, direction: Direction, uneven: UnevenArgumen
     )
 
 
-def _short_block(kernel: Kernel, direction: Direction, arrival: Arrival) -> Diagnostic:
-    size = f"{arrival.arrived} of its {arrival.block_dim} threads" if arrival.arrived else "too few threads"
+def _short_block(kernel: Kernel, direction: Direction, barrier: DivergentBarrier) -> Diagnostic:
+    size = f"{barrier.arrived} of its {barrier.block_dim} threads" if barrier.arrived else "too few threads"
     return on_threads(
         kernel,
         RULE.name,
         f"the last block of {kernel.subject(direction)} has {size}",
         direction=direction,
-        basis=arrival.basis,
-        site=arrival.site,
-        labels=[Label(arrival.site.span, "the missing threads' share of this is never done")],
-        help=f"round `dim` up to a multiple of {arrival.block_dim}, and let the spare threads skip only their own work",
+        basis=barrier.basis,
+        site=barrier.site,
+        labels=[Label(barrier.site.span, "the missing threads' share of this is never done")],
+        help=f"round `dim` up to a multiple of {barrier.block_dim}, and let the spare threads skip only their own work",
         remedies=[AuthorsChoice("which of the kernel's work the spare threads must skip")],
     )
 

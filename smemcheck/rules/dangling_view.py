@@ -75,7 +75,7 @@ def _case(kernel: Kernel, view: DanglingView) -> Case:
         return Case(
             problem="reassigns a shared tile in a run-time loop, and its backward pass then follows a null pointer",
             label="this loop carries a shared tile from iteration to iteration",
-            advice="update a tile with `wp.tile_assign`, make a new view each iteration, or set `enable_backward=False`",
+            advice="update a tile with `wp.tile_assign`, make a new view each time, or set `enable_backward=False`",
             remedies=[UpdateInPlace(view.trail[0].span), *without_backward(kernel)],
         )
     problem = f"gets a view of shared memory that `{view.function}` has already freed"

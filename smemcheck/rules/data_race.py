@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-from smemcheck.model import remedies
+from smemcheck.model import remedies, threads
 from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.execution import Race
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.source import Label
-from smemcheck.model.threads import Overlap, Touch
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 from smemcheck.rule_support.witnesses import VERBS, element_text, made_here, memory_text, on_execution, thread_text
 from smemcheck.rule_support.wording import named, on_threads, operation_text
@@ -44,8 +43,8 @@ def launch(src, dst):
 
 def check(evidence: Evidence) -> Iterator[Diagnostic]:
     for kernel, direction, usage in evidence.passes():
-        for overlap in usage.threads.overlaps:
-            yield _diagnostic(kernel, direction, overlap)
+        for found in usage.threads.races:
+            yield _diagnostic(kernel, direction, found)
     for kernel, direction, race in evidence.executed(Race):
         yield (_on_query if race.scope == "query" else _on_race)(kernel, direction, race)
 
@@ -105,75 +104,75 @@ def _on_query(kernel: Kernel, direction: Direction, race: Race) -> Diagnostic:
     )
 
 
-def _diagnostic(kernel: Kernel, direction: Direction, overlap: Overlap) -> Diagnostic:
-    first, second = overlap.first, overlap.second
+def _diagnostic(kernel: Kernel, direction: Direction, race: threads.Race) -> Diagnostic:
+    first, second = race.first, race.second
     written, other = (second, first) if second.writes else (first, second)
-    subject = "the static scratch of a reduction" if overlap.is_scratch else named(overlap.subject)
-    verb = "race" if overlap.basis == "witness" else "can race"
+    subject = "the static scratch of a reduction" if race.is_scratch else named(race.subject)
+    verb = "race" if race.basis == "witness" else "can race"
     message = f"threads of {kernel.subject(direction)} {verb} on {subject}"
-    if overlap.is_within_warps:
+    if race.is_within_warps:
         message += ", within a warp"
-    where = "it" if overlap.byte is None or overlap.is_scratch else f"byte {overlap.byte:,}"
+    where = "it" if race.byte is None or race.is_scratch else f"byte {race.byte:,}"
     text = f"{_who(written, 'one thread')} writes {where}"
     also = f"{_who(other, 'another')} {'writes' if other.writes else 'reads'} it"
     labels = [Label(written.site.span, f"{text}, and {also} with no barrier between")]
     if other.site.span != written.site.span:
         labels = [Label(written.site.span, text), Label(other.site.span, f"{also}, with no barrier between")]
     labels += [call for call in other.site.calls if call not in written.site.calls]
-    if overlap.skipped_barrier is not None:
-        labels.append(Label(overlap.skipped_barrier, "the barrier between them is behind this condition"))
+    if race.skipped_barrier is not None:
+        labels.append(Label(race.skipped_barrier, "the barrier between them is behind this condition"))
     return on_threads(
         kernel,
         RULE.name,
         message,
         direction=direction,
-        basis=overlap.basis,
+        basis=race.basis,
         site=written.site,
         labels=labels,
-        help=_advice(overlap),
-        remedies=_remedies(overlap),
-        at_most="warning" if overlap.is_within_warps else "error",
+        help=_advice(race),
+        remedies=_remedies(race),
+        at_most="warning" if race.is_within_warps else "error",
     )
 
 
-def _who(touch: Touch, otherwise: str) -> str:
-    return otherwise if touch.thread is None else f"thread {touch.thread}"
+def _who(access: threads.RacingAccess, otherwise: str) -> str:
+    return otherwise if access.thread is None else f"thread {access.thread}"
 
 
-def _advice(overlap: Overlap) -> str:
-    first, second, tile = overlap.first, overlap.second, named(overlap.subject, "the tile")
-    if overlap.is_one_operation and first.writes:
+def _advice(race: threads.Race) -> str:
+    first, second, tile = race.first, race.second, named(race.subject, "the tile")
+    if race.is_one_operation and first.writes:
         return f"give each thread its own element of {tile}, let one thread write, or add with `wp.tile_scatter_add`"
-    if overlap.is_one_operation:
+    if race.is_one_operation:
         return f"{operation_text(first.site)} writes {tile} while it reads it: give it a copy to read"
-    if overlap.is_one_element:
+    if race.is_one_element:
         return f"the threads all update one element of {tile}: let one do it, or use `+=` if each has a part to add"
-    if overlap.is_scratch:
+    if race.is_scratch:
         return f"Warp reuses that scratch with no barrier: put one before {operation_text(second.site)}"
     between = f"between line {first.site.span.line} and line {second.site.span.line}"
     if first.site.span.line == second.site.span.line:
         between = "between the read and the write"
-    if overlap.is_reused:
+    if race.is_reused:
         return f"{tile} is freed with no barrier, and the next tile takes its bytes: put a barrier {between}"
     return f"put a barrier {between}, or write into another tile than {tile}"
 
 
-def _remedies(overlap: Overlap) -> Iterator[remedies.Remedy]:
-    first, second = overlap.first, overlap.second
-    if overlap.is_one_operation:
+def _remedies(race: threads.Race) -> Iterator[remedies.Remedy]:
+    first, second = race.first, race.second
+    if race.is_one_operation:
         if first.operand and not first.writes:
             yield remedies.DenseCopy(first.site.span, first.operand, first.position)
     elif first.writes:
         yield remedies.Barrier(first.site.span, "after")
         yield remedies.Barrier(second.site.span, "before")
     else:
-        if overlap.is_one_element:
+        if race.is_one_element:
             yield remedies.SingleUpdate(second.site.span)
         write = second.site.span
         # A helper that reads the tile may be called in the very statement that writes it.
         calls = [call.span for call in first.site.calls if str(call.span) == str(write)]
-        yield remedies.ReadBeforeWrite(calls[0] if calls else first.site.span, write, overlap.is_one_element)
-    yield remedies.AuthorsChoice(f"which thread's value {named(overlap.subject, 'the tile')} should end up with")
+        yield remedies.ReadBeforeWrite(calls[0] if calls else first.site.span, write, race.is_one_element)
+    yield remedies.AuthorsChoice(f"which thread's value {named(race.subject, 'the tile')} should end up with")
 
 
 RULE = Rule("data-race", "error", EXPLANATION, EXAMPLE, check)

@@ -7,7 +7,7 @@ from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.execution import Divergence
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.source import Label, Span
-from smemcheck.model.threads import Arrival, Site
+from smemcheck.model.threads import DivergentBarrier, Site
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 from smemcheck.rule_support.shrinking import without_backward
 from smemcheck.rule_support.witnesses import on_execution, thread_text
@@ -86,9 +86,9 @@ _ELEMENT_WRITES = ("assign", "tile_add_inplace", "tile_sub_inplace", "tile_scatt
 
 def check(evidence: Evidence) -> Iterator[Diagnostic]:
     for kernel, direction, usage in evidence.passes():
-        for arrival in usage.threads.arrivals:
-            if arrival.cause != "short-block":
-                yield _diagnostic(kernel, direction, arrival)
+        for barrier in usage.threads.divergent_barriers:
+            if barrier.cause != "short-block":
+                yield _diagnostic(kernel, direction, barrier)
     for kernel, direction, divergence in evidence.executed(Divergence):
         yield _on_divergence(kernel, direction, divergence)
 
@@ -104,41 +104,41 @@ def _on_divergence(kernel: Kernel, direction: Direction, divergence: Divergence)
     return on_execution(kernel, RULE.name, message, direction=direction, events=events, help=advice)
 
 
-def _diagnostic(kernel: Kernel, direction: Direction, arrival: Arrival) -> Diagnostic:
-    site = arrival.site
+def _diagnostic(kernel: Kernel, direction: Direction, barrier: DivergentBarrier) -> Diagnostic:
+    site = barrier.site
     who = "for some data, only some threads"
-    if arrival.arrived is not None:
-        who = f"only {arrival.arrived} of the {arrival.block_dim} threads"
-    elif arrival.basis == "witness":
+    if barrier.arrived is not None:
+        who = f"only {barrier.arrived} of the {barrier.block_dim} threads"
+    elif barrier.basis == "witness":
         who = "only some threads"
-    what = "a barrier" if arrival.need == "barrier" else "an operation that they all share"
+    what = "a barrier" if barrier.need == "barrier" else "an operation that they all share"
     text = f"{operation_text(site)} " + (
-        "waits for every thread" if arrival.need == "barrier" else "needs every thread"
+        "waits for every thread" if barrier.need == "barrier" else "needs every thread"
     )
     if direction == "backward":
         text = f"the adjoint of {operation_text(site)} waits for every thread"
     labels = [Label(site.span, text)]
-    if arrival.branch is not None:
-        labels.append(Label(arrival.branch, _BRANCH_LABELS[arrival.cause]))
-    if arrival.origin is not None and arrival.origin != arrival.branch:
-        labels.append(Label(arrival.origin, "this differs between threads"))
-    for other in arrival.others:
+    if barrier.branch is not None:
+        labels.append(Label(barrier.branch, _BRANCH_LABELS[barrier.cause]))
+    if barrier.origin is not None and barrier.origin != barrier.branch:
+        labels.append(Label(barrier.origin, "this differs between threads"))
+    for other in barrier.others:
         labels += [Label(other.span, "so does this"), *other.calls]
     return on_threads(
         kernel,
         RULE.name,
         f"{who} of {kernel.subject(direction)} reach {what}",
         direction=direction,
-        basis=arrival.basis,
+        basis=barrier.basis,
         site=site,
         labels=labels,
-        help=_advice(kernel, direction, arrival),
-        remedies=_remedies(kernel, direction, arrival),
+        help=_advice(kernel, direction, barrier),
+        remedies=_remedies(kernel, direction, barrier),
     )
 
 
-def _is_write(arrival: Arrival) -> bool:
-    return arrival.site.operation.startswith(_ELEMENT_WRITES)
+def _is_write(barrier: DivergentBarrier) -> bool:
+    return barrier.site.operation.startswith(_ELEMENT_WRITES)
 
 
 def _behind(branch: Span, site: Site) -> Span:
@@ -148,41 +148,41 @@ def _behind(branch: Span, site: Site) -> Span:
     return min(following, key=lambda each: each.line, default=site.span)
 
 
-def _advice(kernel: Kernel, direction: Direction, arrival: Arrival) -> str:
-    operation = operation_text(arrival.site)
-    where = f" on line {arrival.branch.line}" if arrival.branch else ""
+def _advice(kernel: Kernel, direction: Direction, barrier: DivergentBarrier) -> str:
+    operation = operation_text(barrier.site)
+    where = f" on line {barrier.branch.line}" if barrier.branch else ""
     if direction == "backward":
         return f"have every thread do it, before the branch{where}; or with no gradients, set `enable_backward=False`"
-    if arrival.cause == "return":
+    if barrier.cause == "return":
         return f"move the `return` below {operation} and the other tile operations, or mask the spare threads' work"
-    if _is_write(arrival):
-        builtin = "tile_scatter_masked" if arrival.site.operation == "assign" else arrival.site.operation
+    if _is_write(barrier):
+        builtin = "tile_scatter_masked" if barrier.site.operation == "assign" else barrier.site.operation
         builtin = "tile_scatter_add" if builtin.endswith("_inplace") else builtin
         advice = f"have every thread call `wp.{builtin}`, with the condition{where} as its mask"
         return advice if has_scatters(kernel) else f"upgrade Warp, and {advice}"
-    if arrival.cause == "loop":
+    if barrier.cause == "loop":
         return f"give every thread the same number of iterations of the loop{where}, and mask what the spare ones do"
     return f"move {operation} out of the branch{where}, or branch on a value that is the same in the whole block"
 
 
-def _remedies(kernel: Kernel, direction: Direction, arrival: Arrival) -> Iterator[remedies.Remedy]:
-    if arrival.branch is not None:
-        yield from _rewrites(kernel, arrival, arrival.branch)
+def _remedies(kernel: Kernel, direction: Direction, barrier: DivergentBarrier) -> Iterator[remedies.Remedy]:
+    if barrier.branch is not None:
+        yield from _rewrites(kernel, barrier, barrier.branch)
     if direction == "backward":
         yield from without_backward(kernel)
     yield remedies.AuthorsChoice("what the threads that do not get there should do")
 
 
-def _rewrites(kernel: Kernel, arrival: Arrival, branch: Span) -> list[remedies.Remedy]:
-    span = _behind(branch, arrival.site)
+def _rewrites(kernel: Kernel, barrier: DivergentBarrier, branch: Span) -> list[remedies.Remedy]:
+    span = _behind(branch, barrier.site)
     hoist, unguard = remedies.Hoist(span, branch), remedies.Unguard(span, branch)
-    if span == arrival.site.span and _is_write(arrival):
+    if span == barrier.site.span and _is_write(barrier):
         return [remedies.MaskedWrite(span, branch)] if has_scatters(kernel) else []
-    if span == arrival.site.span and arrival.site.operation == "tile_extract":
+    if span == barrier.site.span and barrier.site.operation == "tile_extract":
         return [hoist, remedies.ReadEverywhere(span, branch)]
-    if arrival.arrived is None:  # the data decides whether it is done at all
+    if barrier.arrived is None:  # the data decides whether it is done at all
         return [hoist]
-    return [unguard, hoist] if arrival.cause == "return" and arrival.others else [hoist, unguard]
+    return [unguard, hoist] if barrier.cause == "return" and barrier.others else [hoist, unguard]
 
 
 RULE = Rule("divergent-barrier", "error", EXPLANATION, EXAMPLE, check)

@@ -94,7 +94,7 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
     yield from _check_executions(evidence)
     yield from _check_descriptors(evidence)
     for kernel, direction, usage in evidence.passes():
-        out_of_bounds = {window.site.span for window in usage.threads.windows if window.kind == "array"}
+        out_of_bounds = {window.site.span for window in usage.threads.out_of_bounds if window.kind == "array"}
         for alignment in usage.threads.alignments:
             yield _diagnostic(kernel, direction, alignment, is_out_of_bounds=alignment.site.span in out_of_bounds)
 

@@ -8,7 +8,7 @@ from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.remedies import AllOf, AuthorsChoice, DropArgument, Remedy
 from smemcheck.model.source import Label, Span
 from smemcheck.model.specialization import Escape, TritonKernel
-from smemcheck.model.threads import Window
+from smemcheck.model.threads import OutOfBounds
 from smemcheck.rule_support.executed_bounds import check_executed_bounds
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 from smemcheck.rule_support.wording import named, on_threads, operation_text, witness_text
@@ -63,12 +63,12 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
 
 def _check_array_windows(evidence: Evidence) -> Iterator[Diagnostic]:
     for kernel, direction, usage in evidence.passes():
-        for window in usage.threads.windows:
+        for window in usage.threads.out_of_bounds:
             if window.kind == "array":
                 yield _tile_window(kernel, direction, window)
 
 
-def _tile_window(kernel: Kernel, direction: Direction, window: Window) -> Diagnostic:
+def _tile_window(kernel: Kernel, direction: Direction, window: OutOfBounds) -> Diagnostic:
     text = f"this covers {window.start:,} to {window.start + window.extent - 1:,}"
     if window.rank > 1:
         text += f" on axis {window.axis}"

@@ -39,9 +39,9 @@ def launch(src, dst):
 
 def check(evidence: Evidence) -> Iterator[Diagnostic]:
     for kernel, direction, usage in evidence.passes():
-        for repetition in usage.threads.repetitions:
-            site, element = repetition.site, f"one element of {named(repetition.subject)}"
-            index = repetition.thread_index
+        for update in usage.threads.repeated_updates:
+            site, element = update.site, f"one element of {named(update.subject)}"
+            index = update.thread_index
             mask = f", such as `{index} == 0`" if index else ""
             by_one_thread = [remedies.OneThreadAdds(site.span, index)] if has_scatters(kernel) else []
             yield on_threads(
@@ -49,9 +49,9 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
                 RULE.name,
                 f"every thread of {kernel.subject(direction)} makes the same update of {element}",
                 direction=direction,
-                basis=repetition.basis,
+                basis=update.basis,
                 site=site,
-                labels=[Label(site.span, f"this happens {repetition.times} times")],
+                labels=[Label(site.span, f"this happens {update.times} times")],
                 help=f"let one thread make it, through the mask of `wp.tile_scatter_add`{mask}",
                 remedies=[*by_one_thread, remedies.SingleUpdate(site.span)],
                 at_most=RULE.severity,

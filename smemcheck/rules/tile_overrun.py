@@ -7,7 +7,7 @@ from smemcheck.model.diagnostics import Diagnostic, on_kernel
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.layouts import Overrun
 from smemcheck.model.source import Label
-from smemcheck.model.threads import Window
+from smemcheck.model.threads import OutOfBounds
 from smemcheck.rule_support.copying import dense_copies
 from smemcheck.rule_support.executed_bounds import check_executed_bounds
 from smemcheck.rule_support.rule import Evidence, Example, Rule
@@ -66,7 +66,7 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
         for overrun in usage.overruns:
             if overrun.high > overrun.allocated or overrun.low < 0:
                 yield _layout_diagnostic(kernel, direction, overrun)
-        for window in usage.threads.windows:
+        for window in usage.threads.out_of_bounds:
             if window.kind != "array" and window.site.span not in overrunning:
                 yield _window_diagnostic(kernel, direction, window)
 
@@ -101,7 +101,7 @@ def _layout_remedies(overrun: Overrun) -> Iterator[remedies.Remedy]:
         yield remedies.AuthorsChoice(_QUESTIONS[overrun.cause])
 
 
-def _window_diagnostic(kernel: Kernel, direction: Direction, window: Window) -> Diagnostic:
+def _window_diagnostic(kernel: Kernel, direction: Direction, window: OutOfBounds) -> Diagnostic:
     length, last = window.length or 0, window.start + window.extent - 1
     axis = f" on axis {window.axis}" if window.rank > 1 else ""
     tile = named(window.subject, "the tile")

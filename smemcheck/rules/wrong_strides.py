@@ -6,7 +6,7 @@ from smemcheck.model import remedies
 from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.source import Label
-from smemcheck.model.threads import Walk
+from smemcheck.model.threads import StrideMismatch
 from smemcheck.rule_support.copying import dense_copies
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 from smemcheck.rule_support.wording import named, on_threads, operation_text, shape_text
@@ -51,29 +51,31 @@ _WHAT_HAPPENS = {
 def check(evidence: Evidence) -> Iterator[Diagnostic]:
     for kernel, direction, usage in evidence.passes():
         overrunning = {overrun.span for _, each in kernel.passes() for overrun in each.overruns}
-        by_site: dict[object, list[Walk]] = {}
-        for walk in usage.threads.walks:
-            if walk.site.span not in overrunning:
-                by_site.setdefault(walk.site.span, []).append(walk)
-        for walks in by_site.values():
-            yield _diagnostic(kernel, direction, walks)
+        by_site: dict[object, list[StrideMismatch]] = {}
+        for mismatch in usage.threads.stride_mismatches:
+            if mismatch.site.span not in overrunning:
+                by_site.setdefault(mismatch.site.span, []).append(mismatch)
+        for mismatches in by_site.values():
+            yield _diagnostic(kernel, direction, mismatches)
 
 
-def _diagnostic(kernel: Kernel, direction: Direction, walks: list[Walk]) -> Diagnostic:
-    """`walks` are of the operands of one operation."""
-    walk = walks[0]
-    text = _WHAT_HAPPENS[walk.cause].format(operation=operation_text(walk.site), assumed=walk.assumed)
-    labels = [Label(walk.site.span, text)]
-    if walk.made_at is not None:
-        labels.append(Label(walk.made_at, f"this has the shape {walk.shape} and the strides {walk.strides}"))
-    tile = named(walk.subject, f"a {shape_text(walk.shape)} tile")
-    problem, advice = "other strides", f"pass a dense copy of {named(walk.subject, 'the view')}"
-    if walk.cause == "annotation" and walk.passed_at is not None:
-        advice = f"pass a dense copy of the view on line {walk.passed_at[0].line}"
-    elif walk.is_written:
+def _diagnostic(kernel: Kernel, direction: Direction, mismatches: list[StrideMismatch]) -> Diagnostic:
+    """`mismatches` are of the operands of one operation."""
+    mismatch = mismatches[0]
+    text = _WHAT_HAPPENS[mismatch.cause].format(operation=operation_text(mismatch.site), assumed=mismatch.assumed)
+    labels = [Label(mismatch.site.span, text)]
+    if mismatch.made_at is not None:
+        labels.append(
+            Label(mismatch.made_at, f"this has the shape {mismatch.shape} and the strides {mismatch.strides}")
+        )
+    tile = named(mismatch.subject, f"a {shape_text(mismatch.shape)} tile")
+    problem, advice = "other strides", f"pass a dense copy of {named(mismatch.subject, 'the view')}"
+    if mismatch.cause == "annotation" and mismatch.passed_at is not None:
+        advice = f"pass a dense copy of the view on line {mismatch.passed_at[0].line}"
+    elif mismatch.is_written:
         advice += ", and copy the result back"
-    ways = dense_copies(map(_copy, walks))
-    if walk.cause == "rank":
+    ways = dense_copies(map(_copy, mismatches))
+    if mismatch.cause == "rank":
         problem, advice = "a lower rank", f"reduce the leading axes of {tile} with `wp.tile_sum`, or index them"
         ways = [remedies.AuthorsChoice(f"whether one part of {tile} is meant, or a reduction over all")]
     return on_threads(
@@ -81,19 +83,21 @@ def _diagnostic(kernel: Kernel, direction: Direction, walks: list[Walk]) -> Diag
         RULE.name,
         f"{kernel.subject(direction)} walks {tile} with {problem} than it has",
         direction=direction,
-        basis=walk.basis,
-        site=walk.site,
+        basis=mismatch.basis,
+        site=mismatch.site,
         labels=labels,
         help=advice,
         remedies=ways,
     )
 
 
-def _copy(walk: Walk) -> remedies.DenseCopy:
-    if walk.cause == "annotation" and walk.passed_at is not None:
+def _copy(mismatch: StrideMismatch) -> remedies.DenseCopy:
+    if mismatch.cause == "annotation" and mismatch.passed_at is not None:
         # The helper may write its parameter, here or elsewhere.
-        return remedies.DenseCopy(walk.passed_at[0], position=walk.passed_at[1], copy_back=0 not in walk.strides)
-    return remedies.DenseCopy(walk.site.span, walk.operand, walk.position, copy_back=walk.is_written)
+        return remedies.DenseCopy(
+            mismatch.passed_at[0], position=mismatch.passed_at[1], copy_back=0 not in mismatch.strides
+        )
+    return remedies.DenseCopy(mismatch.site.span, mismatch.operand, mismatch.position, copy_back=mismatch.is_written)
 
 
 RULE = Rule("wrong-strides", "error", EXPLANATION, EXAMPLE, check)

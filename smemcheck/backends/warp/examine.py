@@ -15,7 +15,7 @@ from smemcheck.backends.warp.examine_threads import ThreadExaminer
 from smemcheck.backends.warp.ir.program import aligned
 from smemcheck.backends.warp.sites import SourceLaunch
 from smemcheck.backends.warp.static_memory import blockers
-from smemcheck.backends.warp.static_memory.sizes import Company, StaticMemory
+from smemcheck.backends.warp.static_memory.sizes import ModuleBuild, StaticMemory
 from smemcheck.config.settings import Settings
 from smemcheck.model.gpus import CPU, DEFAULT
 from smemcheck.model.kernel import Gap, Kernel, Pass, Static
@@ -30,7 +30,7 @@ class Examiner:
         self._settings, self._outcome = settings, outcome
         self._builder = Builder(pristine=pristine, cache=settings.cache)
         self._threads = ThreadExaminer()
-        self._blockers = blockers.Blockers(self._static_of)
+        self._blockers = blockers.OversizedSiblings(self._static_of)
         self._named_archs = [gpu.arch for gpu in settings.gpus if not gpu.is_cpu]
         self._arch = self._named_archs[0] if self._named_archs else DEFAULT.arch
 
@@ -122,11 +122,11 @@ class Examiner:
         built = self._builder.build([kernel], Shape(block_dim, self._arch), ())[kernel]
         return self._static(kernel, built, ()) if isinstance(built, Measured) else None
 
-    def _company(self, kernel: WarpKernel, built: Measured, apart: Container[WarpKernel]) -> Company:
+    def _company(self, kernel: WarpKernel, built: Measured, apart: Container[WarpKernel]) -> ModuleBuild:
         whole = self._builder.build_with_siblings(kernel, Shape(built.build.block_dim, self._arch), apart)
         if isinstance(mine := whole.get(kernel), Measured):
-            return Company(mine, [each for each in whole.values() if isinstance(each, Measured)])
-        return Company(built, [])
+            return ModuleBuild(mine, [each for each in whole.values() if isinstance(each, Measured)])
+        return ModuleBuild(built, [])
 
 
 def _with_cpu(usage: Pass, on_cpu: Built, direction: str, gaps: list[Gap]) -> Pass:

@@ -30,9 +30,9 @@ class ThreadExaminer:
         self._prepared: weakref.WeakKeyDictionary[WarpKernel, dict[int, _Prepared]] = weakref.WeakKeyDictionary()
 
     def remember(self, kernel: WarpKernel, block_dim: int, built: Measured, *, has_backward: bool) -> None:
-        routine = built.entry.routine
-        analysis = ThreadAnalysis(routine, built.build.block_dim, built.slicer, has_backward=has_backward)
-        parameters = [each.name for each in routine.parameters]
+        function = built.entry.function
+        analysis = ThreadAnalysis(function, built.build.block_dim, built.slicer, has_backward=has_backward)
+        parameters = [each.name for each in function.parameters]
         prepared = _Prepared(analysis, parameters, wants_gradients=not file_disables_backward(kernel))
         self._prepared.setdefault(kernel, {})[block_dim] = prepared
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.analysis.sizes.measure import Measured
-from smemcheck.backends.warp.ir.program import Routine
+from smemcheck.backends.warp.ir.program import Function
 
 
 class _Footprint(NamedTuple):
@@ -42,18 +42,18 @@ class Siblings:
 
 
 def _footprint(measured: Measured) -> _Footprint:
-    kernel = measured.entry.routine
+    kernel = measured.entry.function
     reached, seen = [kernel], {kernel}
-    for routine in reached:
-        unseen = set(routine.helpers()) - seen
+    for function in reached:
+        unseen = set(function.helpers()) - seen
         seen |= unseen
         reached += unseen
     # A pass counts as an operation: a helper has an adjoint only if some kernel has a backward pass.
     operations: set[Hashable] = {kernel.span, *measured.passes}
-    operations |= {(operation.span, operation.name) for routine in reached for operation in routine.operations}
+    operations |= {(operation.span, operation.name) for function in reached for operation in function.operations}
     return _Footprint(frozenset(operations), frozenset(map(_overload, reached[1:])))
 
 
-def _overload(helper: Routine) -> Hashable:
+def _overload(helper: Function) -> Hashable:
     tiles = [parameter.tile for parameter in helper.parameters if parameter.tile]
     return helper.symbol, *((tile.dtype, tile.shape) for tile in tiles)

@@ -7,23 +7,23 @@ import functools
 
 from smemcheck.backends.warp.adapter.defects import BARRIER_ADDED_IN
 from smemcheck.backends.warp.adapter.releases import Release
-from smemcheck.backends.warp.ir.builtin import EVERY_TILE, RESULT, Builtin, Step, Walk
+from smemcheck.backends.warp.ir.builtin import EVERY_TILE, RESULT, Builtin, Distribution, Step
 
 _BARRIER = Step("barrier")
 _BETWEEN_WARPS = Step("barrier", least_threads=33)
 _SET = Step("set")
 
 
-def _read(operand: str = EVERY_TILE, walk: Walk = "each") -> Step:
-    return Step("read", operand, walk)
+def _read(operand: str = EVERY_TILE, distribution: Distribution = "each") -> Step:
+    return Step("read", operand, distribution)
 
 
-def _write(operand: str, walk: Walk = "each") -> Step:
-    return Step("write", operand, walk)
+def _write(operand: str, distribution: Distribution = "each") -> Step:
+    return Step("write", operand, distribution)
 
 
-def _update(operand: str, walk: Walk = "each") -> Step:
-    return Step("update", operand, walk)
+def _update(operand: str, distribution: Distribution = "each") -> Step:
+    return Step("update", operand, distribution)
 
 
 _FILL = Builtin("fill", (_SET,))

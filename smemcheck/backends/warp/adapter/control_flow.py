@@ -79,7 +79,7 @@ def before(trace: Trace, node: ast.AST) -> None:
     if type(parent) is ast.For and isinstance(node, ast.stmt) and isinstance(parent.target, ast.Name):
         counter = trace.adj.symbols.get(parent.target.id)
         if isinstance(counter, Var) and counter.constant is not None:
-            trace.turns[counter] = (parent,)
+            trace.varies_with[counter] = (parent,)
     elif type(parent) is ast.BoolOp and _SHORT_CIRCUITS and node is not parent.values[0]:
         earlier = parent.values[parent.values.index(node) - 1]  # type: ignore[arg-type]
         branch = Branch(trace.results[earlier], earlier)
@@ -112,13 +112,13 @@ def _after_jump(trace: Trace, node: ast.Break | ast.Continue, result: Any) -> No
 
 
 def _after_folding(trace: Trace, node: ast.AST, result: Any) -> None:
-    """`wp.static(...)` and `-i` give a new constant on each turn of an unrolled loop."""
+    """`wp.static(...)` and `-i` give a new constant on each iteration of an unrolled loop."""
     if (
         isinstance(result, Var)
         and result.constant is not None
         and not isinstance(getattr(node, "operand", 0), ast.Constant)
     ):
-        trace.turns.setdefault(result, tuple(each for each in trace.nodes if type(each) is ast.For))
+        trace.varies_with.setdefault(result, tuple(each for each in trace.nodes if type(each) is ast.For))
 
 
 def _after_assignment(trace: Trace, node: ast.Assign | ast.AugAssign, result: Any) -> None:

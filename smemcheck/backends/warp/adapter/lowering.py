@@ -19,11 +19,11 @@ _RENAMED = {} if RELEASE >= (1, 18) else {"floordiv": "div"}  # `//` used to rou
 
 class Lowering:
     def __init__(self, tracer: Tracer) -> None:
-        self.routines: dict[Any, ir.Routine] = {}
+        self.routines: dict[Any, ir.Function] = {}
         self.type_sizes: dict[str, int] = {}
         self._tracer = tracer
         self._tiles: dict[int, tuple[Any, ir.TileType]] = {}
-        self._unread: list[tuple[Any, ir.Routine]] = []
+        self._unread: list[tuple[Any, ir.Function]] = []
 
     def entries(self, builder: Any, kernels: Sequence[Any], meta: dict[str, int]) -> list[ir.Entry]:
         built = {kernel.hash: kernel for kernel in builder.kernels}  # identical kernels are built once
@@ -44,15 +44,15 @@ class Lowering:
                 self._tiles[key][1].promoted_by = promoter
         return entries
 
-    def routine(self, owner: Any) -> ir.Routine:
+    def routine(self, owner: Any) -> ir.Function:
         adj = owner.adj
         if adj not in self.routines:
             symbol = owner.native_func if isinstance(owner, Function) else owner.key
-            self.routines[adj] = ir.Routine(adj.fun_name, symbol, definition_span(adj))
+            self.routines[adj] = ir.Function(adj.fun_name, symbol, definition_span(adj))
             self._unread.append((owner, self.routines[adj]))
         return self.routines[adj]
 
-    def _read(self, owner: Any, routine: ir.Routine) -> None:
+    def _read(self, owner: Any, routine: ir.Function) -> None:
         if isinstance(owner, Function):
             routine.custom_grad = owner.custom_grad_func and self.routine(owner.custom_grad_func)
             routine.custom_replay = owner.custom_replay_func and self.routine(owner.custom_replay_func)
@@ -90,7 +90,7 @@ class Lowering:
 
 
 class _Function:
-    def __init__(self, module: Lowering, trace: regions.Trace, routine: ir.Routine) -> None:
+    def __init__(self, module: Lowering, trace: regions.Trace, routine: ir.Function) -> None:
         self._module, self._trace, self._routine = module, trace, routine
         self._values: dict[Any, ir.Value] = {}
         self._spans: dict[ast.AST, Span] = {}
@@ -241,7 +241,7 @@ class _Function:
     def _new_value(self, variable: Any) -> ir.Value:
         kind = internals.codegen.strip_reference(variable.type)
         value = ir.Value(self._trace.names.get(variable, ""), _scalar_type(kind), _number(variable.constant))
-        value.unrolled_loops = tuple(map(id, self._trace.turns.get(variable, ())))
+        value.unrolled_loops = tuple(map(id, self._trace.varies_with.get(variable, ())))
         value.vector_length = internals.vector_length(kind)
         if isinstance(kind, Tile):
             value.tile = self._module.tile_type(kind)

@@ -69,7 +69,7 @@ class Trace:
     body: list[Entry] = field(default_factory=list)
     names: dict[Any, str] = field(default_factory=dict)
     # Constants, by the unrolled loops that they vary with.
-    turns: dict[Any, tuple[ast.AST, ...]] = field(default_factory=dict)
+    varies_with: dict[Any, tuple[ast.AST, ...]] = field(default_factory=dict)
     # In an unrolled loop Warp turns `continue` into a flag. These are the tests that clear each, by its name.
     continues: dict[str, ast.AST] = field(default_factory=dict)
     nodes: list[ast.AST] = field(default_factory=list)  # those being evaluated, outermost first

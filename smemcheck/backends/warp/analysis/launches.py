@@ -11,7 +11,7 @@ from smemcheck.backends.warp.analysis.checks.record import Key
 from smemcheck.backends.warp.analysis.domain.grid import Launch
 from smemcheck.backends.warp.analysis.interpreter.slicing import Slicer
 from smemcheck.backends.warp.analysis.search import Search
-from smemcheck.backends.warp.ir.program import Routine
+from smemcheck.backends.warp.ir.program import Function
 from smemcheck.model.gpus import WARP_SIZE
 from smemcheck.model.kernel import LARGEST_BLOCK, Direction, Gap
 from smemcheck.model.source import Span
@@ -32,7 +32,7 @@ class Seen(NamedTuple):
 class ThreadAnalysis:
     """For one kernel at one block_dim. A launch is asked only for the values that an open question turns on."""
 
-    def __init__(self, kernel: Routine, block_dim: int, slicer: Slicer, *, has_backward: bool) -> None:
+    def __init__(self, kernel: Function, block_dim: int, slicer: Slicer, *, has_backward: bool) -> None:
         self._kernel, self._block_dim, self._slicer, self._has_backward = kernel, block_dim, slicer, has_backward
         self._remembered: dict[tuple[str, ...], dict[tuple[int | None, ...], Seen]] = {}
         self._by_layout: dict[tuple[tuple[str, int], ...], Seen] = {}
@@ -77,7 +77,7 @@ class ThreadAnalysis:
         return seen
 
     def _other_block_dims(self) -> list[int]:
-        shapes = [value.tile.shape for routine in self._kernel.reached() for value in routine.variables if value.tile]
+        shapes = [value.tile.shape for function in self._kernel.reached() for value in function.variables if value.tile]
         sizes = [size for shape in shapes for size in (*shape, math.prod(shape)) if 1 < size <= LARGEST_BLOCK]
         likely = dict.fromkeys([WARP_SIZE, *sorted(set(sizes))])
         return [each for each in likely if each != self._block_dim][:_MOST_OTHER_BLOCK_DIMS]

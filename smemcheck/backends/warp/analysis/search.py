@@ -15,7 +15,7 @@ from smemcheck.backends.warp.analysis.domain.sources import BLOCK
 from smemcheck.backends.warp.analysis.interpreter import machine
 from smemcheck.backends.warp.analysis.interpreter.run import Run
 from smemcheck.backends.warp.analysis.interpreter.slicing import Slicer
-from smemcheck.backends.warp.ir.program import Routine
+from smemcheck.backends.warp.ir.program import Function
 from smemcheck.model.kernel import Gap
 from smemcheck.model.source import Span
 
@@ -25,7 +25,7 @@ _STEPS_A_RUN = 100  # what it costs to start one
 class Search:
     """`obtainable` are the values of the launch that a later search can be given, if this one wants them."""
 
-    def __init__(self, kernel: Routine, slicer: Slicer, obtainable: Container[str], *, has_backward: bool) -> None:
+    def __init__(self, kernel: Function, slicer: Slicer, obtainable: Container[str], *, has_backward: bool) -> None:
         self._kernel, self._slicer, self._obtainable, self._has_backward = kernel, slicer, obtainable, has_backward
         self.found = Record()
         self.wanted: dict[str, None] = {}  # the values of the launch that might settle what is open
@@ -93,7 +93,7 @@ class Search:
             run.record.close()
         except limits.PastLimit as error:
             run.record.gaps.append(Gap.of(error))
-            for operation in (each for routine in self._kernel.reached() for each in routine.operations):
+            for operation in (each for function in self._kernel.reached() for each in function.operations):
                 tiles = [value.tile for value in (*operation.operands, *operation.results) if value.tile]
                 if operation.builtin is not None and any(tile.shared for tile in tiles):
                     run.record.access(operation.span, str(error))
@@ -111,7 +111,7 @@ class Search:
 
 def _gap(subject: object, span: Span) -> Gap:
     what = "the blocks of its grid" if isinstance(subject, BlockAxis) else "the iterations of a loop"
-    if isinstance(subject, Routine):
+    if isinstance(subject, Function):
         what = f"the calls of `{subject.name}`"
     message = f"whether this line is sound depends on {what}, and following them all passes the limit of"
     advice = "bound the index or the condition in a way that holds for all of them, as `wp.clamp` and `%` do"

@@ -34,7 +34,7 @@ Role = Literal[
 ]
 VIEW_ROLES = frozenset({"view", "transpose", "reshape", "broadcast", "squeeze"})
 # Which thread touches which element.
-Walk = Literal[
+Distribution = Literal[
     "each",  # element i in row-major order belongs to thread i % block_dim
     "wide",  # as "each", but in 16-byte pieces where the layout allows
     "indices",  # an index tile: as "each" where the tile that it picks has one axis, else as "any"
@@ -67,7 +67,7 @@ class Step(NamedTuple):
 
     action: Literal["barrier", "order", "order-warp", "read", "write", "update", "set"]
     operand: str = ""  # a parameter's name; for a barrier, one that must be shared for the barrier to be there
-    walk: Walk = "each"
+    distribution: Distribution = "each"
     least_threads: int = 0  # a barrier that a smaller block does without
 
 

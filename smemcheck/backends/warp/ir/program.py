@@ -47,7 +47,7 @@ SCALAR_TYPES |= {f"uint{bits}": ScalarType("integer", bits, False) for bits in (
 
 
 class Promoter(NamedTuple):
-    routine: "Routine"
+    function: "Function"
     operation: str
     span: Span
 
@@ -69,7 +69,7 @@ class TileType:
     def dense_bytes(self) -> int:
         return math.prod(self.shape) * self.itemsize
 
-    def promotion(self, holder: "Routine") -> Promotion | None:
+    def promotion(self, holder: "Function") -> Promotion | None:
         if self.promoted_by is None:
             return None
         promoter, operation, span = self.promoted_by
@@ -85,7 +85,7 @@ class Value:
     stack: TileType | None = None  # a tile stack, as a tile of its capacity
     array_rank: int = 0
     vector_length: int = 0
-    unrolled_loops: tuple[int, ...] = ()  # those on whose turns this constant is another
+    unrolled_loops: tuple[int, ...] = ()  # those on whose iterations this constant is another
     is_mutable: bool = False
     by_reference: bool = False  # a parameter through which the caller's own variable is reached
     made_by: "Operation | None" = None
@@ -121,8 +121,8 @@ class Operation:
     builtin: Builtin | None = None
     parameters: tuple[str, ...] = ()  # of the builtin
     arguments: dict[str, Value] = field(default_factory=dict)  # of the builtin, by parameter
-    callee: "Routine | None" = None
-    callbacks: "list[Routine]" = field(default_factory=list)
+    callee: "Function | None" = None
+    callbacks: "list[Function]" = field(default_factory=list)
     is_grad: bool = False
     unrolled: bool = False  # inside a loop that Warp unrolled
     loops: tuple[int, ...] = ()  # the run-time loops around it, outermost first
@@ -234,7 +234,7 @@ def walk(block: list[Statement]) -> Iterator[Statement]:
 
 
 @dataclass(eq=False)
-class Routine:
+class Function:
     """A kernel, or one overload of a helper."""
 
     name: str
@@ -251,28 +251,28 @@ class Routine:
     snippets: dict[str, str] | None = None  # native code by "forward", "replay" and "adjoint"
     has_native_adjoint_barrier: bool = False
     has_native_adjoint_access: bool = False  # its adjoint or replay snippet may touch shared memory
-    custom_grad: "Routine | None" = None
-    custom_replay: "Routine | None" = None
+    custom_grad: "Function | None" = None
+    custom_replay: "Function | None" = None
 
     @property
     def has_tiles(self) -> bool:
         return any(value.tile for value in (*self.parameters, *self.variables))
 
-    def helpers(self) -> "list[Routine]":
+    def helpers(self) -> "list[Function]":
         called = [each for operation in self.operations for each in (operation.callee, *operation.callbacks)]
         return [each for each in (*called, self.custom_grad, self.custom_replay) if each is not None]
 
-    def reached(self) -> "list[Routine]":
+    def reached(self) -> "list[Function]":
         """Itself, and then each function that it may come to call."""
         found = [self]
-        for routine in found:
-            found += [each for each in dict.fromkeys(routine.helpers()) if each not in found]
+        for function in found:
+            found += [each for each in dict.fromkeys(function.helpers()) if each not in found]
         return found
 
 
 @dataclass
 class Entry:
-    routine: Routine
+    function: Function
     symbols: dict[str, str]  # by direction
     requested: dict[str, int]
 
@@ -285,7 +285,7 @@ class Build:
     arch: int | None
     source: str
     entries: list[Entry]  # one for each kernel that was asked for, in that order
-    routines: list[Routine]
+    functions: list[Function]
     type_sizes: dict[str, int]  # by C++ name
     mathdx_calls: list[tuple[str, dict[str, Any]]]  # what the source's placeholders stand for
     compile_options: dict[str, Any]

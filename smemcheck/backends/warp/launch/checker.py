@@ -44,7 +44,7 @@ def _is_safe_on_cpu(model: Kernel, launch: Launch) -> bool:
         return False
     # An adjoint replays the forward pass, whose faults are listed only there.
     for threads in (model.forward.threads, usage.threads):
-        if threads.windows or threads.arrivals:
+        if threads.out_of_bounds or threads.divergent_barriers:
             return False
     return not usage.overruns and not usage.dangling and (usage.needed or 0) <= CPU.limit
 

@@ -16,7 +16,7 @@ _OTHER_ALLOCATION = re.compile(r"\bwp::(?!tile_alloc_empty\b|tile_stack_alloc\b)
 
 
 @dataclass
-class Function:
+class EmittedFunction:
     code: str  # its body
     sizes: list[int]  # held at its peak, ascending
     calls: frozenset[str]  # every emitted function that it names, called or passed
@@ -42,7 +42,7 @@ class Emitted:
         self.source = source
         self.scope = Scope(type_sizes, block_dim)
         self._places: dict[str, list[_Place]] = {}  # overloads of a generic helper share one name
-        self._read: dict[str, list[Function]] = {}
+        self._read: dict[str, list[EmittedFunction]] = {}
         headers = list(_HEADER.finditer(source))
         starts = [*(header.start() for header in headers), len(source)]
         for header, end in zip(headers, starts[1:], strict=True):
@@ -50,7 +50,7 @@ class Emitted:
         for name, members in _STRUCT.findall(source):
             self.scope.structs[name] = [member.strip().rpartition(" ")[0] for member in members.split(";")[:-1]]
 
-    def functions(self, symbol: str) -> list[Function]:
+    def functions(self, symbol: str) -> list[EmittedFunction]:
         if symbol not in self._read:
             self._read[symbol] = [self._function(place) for place in self._places.get(symbol, ())]
         return self._read[symbol]
@@ -58,13 +58,13 @@ class Emitted:
     def names_in(self, code: str) -> frozenset[str]:
         return frozenset(self._places.keys() & set(_NAME.findall(code)))
 
-    def _function(self, place: _Place) -> Function:
+    def _function(self, place: _Place) -> EmittedFunction:
         text = self.source[place.after_name : place.end]
         code = device_code(text).code if "#if" in text else code_only(text)
         code = code[code.find("{") :]
         is_generated = "// primal vars" in text  # its constants are all literal
         reading = read_allocations(code, self.scope if is_generated else self.scope.with_definitions(code))
-        return Function(
+        return EmittedFunction(
             code=code,
             sizes=sorted(each.size for each in reading.peak),
             calls=self.names_in(code),
@@ -82,7 +82,7 @@ class Emitted:
                 seen[symbol] = peaks.pop()
         return seen[symbol]
 
-    def _peak_of(self, function: Function, seen: dict[str, int | None]) -> int | None:
+    def _peak_of(self, function: EmittedFunction, seen: dict[str, int | None]) -> int | None:
         below = [self.peak(callee, seen) for callee in function.calls]
         if function.problems or None in below:
             return None

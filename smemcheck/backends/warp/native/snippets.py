@@ -76,9 +76,9 @@ def has_block_barrier(snippet: str) -> bool:
     return bool(_BLOCK_BARRIER.search(_code_of(snippet)))
 
 
-def touches_shared(routine: ir.Routine, snippet: str) -> bool:
+def touches_shared(function: ir.Function, snippet: str) -> bool:
     words = {word.removeprefix("adj_") for word in re.findall(r"\w+", _code_of(snippet))}
-    return _has_own_memory(snippet) or any(each.tile and each.name in words for each in routine.parameters)
+    return _has_own_memory(snippet) or any(each.tile and each.name in words for each in function.parameters)
 
 
 def _has_own_memory(snippet: str) -> bool:
@@ -87,28 +87,30 @@ def _has_own_memory(snippet: str) -> bool:
     return text_reaches_shared(code) or bool(LIBRARY_CALL.search(code))
 
 
-def lower_snippet(routine: ir.Routine, snippet: str) -> list[ir.Statement]:
+def lower_snippet(function: ir.Function, snippet: str) -> list[ir.Statement]:
     code, has_memory = _code_of(snippet), _has_own_memory(snippet)
     patterns = (_BLOCK_BARRIER, _WARP_BARRIER, _OTHER_BARRIER, _THREAD)
-    if not (has_memory or any(each.tile for each in routine.parameters) or any(each.search(code) for each in patterns)):
+    if not (
+        has_memory or any(each.tile for each in function.parameters) or any(each.search(code) for each in patterns)
+    ):
         return []
     if not _ASSEMBLY_BARRIER.search(snippet):  # strings are blanked, so it cannot be told which statement has it
         code = re.sub(r"\b(?:__)?asm(?:__)?\b", "__assembly", code)
-    whole = _Snippet(routine)
+    whole = _Snippet(function)
     if has_memory:
         whole.unknown_access()
     try:
-        return [*whole.statements, *_Snippet(routine).block(code)]
+        return [*whole.statements, *_Snippet(function).block(code)]
     except (NotUnderstood, RecursionError):
         whole.unknown(code)
         return whole.statements
 
 
 class _Snippet:
-    def __init__(self, routine: ir.Routine) -> None:
+    def __init__(self, function: ir.Function) -> None:
         self.statements: list[ir.Statement] = []
-        self._span = routine.span
-        self._names = {parameter.name: parameter for parameter in routine.parameters}
+        self._span = function.span
+        self._names = {parameter.name: parameter for parameter in function.parameters}
         self._on_continue: list[str] = []  # the step of each `for` that is open
         self._lambdas: dict[str, str] = {}  # the text of each, with that of those which it calls
         self._inlined: dict[str, tuple[list[str], str]] = {}  # those with a block barrier: parameters and body

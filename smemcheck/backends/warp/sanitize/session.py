@@ -74,7 +74,7 @@ def _overruns_on_cpu(model: Kernel, launch: Launch) -> bool:
     return any(
         usage.overruns
         or (usage.needed or 0) > CPU.limit
-        or any(each.basis == "witness" for each in usage.threads.windows)
+        or any(each.basis == "witness" for each in usage.threads.out_of_bounds)
         for direction, usage in model.passes()
         if direction == "forward" or launch.use == "adjoint"
     )

@@ -31,7 +31,7 @@ def _is_large(block_dim: int) -> bool:
     return QUERY_STACK * block_dim + allocator_bytes(block_dim) > STATIC_LIMIT
 
 
-class Blockers:
+class OversizedSiblings:
     """`static_of` builds a kernel for a block_dim, and gives None if Warp refuses to."""
 
     def __init__(self, static_of: Callable[[WarpKernel, int], StaticMemory | None]) -> None:

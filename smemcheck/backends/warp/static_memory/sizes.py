@@ -30,7 +30,7 @@ _MOST_COMPANIONS = 16  # with more, the compile would take minutes
 Doubt = Callable[[Pass, Gpu], bool]  # whether a verdict hangs on the exact static bytes
 
 
-class Company(NamedTuple):
+class ModuleBuild(NamedTuple):
     """A kernel in a build of its whole module."""
 
     kernel: Measured
@@ -41,7 +41,7 @@ class StaticMemory:
     """`company` builds the kernel's module, and is called only if that is needed."""
 
     def __init__(
-        self, kernel: Measured, company: Callable[[], Company], *, settings: Settings, outcome: Outcome
+        self, kernel: Measured, company: Callable[[], ModuleBuild], *, settings: Settings, outcome: Outcome
     ) -> None:
         self._kernel, self._build_company = kernel, company
         self._settings, self._outcome = settings, outcome
@@ -95,7 +95,7 @@ class StaticMemory:
         usage = self._kernel.passes[direction]
         static = self._bounds(usage.static)
         if direction == "backward":
-            static = replace(static, low=static.low + floor.in_backward(self._kernel.entry.routine))
+            static = replace(static, low=static.low + floor.in_backward(self._kernel.entry.function))
         return replace(usage, static=static, lifts_static_cap=bool(self._options["arch_suffix"]))
 
     def _bounds(self, static: Static) -> Static:
@@ -118,10 +118,10 @@ class StaticMemory:
         return self._settings.compile == "always" and fit.fits(usage, gpu)
 
     @functools.cached_property
-    def _company(self) -> Company:
+    def _company(self) -> ModuleBuild:
         if self._pays_for_siblings or _own_static(self._kernel):
             return self._build_company()
-        return Company(self._kernel, [])
+        return ModuleBuild(self._kernel, [])
 
     def _compile_in_company(self, direction: str, arch: int) -> Static:
         kernel, module = self._company

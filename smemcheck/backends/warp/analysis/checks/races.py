@@ -12,7 +12,7 @@ from smemcheck.backends.warp.analysis.domain.sources import GENERAL, Sources, ar
 from smemcheck.backends.warp.analysis.domain.values import Buffer
 from smemcheck.model.gpus import WARP_SIZE
 from smemcheck.model.kernel import Direction
-from smemcheck.model.threads import Basis, Overlap, Touch
+from smemcheck.model.threads import Basis, Race, RacingAccess
 
 
 class Clash(NamedTuple):
@@ -63,11 +63,11 @@ class Interval:
                 raise Emptied
 
     def _outlasts(self, access: Access, conditions: list[Condition]) -> bool:
-        """Whether some run has the access and not this barrier. A loop is taken to make at least one turn."""
+        """Whether some run has the access and not this barrier. A loop is taken to make at least one iteration."""
         further = [each for each in conditions if each.key not in access.conditions]
         if any(not each.varies and each.opposite_key in access.conditions for each in further):
             return True
-        if len(further) != 1 or access.skipped_barrier or further[0].varies or further[0].is_turn:
+        if len(further) != 1 or access.skipped_barrier or further[0].varies or further[0].is_iteration:
             return False
         (branch,) = further
         if any(self._sources.share_data(branch.sources, each.sources) for each in access.conditions.values()):
@@ -91,7 +91,7 @@ class Interval:
                     break
         self._keep(access)
 
-    def _overlap(self, first: Access, second: Access) -> Overlap | None:
+    def _overlap(self, first: Access, second: Access) -> Race | None:
         self._comparisons += 1
         if self._comparisons > limits.MOST_COMPARISONS:
             most = limits.MOST_COMPARISONS
@@ -129,7 +129,7 @@ class Interval:
         is_one_element = second.writes and bool((marks == marks[0]).all()) and len(first.footprint.marks) > 1
         if is_one_element and len(first.path.may) <= WARP_SIZE and first.path is second.path:
             return None  # a lone warp that has not parted reads it in one step and writes it in the next
-        return Overlap(
+        return Race(
             first=_touch(first, clash.first_thread),
             second=_touch(second, clash.second_thread),
             basis="data" if "data" in (basis, together) else "witness",
@@ -147,7 +147,10 @@ class Interval:
         """Whether one run has both accesses: for sure once the second is reached, for some data, or not as known."""
         only_first = [each for key, each in first.conditions.items() if key not in second.conditions]
         only_second = [each for key, each in second.conditions.items() if key not in first.conditions]
-        branches = [each for each in only_first if not each.is_turn], [each for each in only_second if not each.is_turn]
+        branches = (
+            [each for each in only_first if not each.is_iteration],
+            [each for each in only_second if not each.is_iteration],
+        )
         if any(self._sources.share_data(one.sources, other.sources) for one in branches[0] for other in branches[1]):
             return None
         addresses = (first.sources | second.sources) & ~GENERAL
@@ -155,13 +158,15 @@ class Interval:
             each for each in second.conditions.values() if not each.varies and are_related(each.sources, addresses)
         ]
         open_conditions = [each for each in (*only_first, *only_second, *selecting) if not each.varies]
-        if all(each.is_turn or is_of_data(each.sources) for each in open_conditions):
+        if all(each.is_iteration or is_of_data(each.sources) for each in open_conditions):
             return "data" if open_conditions else "witness"
         return None
 
 
-def _touch(access: Access, thread: int) -> Touch:
-    return Touch(access.site, access.writes, None if thread == SOME_THREAD else thread, access.operand, access.position)
+def _touch(access: Access, thread: int) -> RacingAccess:
+    return RacingAccess(
+        access.site, access.writes, None if thread == SOME_THREAD else thread, access.operand, access.position
+    )
 
 
 def _are_alike(first: Footprint, second: Footprint) -> bool:

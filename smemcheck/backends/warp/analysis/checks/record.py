@@ -8,7 +8,7 @@ from smemcheck.backends.warp.analysis.domain.paths import Condition
 from smemcheck.backends.warp.analysis.domain.sources import ARGUMENT, BLOCK, DATA, OPAQUE
 from smemcheck.model.kernel import Direction, Gap
 from smemcheck.model.source import Span
-from smemcheck.model.threads import Arrival, Fact, Overlap, Window
+from smemcheck.model.threads import DivergentBarrier, Fact, OutOfBounds, Race
 
 Key = tuple[object, ...]  # facts with one key are one fault
 _MOST_OTHERS = 2
@@ -16,7 +16,7 @@ _MOST_OTHERS = 2
 
 def doubts_about(fact: Fact) -> int:
     """How many reasons there are to think that it does no harm."""
-    return 2 * (fact.basis != "witness") + (isinstance(fact, Overlap) and fact.is_within_warps)
+    return 2 * (fact.basis != "witness") + (isinstance(fact, Race) and fact.is_within_warps)
 
 
 class Record:
@@ -28,19 +28,21 @@ class Record:
         self.wanted = 0  # the sources that, if they were known, might settle something
         self._open: dict[Span, int] = {}  # the sources of each question that no data and no launch would settle
         self._faulty_lines: set[tuple[str, int]] = set()
-        self._always_outside: dict[Key, tuple[Direction, Window] | None] = {}
+        self._always_outside: dict[Key, tuple[Direction, OutOfBounds] | None] = {}
 
     def add(self, key: Key, direction: Direction, fact: Fact) -> None:
         """The first fact of a key stays, unless this one is surer, or shows that the forward pass has it too."""
         known_direction, known = self.facts.get(key, (direction, None))
         is_surer = known is not None and doubts_about(fact) < doubts_about(known)
         if not doubts_about(fact):
-            sites = (fact.first.site, fact.second.site) if isinstance(fact, Overlap) else (fact.site,)
+            sites = (fact.first.site, fact.second.site) if isinstance(fact, Race) else (fact.site,)
             self._faulty_lines.update((each.span.file, each.span.line) for each in sites)
         is_forward_too = (known_direction, direction) == ("backward", "forward")
         if known is None or is_forward_too or (direction == known_direction and is_surer):
             self.facts[key] = (direction, fact)
-        elif direction == known_direction and isinstance(known, Arrival) and isinstance(fact, Arrival):
+        elif (
+            direction == known_direction and isinstance(known, DivergentBarrier) and isinstance(fact, DivergentBarrier)
+        ):
             lines = {each.span.line for each in (known.site, *known.others)}
             if fact.site.span.line not in lines and len(known.others) < _MOST_OTHERS:
                 self.facts[key] = (direction, replace(known, others=(*known.others, fact.site)))
@@ -55,7 +57,7 @@ class Record:
         for span, doubt in accesses.items():
             self.access(span, doubt)
 
-    def note_window(self, key: Key, direction: Direction, outside: Window | None) -> None:
+    def note_window(self, key: Key, direction: Direction, outside: OutOfBounds | None) -> None:
         """A window that is outside each time that it is reached, in every thread, is a fault whatever guards it."""
         if outside is None or key not in self._always_outside:
             self._always_outside[key] = None if outside is None else (direction, outside)

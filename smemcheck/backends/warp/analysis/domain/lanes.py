@@ -70,8 +70,8 @@ def bits_of(lanes: Lanes) -> Lanes:
 def mix(name: object, *marks: Lanes) -> Lanes:
     """A hash for each thread. Threads that agree on all `marks` agree on it, and others all but never do."""
     mixed = hash(name)
-    for mark in marks:
-        mixed = wrapped((mixed ^ mark) * _MULTIPLIER)
+    for value_hash in marks:
+        mixed = wrapped((mixed ^ value_hash) * _MULTIPLIER)
         mixed = mixed ^ (mixed >> 29)
     return mixed
 

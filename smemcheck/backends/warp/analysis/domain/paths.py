@@ -10,7 +10,7 @@ from smemcheck.backends.warp.analysis.domain.numbers import Number
 from smemcheck.backends.warp.analysis.domain.sources import are_related
 from smemcheck.model.source import Span
 
-Kind = Literal["branch", "first-turn", "later-turn", "short-block"]
+Kind = Literal["branch", "first-iteration", "later-iteration", "short-block"]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -22,7 +22,7 @@ class Condition:
     narrows: bool
     is_known: bool = True
     varies: bool = False  # it is not known, and may hold for some threads only
-    mark: Lanes = 0
+    value_hash: Lanes = 0
     sources: int = 0
     span: Span | None = None
     origin: Span | None = None
@@ -33,18 +33,18 @@ class Condition:
 
     @property
     def key(self) -> int:
-        return lanes.key_of(self.mark)
+        return lanes.key_of(self.value_hash)
 
     @property
     def opposite_key(self) -> int:
-        return lanes.key_of(lanes.wrapped(1 - self.mark))
+        return lanes.key_of(lanes.wrapped(1 - self.value_hash))
 
     @property
-    def is_turn(self) -> bool:
-        return self.kind in ("first-turn", "later-turn")
+    def is_iteration(self) -> bool:
+        return self.kind in ("first-iteration", "later-iteration")
 
     def opposite(self) -> "Condition":
-        return replace(self, mark=lanes.wrapped(1 - self.mark))
+        return replace(self, value_hash=lanes.wrapped(1 - self.value_hash))
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -63,9 +63,9 @@ class Path:
         return [each for each in self.unknowns if are_related(each.sources, sources)]
 
     def narrowed(self, number: Number) -> Number:
-        if number.core is None or not self.bounds:
+        if number.symbolic_hash is None or not self.bounds:
             return number
-        bounds = self.bounds.get(lanes.key_of(number.core))
+        bounds = self.bounds.get(lanes.key_of(number.symbolic_hash))
         return number if bounds is None else number.within(bounds[0] + number.offset, bounds[1] + number.offset)
 
     def where(self, truth: Number, span: Span | None, kind: Kind = "branch") -> "Path | None":
@@ -80,7 +80,7 @@ class Path:
         if is_known and not narrows:
             return self
         varies = not is_known and not truth.is_uniform(may)
-        condition = Condition(kind, may, narrows, is_known, varies, truth.mark, truth.sources, span, truth.origin)
+        condition = Condition(kind, may, narrows, is_known, varies, truth.value_hash, truth.sources, span, truth.origin)
         if narrows and not is_known and kind == "branch":
             condition = replace(condition, narrowed_by=numbers.excluding_sources(truth))
         sure = self.sure & (truth.low > 0 if varies else may)
@@ -89,8 +89,8 @@ class Path:
     def _bounds_given(self, truth: Number) -> dict[int, tuple[Lanes, Lanes]]:
         bounds = dict(self.bounds)
         for number, low, high in numbers.implied(truth, True):
-            if number.core is not None:
-                key = lanes.key_of(number.core)
+            if number.symbolic_hash is not None:
+                key = lanes.key_of(number.symbolic_hash)
                 known_low, known_high = bounds.get(key, (-numbers.HUGE, numbers.HUGE))
                 bounds[key] = (
                     lanes.higher(known_low, low - number.offset),
@@ -127,6 +127,8 @@ def union(base: Path, paths: Sequence[Path]) -> Path:
     sources = 0
     for condition in added:
         sources |= condition.sources
-    mark = lanes.fresh(*(each.mark for each in added if each.varies))
-    joined = replace(shown, may=may, narrows=narrows, is_known=not doubtful, varies=varies, mark=mark, sources=sources)
+    value_hash = lanes.fresh(*(each.value_hash for each in added if each.varies))
+    joined = replace(
+        shown, may=may, narrows=narrows, is_known=not doubtful, varies=varies, value_hash=value_hash, sources=sources
+    )
     return Path(may, sure, (*base.conditions, replace(joined, narrowed_by=None)), base.bounds)

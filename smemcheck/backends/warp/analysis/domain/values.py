@@ -10,7 +10,7 @@ from smemcheck.backends.warp.analysis.domain.numbers import Number
 from smemcheck.backends.warp.analysis.domain.written import Written
 from smemcheck.backends.warp.ir.program import dense_strides
 from smemcheck.model.source import Span
-from smemcheck.model.threads import Arrival
+from smemcheck.model.threads import DivergentBarrier
 
 
 class Bundle(NamedTuple):
@@ -31,7 +31,7 @@ class Range(NamedTuple):
 class Contents:
     """What became of the elements that threads which are absent would have made."""
 
-    lost: Arrival | None = None  # they are missing, which is a fault once one of them is used
+    lost: DivergentBarrier | None = None  # they are missing, which is a fault once one of them is used
     present: Lanes = None  # with `lost`, the threads that made theirs
     is_spare: bool = False  # they mean nothing: the absent threads had no value to give
 
@@ -99,7 +99,7 @@ class Stack:
 class Several(NamedTuple):
     """A tuple."""
 
-    items: "Sequence[Held]"
+    items: "Sequence[AbstractValue]"
 
 
 class Fields(NamedTuple):
@@ -109,7 +109,7 @@ class Fields(NamedTuple):
     known: Mapping[str, Number]  # by `part_key`
 
 
-Held = Number | Bundle | Fields | Range | Shared | Registers | Stack | Several
+AbstractValue = Number | Bundle | Fields | Range | Shared | Registers | Stack | Several
 _COMPONENTS = {"x": "0", "y": "1", "z": "2", "w": "3"}
 
 

@@ -92,7 +92,7 @@ def _may_fail(needed: list[Condition], given: Sequence[Condition], sources: Sour
     """Whether there is data for which a write's conditions fail while the read's hold. A loop is taken to run."""
     return all(
         is_of_data(condition.sources)
-        and not condition.is_turn
+        and not condition.is_iteration
         and not any(sources.share_data(condition.sources, each.sources) for each in given)
         for condition in needed
     )

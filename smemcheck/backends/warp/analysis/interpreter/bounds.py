@@ -11,7 +11,7 @@ from smemcheck.backends.warp.analysis.domain.sources import DATA, OPAQUE, why_un
 from smemcheck.backends.warp.analysis.interpreter.run import Run
 from smemcheck.backends.warp.ir.program import Operation
 from smemcheck.model.source import Span
-from smemcheck.model.threads import Window
+from smemcheck.model.threads import OutOfBounds
 
 OUTSIDE = "it leaves its tile"
 
@@ -60,7 +60,7 @@ def _check(run: Run, operation: Operation, path: Path, subject: Subject, axis: A
         return why_unknown(sources | (selecting[0].sources if selecting else 0))
     thread = int(numpy.argmax(witnesses))
     low, high = lanes.at(start.low, thread), lanes.at(start.high, thread)
-    window = Window(
+    window = OutOfBounds(
         site=site,
         basis="witness",
         kind=subject.kind,

@@ -6,7 +6,7 @@ from smemcheck.backends.warp.analysis.checks.pending import Access, Footprint
 from smemcheck.backends.warp.analysis.domain import lanes, numbers
 from smemcheck.backends.warp.analysis.domain.numbers import exact
 from smemcheck.backends.warp.analysis.domain.sources import DATA, LANE, OPAQUE, TILE_DATA
-from smemcheck.backends.warp.analysis.domain.values import Buffer, Contents, Held, Registers, Shared
+from smemcheck.backends.warp.analysis.domain.values import AbstractValue, Buffer, Contents, Registers, Shared
 from smemcheck.backends.warp.analysis.domain.written import Written
 from smemcheck.backends.warp.analysis.interpreter import divergence, memory, views
 from smemcheck.backends.warp.analysis.interpreter.bounds import Axis, Subject, check_axes
@@ -17,7 +17,7 @@ from smemcheck.backends.warp.ir.builtin import EVERY_TILE, RESULT, Step
 from smemcheck.backends.warp.ir.program import Operation, Value
 from smemcheck.model.gpus import WARP_SIZE
 from smemcheck.model.kernel import LARGEST_BLOCK, Gap
-from smemcheck.model.threads import BlockNeed, Overlap, Touch
+from smemcheck.model.threads import BlockNeed, Race, RacingAccess
 
 Tile = Shared | Registers
 _SCRATCH_SPACING = 1 << 20  # static scratch gets made-up addresses below the allocator's stack
@@ -180,19 +180,19 @@ class _Collective:
             for name in self._operands if step.operand == EVERY_TILE else [step.operand]:
                 if isinstance(tile := self._tiles.get(name), Shared):
                     memory.use_tile(run, self._operation, path, tile, self._use(step, name))
-                    if step.action != "read" and step.walk == "each" and self._builtin.role == "window":
+                    if step.action != "read" and step.distribution == "each" and self._builtin.role == "window":
                         self._check_distinct(tile)
 
     def _use(self, step: Step, name: str) -> Use:
-        if step.walk == "wide" and self._transfer is not None:
+        if step.distribution == "wide" and self._transfer is not None:
             return self._transfer.reading()
         reads = step.action != "write"
         if name == "out" and "beta" in self._operation.arguments:  # a product that is added to nothing
             beta = self._run.number(self._operation.arguments["beta"], self._state)
             reads = beta.constant not in (None, 0)
-        is_own_index = step.walk == "indices" and all(len(each.shape) == 1 for each in self._tiles.values())
-        per_thread = 1 if is_own_index or step.walk in ("each", "wide") else None
-        use = Use(reads, step.action != "read", name, per_thread, is_diagonal=step.walk == "diagonal")
+        is_own_index = step.distribution == "indices" and all(len(each.shape) == 1 for each in self._tiles.values())
+        per_thread = 1 if is_own_index or step.distribution in ("each", "wide") else None
+        use = Use(reads, step.action != "read", name, per_thread, is_diagonal=step.distribution == "diagonal")
         return use._replace(only_copies=self._operation.name == "copy" or self._builtin.role == "rebind")
 
     def _check_distinct(self, tile: Shared) -> None:
@@ -203,8 +203,8 @@ class _Collective:
         repeats = [axis for axis, length in enumerate(tile.shape) if length > 1 and tile.strides[axis] == 0]
         if any(isinstance(source, Registers) or source.strides[axis] for axis in repeats):
             site = self._run.site(self._operation)
-            touch = Touch(site, True, None)
-            self._run.note(("overlap", site.span), Overlap(touch, touch, "data", tile.buffer.name, None, True))
+            touch = RacingAccess(site, True, None)
+            self._run.note(("overlap", site.span), Race(touch, touch, "data", tile.buffer.name, None, True))
 
     def _set(self) -> None:
         run, path = self._run, self._state.path
@@ -259,7 +259,7 @@ class _Collective:
         for result in operation.results:
             if result.tile is not None:
                 continue
-            held: Held = numbers.unknown(lanes.fresh(), DATA | TILE_DATA)
+            held: AbstractValue = numbers.unknown(lanes.fresh(), DATA | TILE_DATA)
             if operation.name == "len" and first is not None:
                 held = exact(first.shape[0])
             elif self._builtin.role == "untile":
@@ -281,7 +281,7 @@ def make_empty(run: Run, operation: Operation, state: State) -> None:
         run.write(result, untracked(result), state)
         return
     tile = run.frame.values[result]
-    # On a loop's later turns it holds what the earlier ones wrote.
+    # On a loop's later iterations it holds what the earlier ones wrote.
     if isinstance(tile, Shared) and tile.buffer is not None and tile.buffer not in run.empty_tiles:
         tile.buffer.written = Written(tile.buffer.size)
         run.empty_tiles.append(tile.buffer)

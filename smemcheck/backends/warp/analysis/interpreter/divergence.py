@@ -9,10 +9,10 @@ from smemcheck.backends.warp.analysis.domain.sources import ARGUMENT, BLOCK, DAT
 from smemcheck.backends.warp.analysis.interpreter.run import Run
 from smemcheck.backends.warp.ir.program import Operation
 from smemcheck.model.kernel import Direction
-from smemcheck.model.threads import Arrival, Basis
+from smemcheck.model.threads import Basis, DivergentBarrier
 
 
-def report(run: Run, arrival: Arrival, direction: Direction | None = None) -> None:
+def report(run: Run, arrival: DivergentBarrier, direction: Direction | None = None) -> None:
     run.record.add(("arrival", arrival.branch), direction or run.frame.direction, arrival)
 
 
@@ -23,8 +23,8 @@ def meet(run: Run, operation: Operation, path: Path, *, in_forward: bool, in_adj
     if not path.conditions:
         return True
     apart = [each for each in path.conditions if each.narrows or each.varies]
-    if run.frame.routine.snippets is not None:  # a snippet is often all of its kernel, so that its `return` is an exit
-        apart = [each for each in apart if not (each.has_returned and each.left_at == run.frame.routine.span)]
+    if run.frame.function.snippets is not None:  # a snippet is often all of its kernel, so that its `return` is an exit
+        apart = [each for each in apart if not (each.has_returned and each.left_at == run.frame.function.span)]
         if in_forward and any(each.varies or not each.sources & (ARGUMENT | DATA | BLOCK) for each in path.unknowns):
             run.count_access(operation, "whether all threads reach the snippet's barrier could not be worked out")
     waiting = [each for each in apart if not each.exited]
@@ -39,7 +39,7 @@ def meet(run: Run, operation: Operation, path: Path, *, in_forward: bool, in_adj
     return True
 
 
-def absence(run: Run, operation: Operation, path: Path, workers: int) -> Arrival | None:
+def absence(run: Run, operation: Operation, path: Path, workers: int) -> DivergentBarrier | None:
     """Of any of the first `workers` threads, each of which has elements to do."""
     if not path.conditions or path.sure[:workers].all():
         return None
@@ -49,7 +49,7 @@ def absence(run: Run, operation: Operation, path: Path, workers: int) -> Arrival
 
 def _arrival(
     run: Run, operation: Operation, path: Path, apart: list[Condition], need: Literal["barrier", "share"]
-) -> Arrival | None:
+) -> DivergentBarrier | None:
     if not apart:
         return None
     run.record.want_all(path.unknowns)
@@ -61,11 +61,11 @@ def _arrival(
             )
         return None
     culprit, basis = min(found, key=lambda pair: pair[1] != "witness")
-    cause: Literal["branch", "loop", "return", "short-block"] = "loop" if culprit.is_turn else "branch"
+    cause: Literal["branch", "loop", "return", "short-block"] = "loop" if culprit.is_iteration else "branch"
     if culprit.exited:
         cause = "short-block" if culprit.kind == "short-block" else "return"
     is_counted = culprit.narrows and not any(each.varies for each in path.conditions)
-    return Arrival(
+    return DivergentBarrier(
         site=run.site(operation),
         basis=basis,
         need=need,
@@ -83,12 +83,12 @@ def _basis(culprit: Condition, path: Path) -> Basis | None:
     """None where the threads may well agree, for all that is known."""
     if not culprit.narrows:
         return "data" if is_of_data(culprit.sources) else None
-    # Threads that part on a later turn only do so if that turn comes.
+    # Threads that part on a later iteration only do so if that iteration comes.
     deciding = (culprit.sources if culprit.narrowed_by is None else culprit.narrowed_by) & ~LANE
     selecting = [
         each
         for each in path.unknowns
-        if are_related(each.sources, deciding) and (each is not culprit or each.kind == "later-turn")
+        if are_related(each.sources, deciding) and (each is not culprit or each.kind == "later-iteration")
     ]
     if not selecting:
         return "witness"

@@ -14,7 +14,7 @@ from smemcheck.backends.warp.analysis.interpreter.bounds import Axis, Subject, c
 from smemcheck.backends.warp.analysis.interpreter.memory import Use
 from smemcheck.backends.warp.analysis.interpreter.run import Run, State
 from smemcheck.backends.warp.ir.program import Operation, Value, dense_strides
-from smemcheck.model.threads import Basis, Overlap, Repetition, Touch
+from smemcheck.model.threads import Basis, Race, RacingAccess, RepeatedUpdate
 
 _INDEX_PARAMETERS = frozenset("ijklmn")
 
@@ -54,7 +54,7 @@ def _value_read(run: Run, operation: Operation, tile: object, indices: list[Numb
         identity = (id(tile.buffer), tile.buffer.version, tile.strides)
         value = numbers.function_of(identity, tile.start, *stepped, *indices[len(tile.strides) :])
     else:
-        value = numbers.drawn_from(numbers.unknown(lanes.fresh(*(each.mark for each in indices)), 0), *indices)
+        value = numbers.drawn_from(numbers.unknown(lanes.fresh(*(each.value_hash for each in indices)), 0), *indices)
     value.sources = value.sources & ~(ARGUMENT | run.sources.launch) | DATA | TILE_DATA
     value.origin = operation.span
     return value
@@ -101,11 +101,11 @@ def _check_together(run: Run, operation: Operation, path: Path, place: Number, v
         is_by_all = not any((each.narrows and not each.exited) or each.varies for each in path.conditions)
         is_repeated = is_by_all and place.is_uniform(path.may) and value.is_uniform(path.may)
         if is_repeated and not operation.builtin.is_idempotent and value.constant != 0:
-            run.note(("repetition", site.span), Repetition(site, "witness", name, len(threads), _thread_index(run)))
+            run.note(("repetition", site.span), RepeatedUpdate(site, "witness", name, len(threads), _thread_index(run)))
         return
     if operation.role == "write" and value.is_uniform(path.sure):
         return
-    places, values = lanes.at(place.mark, threads), lanes.at(value.mark, threads)
+    places, values = lanes.at(place.value_hash, threads), lanes.at(value.value_hash, threads)
     order = numpy.lexsort((values, places))
     clashes = places[order[1:]] == places[order[:-1]]
     if operation.role == "write":
@@ -113,7 +113,7 @@ def _check_together(run: Run, operation: Operation, path: Path, place: Number, v
     if not clashes.any():
         if not place.is_exact:
             run.record.want(place.sources)
-        if not lanes.is_uniform(place.core, path.sure):
+        if not lanes.is_uniform(place.symbolic_hash, path.sure):
             run.record.leave_open(site.span, place.sources)
         return
     pair = threads[order[int(numpy.argmax(clashes)) :][:2]]
@@ -128,8 +128,8 @@ def _check_together(run: Run, operation: Operation, path: Path, place: Number, v
     if any(not each.varies for each in path.selecting(place.sources)):
         run.record.leave_open(site.span, place.sources, path.selecting(place.sources))
         return
-    first, second = (Touch(site, True, int(thread)) for thread in sorted(pair))
-    overlap = Overlap(first, second, basis, name, None, is_one_operation=True)
+    first, second = (RacingAccess(site, True, int(thread)) for thread in sorted(pair))
+    overlap = Race(first, second, basis, name, None, is_one_operation=True)
     run.note(("overlap", site.span), overlap)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from smemcheck.backends.warp.analysis.domain import lanes, numbers, paths
 from smemcheck.backends.warp.analysis.domain.numbers import Number
 from smemcheck.backends.warp.analysis.domain.paths import Path
-from smemcheck.backends.warp.analysis.domain.values import Bundle, Held, Registers, Shared, Stack
+from smemcheck.backends.warp.analysis.domain.values import AbstractValue, Bundle, Registers, Shared, Stack
 from smemcheck.backends.warp.analysis.interpreter import scalars
 from smemcheck.backends.warp.analysis.interpreter.run import Escape, Run, State
 
@@ -33,7 +33,7 @@ def after(run: Run, base: Path, path: Path, escapes: Sequence[Escape]) -> Path:
     return path.changed_since(base, left_at=escapes[0].span, has_returned=escapes[0].kind == "return")
 
 
-def one_of(run: Run, base: Path, options: Sequence[tuple[Path, Held]]) -> Held:
+def one_of(run: Run, base: Path, options: Sequence[tuple[Path, AbstractValue]]) -> AbstractValue:
     """The value that each thread has, given the one that it would have on each path."""
     (first_path, held), *others = options
     covered = first_path.may
@@ -49,16 +49,16 @@ def _took(base: Path, path: Path, others: lanes.Mask) -> Number:
     conditions = path.since(base)
     took = numbers.exact(path.may * 1)
     if (contested := path.may & others).any():
-        mark = lanes.fresh(*(each.mark for each in conditions if each.varies))
+        value_hash = lanes.fresh(*(each.value_hash for each in conditions if each.varies))
         low, high = lanes.collapsed((path.may & ~others) * 1), lanes.collapsed(path.may * 1)
-        took = numbers.unknown(lanes.collapsed(lanes.choose(contested, mark, high)), 0, low=low, high=high)
+        took = numbers.unknown(lanes.collapsed(lanes.choose(contested, value_hash, high)), 0, low=low, high=high)
     for condition in conditions:
         took.sources |= condition.sources
         took.origin = took.origin or condition.origin
     return took
 
 
-def _either(run: Run, truth: Number, one: Held, other: Held) -> Held:
+def _either(run: Run, truth: Number, one: AbstractValue, other: AbstractValue) -> AbstractValue:
     if isinstance(one, Shared) and isinstance(other, Shared):
         is_same = one.buffer is other.buffer and one.strides == other.strides
         if is_same:

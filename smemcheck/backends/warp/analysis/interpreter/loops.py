@@ -1,4 +1,4 @@
-"""Run-time loops: turn by turn while that is cheap and known, then one turn that stands for all the rest."""
+"""Run-time loops: one iteration at a time while that is cheap and known, then one that stands for all the rest."""
 
 from collections.abc import Callable
 
@@ -6,7 +6,7 @@ from smemcheck.backends.warp.analysis import limits
 from smemcheck.backends.warp.analysis.domain import arithmetic, lanes, numbers
 from smemcheck.backends.warp.analysis.domain.numbers import HUGE, Number, exact
 from smemcheck.backends.warp.analysis.domain.sources import DATA
-from smemcheck.backends.warp.analysis.domain.values import Held, Range, Registers, Shared
+from smemcheck.backends.warp.analysis.domain.values import AbstractValue, Range, Registers, Shared
 from smemcheck.backends.warp.analysis.interpreter import joining, scalars
 from smemcheck.backends.warp.analysis.interpreter.run import Run, State
 from smemcheck.backends.warp.ir.program import Loop, Statement, Value
@@ -14,19 +14,19 @@ from smemcheck.backends.warp.ir.program import Loop, Statement, Value
 Execute = Callable[[Run, list[Statement], State], State | None]
 
 # These two only save time: a loop that is cut short is followed in full if that leaves a question open.
-_STEPS_A_LOOP = 20_000  # for following it turn by turn
-_STEPS_BEFORE_HASTE = 60_000  # of the whole run; past these, no loop is followed for more than its first turns
-_FIRST_TURNS = 2  # enough to see what one turn does to the next
+_STEPS_A_LOOP = 20_000  # for following it iteration by iteration
+_STEPS_BEFORE_HASTE = 60_000  # of the whole run; past these, no loop is followed for more than its first iterations
+_FIRST_ITERATIONS = 2  # enough to see what one iteration does to the next
 
 
 def run_loop(run: Run, loop: Loop, state: State, execute: Execute) -> State | None:
     frame = run.frame
     outer_sources, outer_open_ended = frame.loop_sources, run.open_ended_loops
-    frame.turns.append(0)
+    frame.iterations.append(0)
     try:
         return _Loop(run, loop, state, execute).finish(state)
     finally:
-        frame.turns.pop()
+        frame.iterations.pop()
         frame.loop_sources, run.open_ended_loops = outer_sources, outer_open_ended
 
 
@@ -50,50 +50,50 @@ class _Loop:
     def finish(self, entry: State) -> State | None:
         run, started = self._run, self._run.steps
         state: State | None = entry
-        turn = open_turns = 0
+        iteration = open_iterations = 0
         is_filling = False  # a tile stack
-        while state is not None and not self._is_open_ended(open_turns):
-            if not is_filling and self._is_enough(turn, run.steps - started):
+        while state is not None and not self._is_open_ended(open_iterations):
+            if not is_filling and self._is_enough(iteration, run.steps - started):
                 self._approximation = run.sources.approximation(self._loop.span)
                 break
             unknowns, stacked = len(state.path.unknowns), run.stacked
-            state = self._turn(state, exact(turn))
-            open_turns += state is not None and len(state.path.unknowns) > unknowns
+            state = self._iteration(state, exact(iteration))
+            open_iterations += state is not None and len(state.path.unknowns) > unknowns
             is_filling = run.stacked > stacked
-            turn += 1
+            iteration += 1
         if state is not None:
-            self._remaining_turns(state, turn)
+            self._remaining_iterations(state, iteration)
         return joining.join(run, self._base, self._exits, run.frame.escapes[self._first_escape :])
 
-    def _is_open_ended(self, open_turns: int) -> bool:
-        return open_turns >= (_FIRST_TURNS if self._outer_open_ended < _FIRST_TURNS else 1)
+    def _is_open_ended(self, open_iterations: int) -> bool:
+        return open_iterations >= (_FIRST_ITERATIONS if self._outer_open_ended < _FIRST_ITERATIONS else 1)
 
-    def _is_enough(self, turn: int, steps: int) -> bool:
-        if turn < _FIRST_TURNS or (self._count is not None and self._count - turn <= _FIRST_TURNS):
+    def _is_enough(self, iteration: int, steps: int) -> bool:
+        if iteration < _FIRST_ITERATIONS or (self._count is not None and self._count - iteration <= _FIRST_ITERATIONS):
             return False
         if self._loop.span in self._run.in_full:
             return self._run.steps > limits.MOST_STEPS * 4 // 5  # the rest is for what follows the loop
         is_repetitive = not self._carried and self._loop.counter not in self._run.frame.code.needed
         if self._count is None:
             return steps > _STEPS_A_LOOP or self._run.steps > _STEPS_BEFORE_HASTE
-        return is_repetitive or steps * self._count / turn > _STEPS_A_LOOP or self._run.steps > _STEPS_BEFORE_HASTE
+        return is_repetitive or steps * self._count / iteration > _STEPS_A_LOOP or self._run.steps > _STEPS_BEFORE_HASTE
 
-    def _remaining_turns(self, state: State, first: int) -> None:
-        some_turn = numbers.unknown(lanes.fresh(), self._approximation, low=first, high=self._count or HUGE)
+    def _remaining_iterations(self, state: State, first: int) -> None:
+        some_iteration = numbers.unknown(lanes.fresh(), self._approximation, low=first, high=self._count or HUGE)
         variables = {**state.variables}
         for value, step in self._carried.items():
             if value in variables:
-                variables[value] = self._widened(value, step, state, numbers.subtract(some_turn, exact(first)))
-        if (last := self._turn(State(state.path, dict(variables)), some_turn)) is not None:
+                variables[value] = self._widened(value, step, state, numbers.subtract(some_iteration, exact(first)))
+        if (last := self._iteration(State(state.path, dict(variables)), some_iteration)) is not None:
             self._exits.append(last)
-        # The last turns are where an index goes too far, and where threads stop at different times.
+        # The last iterations are where an index goes too far, and where threads stop at different times.
         if self._count is not None and not self._has_jumped:
             exits = list(self._exits)
-            for turn in range(max(first, self._count - _FIRST_TURNS), self._count):
-                self._turn(State(state.path, dict(variables)), exact(turn))
+            for iteration in range(max(first, self._count - _FIRST_ITERATIONS), self._count):
+                self._iteration(State(state.path, dict(variables)), exact(iteration))
             self._exits = exits
 
-    def _widened(self, value: Value, step: Value | None, state: State, turns: Number) -> Held:
+    def _widened(self, value: Value, step: Value | None, state: State, iterations: Number) -> AbstractValue:
         run, held = self._run, state.variables[value]
         if isinstance(held, Shared) and held.is_view:
             run.record.leave_open(self._loop.span, self._approximation | held.start.sources)
@@ -102,25 +102,25 @@ class _Loop:
             return held
         number = run.as_number(held)
         if step is not None and value.scalar is not None and value.scalar.kind == "integer":
-            return numbers.add(number, numbers.multiply(run.number(step, state), turns))
-        anything = numbers.drawn_from(numbers.unknown(lanes.fresh(number.mark), self._approximation), number)
+            return numbers.add(number, numbers.multiply(run.number(step, state), iterations))
+        anything = numbers.drawn_from(numbers.unknown(lanes.fresh(number.value_hash), self._approximation), number)
         return arithmetic.limited(anything, value.scalar)
 
-    def _turn(self, state: State, turn: Number) -> State | None:
-        """The state at the start of the next turn. Threads that leave the loop go to `_exits`."""
+    def _iteration(self, state: State, iteration: Number) -> State | None:
+        """The state at the start of the next iteration. Threads that leave the loop go to `_exits`."""
         run, loop, frame = self._run, self._loop, self._run.frame
         run.steps += 1
-        frame.turns[-1] = None if turn.constant is None else int(turn.constant)
-        is_first = turn.constant == 0
+        frame.iterations[-1] = None if iteration.constant is None else int(iteration.constant)
+        is_first = iteration.constant == 0
         tested = self._execute(run, loop.test, state)
         if tested is None:
             return None
-        goes_on, counter = self._test(tested, turn)
-        # That the first turn comes says nothing of the later ones.
+        goes_on, counter = self._test(tested, iteration)
+        # That the first iteration comes says nothing of the later ones.
         goes_on = goes_on.with_sources(goes_on.sources & ~self._own if is_first else goes_on.sources | self._own)
         if self._count is not None or goes_on.is_uniform(tested.path.may):  # the threads part at most near its end
             goes_on = goes_on.with_sources(goes_on.sources & ~self._approximation)
-        kind = "first-turn" if is_first else "later-turn"
+        kind = "first-iteration" if is_first else "later-iteration"
         path = tested.path.where(goes_on, loop.span, kind)  # type: ignore[arg-type]
         if (done := tested.path.where(numbers.negation(goes_on), loop.span, kind)) is not None:  # type: ignore[arg-type]
             self._exits.append(State(done, dict(tested.variables)))
@@ -149,26 +149,26 @@ class _Loop:
             sources |= condition.sources
         return State(joined.path.changed_since(path, sources=sources, narrowed_by=None), joined.variables)
 
-    def _test(self, state: State, turn: Number) -> tuple[Number, Number | None]:
-        """Whether each thread makes this turn, and its counter there."""
+    def _test(self, state: State, iteration: Number) -> tuple[Number, Number | None]:
+        """Whether each thread makes this iteration, and its counter there."""
         run, iterator = self._run, self._iterator
         if self._loop.condition is not None:
             return scalars.truth_of(run, run.read(self._loop.condition, state), self._loop.condition), None
         assert iterator is not None
         if not isinstance(iterator, Range):  # a query
             source = run.as_number(iterator)
-            item = numbers.drawn_from(numbers.unknown(lanes.fresh(source.mark), DATA), source)
+            item = numbers.drawn_from(numbers.unknown(lanes.fresh(source.value_hash), DATA), source)
             return numbers.function_of("more", item, low=0, high=1), item
-        counter = numbers.add(iterator.start, numbers.multiply(iterator.step, turn))
+        counter = numbers.add(iterator.start, numbers.multiply(iterator.step, iteration))
         if lanes.everywhere(iterator.step.high < 0):
             return numbers.less(iterator.stop, counter), counter
-        if lanes.everywhere(iterator.step.low >= 0) or turn.constant == 0:
+        if lanes.everywhere(iterator.step.low >= 0) or iteration.constant == 0:
             return numbers.less(counter, iterator.stop), counter
         return numbers.function_of("more", counter, iterator.stop, low=0, high=1), counter
 
 
-def _count(iterator: Held | None, state: State) -> int | None:
-    """The most turns that any thread makes, if that is known."""
+def _count(iterator: AbstractValue | None, state: State) -> int | None:
+    """The most iterations that any thread makes, if that is known."""
     if not isinstance(iterator, Range) or not all(each.is_exact for each in iterator):
         return None
     start, stop, step = (each.offset for each in iterator)

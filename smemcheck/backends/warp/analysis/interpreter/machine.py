@@ -8,7 +8,7 @@ from smemcheck.backends.warp.analysis.domain import arithmetic, lanes, numbers
 from smemcheck.backends.warp.analysis.domain.numbers import Number
 from smemcheck.backends.warp.analysis.domain.paths import Condition, Path
 from smemcheck.backends.warp.analysis.domain.sources import DATA, OPAQUE, TILE_DATA
-from smemcheck.backends.warp.analysis.domain.values import Buffer, Contents, Fields, Held, Several, Shared
+from smemcheck.backends.warp.analysis.domain.values import AbstractValue, Buffer, Contents, Fields, Several, Shared
 from smemcheck.backends.warp.analysis.interpreter import (
     collectives,
     divergence,
@@ -26,11 +26,11 @@ from smemcheck.backends.warp.ir.builtin import VIEW_ROLES
 from smemcheck.backends.warp.ir.program import (
     Change,
     Compute,
+    Function,
     If,
     Jump,
     Loop,
     Operation,
-    Routine,
     Statement,
     Value,
     aligned,
@@ -63,14 +63,14 @@ def run_kernel(run: Run, *, has_adjoint: bool) -> None:
     execute(run, frame.code.body, state)
 
 
-def _new_frame(run: Run, routine: Routine, *, base: int, for_result: bool) -> Frame:
+def _new_frame(run: Run, function: Function, *, base: int, for_result: bool) -> Frame:
     """A function takes all its shared tiles on entry."""
-    frame = Frame(routine, run.slicer.slice(routine, for_result=for_result), base)
-    for value in routine.variables:
+    frame = Frame(function, run.slicer.slice(function, for_result=for_result), base)
+    for value in function.variables:
         if value.stack is not None:
             frame.top += aligned(value.stack.dense_bytes) + aligned(4)
         elif value.owns_shared and (tile := value.tile) is not None:
-            span = value.made_by.span if value.made_by else routine.span
+            span = value.made_by.span if value.made_by else function.span
             size = tile.dense_bytes // tile.itemsize
             buffer = Buffer(frame.top, size, tile.itemsize, value.name, span, Contents(), shape=tile.shape)
             whole = Shared(buffer, numbers.exact(0), tile.shape, tile.strides, made_at=span)
@@ -140,7 +140,7 @@ def _operation(run: Run, operation: Operation, state: State) -> State | None:
     return state
 
 
-def _call(run: Run, operation: Operation, callee: Routine, state: State) -> None:
+def _call(run: Run, operation: Operation, callee: Function, state: State) -> None:
     arguments = [run.read(each, state) for each in operation.operands if each not in operation.results]
     wanted = [each for each in operation.results if each in run.frame.code.needed or each.tile]
     has_numbers = any(each.scalar is None or each.scalar.kind != "float" for each in wanted)
@@ -164,7 +164,9 @@ def _call(run: Run, operation: Operation, callee: Routine, state: State) -> None
         _receive(run, operation, result, held or _summary(run, callee, arguments, result, at, is_followed), state)
 
 
-def _summary(run: Run, callee: Routine, arguments: list[Held], result: Value, at: int, was_followed: bool) -> Held:
+def _summary(
+    run: Run, callee: Function, arguments: list[AbstractValue], result: Value, at: int, was_followed: bool
+) -> AbstractValue:
     traits = run.slicer.traits(callee)
     if result.tile is not None:
         return untracked(result)
@@ -175,12 +177,12 @@ def _summary(run: Run, callee: Routine, arguments: list[Held], result: Value, at
         value.sources |= DATA | TILE_DATA
     if not was_followed and not traits.reads_arrays:
         value.sources |= run.sources.approximation(callee)
-    if result.scalar is None and lanes.is_vector(value.mark):
+    if result.scalar is None and lanes.is_vector(value.value_hash):
         value.sources |= OPAQUE  # some of its parts may be the same in all threads
     return arithmetic.limited(value, result.scalar)
 
 
-def _receive(run: Run, operation: Operation, result: Value, held: Held, state: State) -> None:
+def _receive(run: Run, operation: Operation, result: Value, held: AbstractValue, state: State) -> None:
     if result.owns_shared:  # the caller's own tile is assigned from the one that is returned
         divergence.meet(run, operation, state.path, in_forward=True, in_adjoint=True)
         run.interval.barrier(state.path)
@@ -195,21 +197,21 @@ def _receive(run: Run, operation: Operation, result: Value, held: Held, state: S
 def _invoke(
     run: Run,
     operation: Operation,
-    callee: Routine,
-    arguments: Sequence[Held],
+    callee: Function,
+    arguments: Sequence[AbstractValue],
     state: State,
     *,
     for_result: bool = False,
     is_backward: bool = False,
-) -> list[Held] | None:
+) -> list[AbstractValue] | None:
     """What it returns, if that is known."""
     caller = run.frame
     if len(run.frames) > limits.DEEPEST_CALLS:
         raise limits.PastLimit(f"its calls nest deeper than the limit of {limits.DEEPEST_CALLS}")
-    if any(frame.routine is callee for frame in run.frames):  # a custom gradient may call its own function
+    if any(frame.function is callee for frame in run.frames):  # a custom gradient may call its own function
         return None
     frame = _new_frame(run, callee, base=caller.top, for_result=for_result)
-    frame.calls = (Label(operation.span, f"`{caller.routine.name}` calls `{callee.name}`"), *caller.calls)
+    frame.calls = (Label(operation.span, f"`{caller.function.name}` calls `{callee.name}`"), *caller.calls)
     frame.direction = "backward" if is_backward else caller.direction
     frame.has_adjoint = caller.has_adjoint and callee.adjoint is not None and not (is_backward or callee.custom_grad)
     frame.loop_sources = caller.loop_sources
@@ -235,7 +237,9 @@ def _invoke(
         run.empty_tiles = [each for each in run.empty_tiles if each.base < caller.top]
 
 
-def _passed(run: Run, operation: Operation, parameter: Value, arguments: Sequence[Held], at: int) -> Held:
+def _passed(
+    run: Run, operation: Operation, parameter: Value, arguments: Sequence[AbstractValue], at: int
+) -> AbstractValue:
     if at >= len(arguments) or (parameter.by_reference and parameter.tile is None):
         return untracked(parameter) if parameter.tile else run.opaque()
     held = arguments[at]
@@ -249,18 +253,20 @@ def _passed(run: Run, operation: Operation, parameter: Value, arguments: Sequenc
     return held
 
 
-def _run_in_backward(run: Run, operation: Operation, routine: Routine, arguments: list[Held], state: State) -> None:
+def _run_in_backward(
+    run: Run, operation: Operation, function: Function, arguments: list[AbstractValue], state: State
+) -> None:
     """A custom gradient or replay, apart from the accesses of the forward pass."""
-    if not run.slicer.traits(routine).cooperates:
+    if not run.slicer.traits(function).cooperates:
         return
     forward, run.interval = run.interval, Interval(run.sources, run.record)
     try:
-        _invoke(run, operation, routine, arguments, state, is_backward=True)
+        _invoke(run, operation, function, arguments, state, is_backward=True)
     finally:
         run.interval = forward
 
 
-def _check_native_adjoint(run: Run, operation: Operation, callee: Routine, state: State) -> None:
+def _check_native_adjoint(run: Run, operation: Operation, callee: Function, state: State) -> None:
     if callee.has_native_adjoint_barrier:
         divergence.meet(run, operation, state.path, in_forward=False, in_adjoint=True)
     if callee.has_native_adjoint_access:

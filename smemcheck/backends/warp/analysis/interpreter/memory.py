@@ -65,7 +65,7 @@ def use_tile(run: Run, operation: Operation, path: Path, tile: Shared, use: Use)
     def measure() -> Footprint:
         threads, offsets = elements()
         is_here = (threads == SOME_THREAD) | path.may[threads]
-        marks = (lanes.at(tile.start.mark, threads) + offsets) * buffer.itemsize + buffer.base
+        marks = (lanes.at(tile.start.value_hash, threads) + offsets) * buffer.itemsize + buffer.base
         return Footprint(threads[is_here], marks[is_here], tile.start.is_exact)
 
     position = operation.parameters.index(use.operand) if use.operand in operation.parameters else None
@@ -97,7 +97,9 @@ def use_element(run: Run, operation: Operation, path: Path, tile: Shared, addres
     threads = numpy.flatnonzero(path.may)
 
     def measure() -> Footprint:
-        return Footprint(threads, lanes.at(address.mark, threads) * buffer.itemsize + buffer.base, address.is_exact)
+        return Footprint(
+            threads, lanes.at(address.value_hash, threads) * buffer.itemsize + buffer.base, address.is_exact
+        )
 
     access = Access(run.site(operation), buffer, use.writes, path, address.sources, measure, run.steps)
     access.is_component = use.shape is not None

@@ -14,21 +14,21 @@ from smemcheck.backends.warp.analysis.checks.races import Emptied
 from smemcheck.backends.warp.analysis.domain import lanes
 from smemcheck.backends.warp.analysis.domain.numbers import Number
 from smemcheck.backends.warp.analysis.domain.paths import Path
-from smemcheck.backends.warp.analysis.domain.values import Bundle, Held
+from smemcheck.backends.warp.analysis.domain.values import AbstractValue, Bundle
 from smemcheck.backends.warp.analysis.interpreter.run import Run
 from smemcheck.model.source import Label
 
 _FEWEST_STEPS = 50  # of a call that is worth remembering
 
 
-def follow(run: Run, path: Path, arguments: list[Held], execute_body: Callable[[], object]) -> None:
+def follow(run: Run, path: Path, arguments: list[AbstractValue], execute_body: Callable[[], object]) -> None:
     """For the call whose frame is the innermost, and whose result nothing needs."""
     frame, interval = run.frame, run.interval
     if interval.stops_when_emptied or not _is_self_contained(run, arguments):
         execute_body()
         return
     circumstances = (frame.top, frame.has_adjoint, frame.loop_sources, run.open_ended_loops)
-    key = (frame.routine, path, circumstances, *map(_identity, arguments))
+    key = (frame.function, path, circumstances, *map(_identity, arguments))
     if key not in run.pending_after:
         steps, times_emptied = run.steps, interval.times_emptied
         execute_body()
@@ -44,20 +44,20 @@ def follow(run: Run, path: Path, arguments: list[Held], execute_body: Callable[[
         interval.stops_when_emptied = False
 
 
-def _is_self_contained(run: Run, arguments: list[Held]) -> bool:
-    is_plain = run.frame.direction == "forward" and run.frame.routine.snippets is None
+def _is_self_contained(run: Run, arguments: list[AbstractValue]) -> bool:
+    is_plain = run.frame.direction == "forward" and run.frame.function.snippets is None
     may_fill_a_tile = any(buffer.written is not None for buffer in run.empty_tiles)
     return is_plain and not may_fill_a_tile and all(isinstance(each, Number | Bundle) for each in arguments)
 
 
-def _identity(held: Held) -> Hashable:
+def _identity(held: AbstractValue) -> Hashable:
     if isinstance(held, Bundle):
         return (held.name, *map(_identity, (held.number, *held.indices)))
     assert isinstance(held, Number)
     return (
         held.sources,
         held.stride,
-        *(lanes.key_of(lanes.bits_of(each)) for each in (held.mark, held.low, held.high)),
+        *(lanes.key_of(lanes.bits_of(each)) for each in (held.value_hash, held.low, held.high)),
     )
 
 

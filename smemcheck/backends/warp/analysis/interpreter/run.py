@@ -15,17 +15,17 @@ from smemcheck.backends.warp.analysis.domain.numbers import Number
 from smemcheck.backends.warp.analysis.domain.paths import Path
 from smemcheck.backends.warp.analysis.domain.sources import LANE, MIXED, OPAQUE, Sources
 from smemcheck.backends.warp.analysis.domain.values import (
+    AbstractValue,
     Buffer,
     Bundle,
     Contents,
     Fields,
-    Held,
     Registers,
     Several,
     Shared,
 )
 from smemcheck.backends.warp.analysis.interpreter.slicing import Slice, Slicer
-from smemcheck.backends.warp.ir.program import Operation, Routine, Value
+from smemcheck.backends.warp.ir.program import Function, Operation, Value
 from smemcheck.model.kernel import Direction
 from smemcheck.model.source import Label, Span
 from smemcheck.model.threads import Fact, Site, Witness
@@ -33,32 +33,32 @@ from smemcheck.model.threads import Fact, Site, Witness
 
 class State(NamedTuple):
     path: Path
-    variables: dict[Value, Held]  # the mutable ones
+    variables: dict[Value, AbstractValue]  # the mutable ones
 
 
 class Escape(NamedTuple):
     kind: Literal["return", "break", "continue"]
     span: Span
     state: State
-    results: tuple[Held, ...] = ()
+    results: tuple[AbstractValue, ...] = ()
 
 
 @dataclass(eq=False)
 class Frame:
-    routine: Routine
+    function: Function
     code: Slice
     top: int  # the first free byte of the allocator's stack, above this function's tiles
     calls: tuple[Label, ...] = ()
     direction: Direction = "forward"  # "backward" in a custom gradient or replay
     has_adjoint: bool = False  # a backward pass runs the adjoints of its operations
-    values: dict[Value, Held] = field(default_factory=dict)
+    values: dict[Value, AbstractValue] = field(default_factory=dict)
     escapes: list[Escape] = field(default_factory=list)
-    turns: list[int | None] = field(default_factory=list)  # of its open loops; None for one that stands for many
+    iterations: list[int | None] = field(default_factory=list)  # of its open loops; None for one that stands for many
     loop_sources: int = 0
 
 
 class Run:
-    def __init__(self, launch: Launch, slicer: Slicer, kernel: Routine, in_full: frozenset[object]) -> None:
+    def __init__(self, launch: Launch, slicer: Slicer, kernel: Function, in_full: frozenset[object]) -> None:
         """`in_full` are the loops to follow through every iteration, and the helpers to follow however large."""
         self.launch, self.slicer, self.kernel, self.in_full = launch, slicer, kernel, in_full
         self.threads = numpy.arange(launch.block_dim)
@@ -80,18 +80,18 @@ class Run:
     def site(self, operation: Operation) -> Site:
         """What a native snippet does is shown at its call."""
         frame = self.frame
-        if frame.routine.snippets is not None and frame.calls:
-            return Site(frame.calls[0].span, f"{frame.routine.name}()", frame.calls[1:])
+        if frame.function.snippets is not None and frame.calls:
+            return Site(frame.calls[0].span, f"{frame.function.name}()", frame.calls[1:])
         return Site(operation.span, operation.name, frame.calls)
 
     def witness(self, thread: int | None) -> Witness:
-        turns = [turn for frame in self.frames for turn in frame.turns]
-        return Witness(thread, turns[-1] if turns else None, self.launch.first_block)
+        iterations = [iteration for frame in self.frames for iteration in frame.iterations]
+        return Witness(thread, iterations[-1] if iterations else None, self.launch.first_block)
 
     def count_access(self, operation: Operation, doubt: str) -> None:
         span = self.site(operation).span
         self.record.access(span, doubt)
-        if self.frame.has_adjoint and self.frame.routine.snippets is None:
+        if self.frame.has_adjoint and self.frame.function.snippets is None:
             self.record.with_adjoint.add(span)
 
     def note(self, key: Key, fact: Fact) -> None:
@@ -100,7 +100,7 @@ class Run:
     def opaque(self) -> Number:
         return numbers.unknown(lanes.fresh(self.threads), OPAQUE | LANE)
 
-    def read(self, value: Value, state: State) -> Held:
+    def read(self, value: Value, state: State) -> AbstractValue:
         held = state.variables.get(value) if value.is_mutable else None
         if held is None:
             held = self.frame.values.get(value)
@@ -111,7 +111,7 @@ class Run:
     def number(self, value: Value, state: State) -> Number:
         return self.as_number(self.read(value, state))
 
-    def as_number(self, held: Held) -> Number:
+    def as_number(self, held: AbstractValue) -> Number:
         if isinstance(held, Number):
             return held
         if isinstance(held, Bundle):
@@ -122,13 +122,13 @@ class Run:
             return numbers.function_of("tuple", *map(self.as_number, held.items)).also_from(MIXED)
         return numbers.unknown(lanes.mix("object"), OPAQUE)
 
-    def write(self, value: Value, held: Held, state: State) -> None:
+    def write(self, value: Value, held: AbstractValue, state: State) -> None:
         if value.is_mutable:
             state.variables[value] = held
         else:
             self.frame.values[value] = held
 
-    def _unassigned(self, value: Value) -> Held:
+    def _unassigned(self, value: Value) -> AbstractValue:
         """A constant, or a variable that no statement of this run has set."""
         if value.constant is not None and abs(value.constant) < 1 << 62:
             sources = 0

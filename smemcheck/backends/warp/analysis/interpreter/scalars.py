@@ -7,7 +7,7 @@ from smemcheck.backends.warp.analysis.domain import arithmetic, lanes, numbers
 from smemcheck.backends.warp.analysis.domain.arithmetic import limited
 from smemcheck.backends.warp.analysis.domain.numbers import Number, exact, function_of
 from smemcheck.backends.warp.analysis.domain.sources import ARGUMENT, DATA, LANE, MIXED, OPAQUE
-from smemcheck.backends.warp.analysis.domain.values import Bundle, Fields, Held, Range, Several, part_key
+from smemcheck.backends.warp.analysis.domain.values import AbstractValue, Bundle, Fields, Range, Several, part_key
 from smemcheck.backends.warp.analysis.interpreter.run import Run, State
 from smemcheck.backends.warp.analysis.interpreter.slicing import array_name
 from smemcheck.backends.warp.ir.program import Change, Compute, Value
@@ -59,7 +59,9 @@ def _anything(run: Run, statement: Compute, inputs: list[Number], output: Value,
 
 def _may_have_unlike_parts(statement: Compute, inputs: list[Number]) -> bool:
     """Whether threads may agree on some parts of the result, and not on others."""
-    varying = [value for value, each in zip(statement.operands, inputs, strict=True) if lanes.is_vector(each.mark)]
+    varying = [
+        value for value, each in zip(statement.operands, inputs, strict=True) if lanes.is_vector(each.value_hash)
+    ]
     if len(varying) in (0, len(inputs)):
         return False
     if statement.name in ("mul", "div"):  # the zeros of an axis stay zeros, whatever scales it
@@ -67,7 +69,7 @@ def _may_have_unlike_parts(statement: Compute, inputs: list[Number]) -> bool:
     return statement.name.startswith(_ASSEMBLERS) or any(each.scalar for each in statement.operands)
 
 
-def _compare(run: Run, statement: Compute, operands: list[Held]) -> Held:
+def _compare(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
     inputs = [run.as_number(each) for each in operands]
     is_integer = all(each.scalar and each.scalar.kind != "float" for each in statement.operands)
     result = exact(1)
@@ -82,31 +84,31 @@ def _compare(run: Run, statement: Compute, operands: list[Held]) -> Held:
     return result
 
 
-def truth_of(run: Run, held: Held, value: Value) -> Number:
+def truth_of(run: Run, held: AbstractValue, value: Value) -> Number:
     number = run.as_number(held)
     if number.is_exact or (value.scalar is not None and value.scalar.kind != "float"):
         return numbers.truth_of(number)
     return function_of("truth", number, low=0, high=1)
 
 
-def _truths(run: Run, statement: Compute, operands: list[Held]) -> list[Number]:
+def _truths(run: Run, statement: Compute, operands: list[AbstractValue]) -> list[Number]:
     return [truth_of(run, held, value) for held, value in zip(operands, statement.operands, strict=True)]
 
 
-def _all_hold(run: Run, statement: Compute, operands: list[Held]) -> Held:
+def _all_hold(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
     return functools.reduce(numbers.both, _truths(run, statement, operands))
 
 
-def _any_holds(run: Run, statement: Compute, operands: list[Held]) -> Held:
+def _any_holds(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
     failures = map(numbers.negation, _truths(run, statement, operands))
     return numbers.negation(functools.reduce(numbers.both, failures))
 
 
-def _where(run: Run, statement: Compute, operands: list[Held]) -> Held:
+def _where(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
     return choice(run, truth_of(run, operands[0], statement.operands[0]), operands[1], operands[2])
 
 
-def choice(run: Run, truth: Number, one: Held, other: Held) -> Held:
+def choice(run: Run, truth: Number, one: AbstractValue, other: AbstractValue) -> AbstractValue:
     if truth.constant is not None and not isinstance(one, Number):
         return one if truth.constant else other
     if isinstance(one, Several) and isinstance(other, Several):
@@ -118,14 +120,14 @@ def choice(run: Run, truth: Number, one: Held, other: Held) -> Held:
     return chosen
 
 
-def _range(run: Run, statement: Compute, operands: list[Held]) -> Held:
+def _range(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
     bounds = [run.as_number(each) for each in operands]
     if len(bounds) == 1:
         return Range(exact(0), bounds[0], exact(1))
     return Range(bounds[0], bounds[1], bounds[2] if len(bounds) > 2 else exact(1))
 
 
-def _reversed(run: Run, statement: Compute, operands: list[Held]) -> Held | None:
+def _reversed(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
     (forwards,) = operands
     if not isinstance(forwards, Range) or not forwards.step.constant:
         return None
@@ -136,7 +138,7 @@ def _reversed(run: Run, statement: Compute, operands: list[Held]) -> Held | None
     return Range(last, numbers.add(start, exact(-sign)), numbers.scaled(step, -1))
 
 
-def _composite(run: Run, statement: Compute, operands: list[Held]) -> Held | None:
+def _composite(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
     """A struct, or a vector that is spelled out."""
     is_spelled_out = len(operands) > 1 and all(each.scalar for each in statement.operands)
     if not statement.field and not is_spelled_out:
@@ -147,7 +149,7 @@ def _composite(run: Run, statement: Compute, operands: list[Held]) -> Held | Non
     return Fields(rest, {part_key(name): number for name, number, value in named if value.scalar})
 
 
-def argument(run: Run, name: str, value: Value) -> Held:
+def argument(run: Run, name: str, value: Value) -> AbstractValue:
     """A kernel's parameter, or a field of one."""
     if value.scalar is None:
         return Bundle(name, numbers.unknown(lanes.mix(name), 0))
@@ -159,7 +161,7 @@ def argument(run: Run, name: str, value: Value) -> Held:
     return number if number.is_exact else limited(number, value.scalar)
 
 
-def _field(run: Run, statement: Compute, operands: list[Held]) -> Held | None:
+def _field(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
     whole, (result,) = operands[0], statement.results
     if result.computed_by is not statement or statement.operands[0].scalar:
         return None
@@ -174,7 +176,7 @@ def _field(run: Run, statement: Compute, operands: list[Held]) -> Held | None:
     return _part(run.as_number(whole), statement.field, [], result)
 
 
-def _extract(run: Run, statement: Compute, operands: list[Held]) -> Held | None:
+def _extract(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
     whole, indices = operands[0], [run.as_number(each) for each in operands[1:]]
     at = indices[0].constant if len(indices) == 1 else None
     if isinstance(whole, Several) and isinstance(at, int) and -len(whole.items) <= at < len(whole.items):
@@ -188,18 +190,18 @@ def _extract(run: Run, statement: Compute, operands: list[Held]) -> Held | None:
     return _part(run.as_number(whole), "extract", indices, statement.results[0])
 
 
-def _half(run: Run, statement: Compute, operands: list[Held]) -> Held:
+def _half(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
     return _part(run.as_number(operands[0]), statement.name, [], statement.results[0])
 
 
 def _part(whole: Number, name: str, indices: list[Number], result: Value) -> Number:
     part = function_of(name, whole, *indices)
-    if whole.sources & MIXED and lanes.is_vector(whole.mark):
+    if whole.sources & MIXED and lanes.is_vector(whole.value_hash):
         part.sources |= OPAQUE
     return limited(part, result.scalar)
 
 
-def _length(run: Run, statement: Compute, operands: list[Held]) -> Held | None:
+def _length(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
     array = operands[0]
     if isinstance(array, Bundle) and array.name and statement.operands[0].array_rank:
         return run.launch.value(f"{array.name}.shape[{len(array.indices)}]", run.sources, low=0)
@@ -212,29 +214,29 @@ def _is_index(value: Value) -> bool:
     return made is not None and made.name == "slice" and made.operands[-1].constant == 0
 
 
-def _slice(run: Run, statement: Compute, operands: list[Held]) -> Held | None:
+def _slice(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
     return operands[0] if _is_index(statement.results[0]) else None
 
 
-def _view(run: Run, statement: Compute, operands: list[Held]) -> Held | None:
+def _view(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
     array, indices = operands[0], [run.as_number(each) for each in operands[1:]]
     if not isinstance(array, Bundle) or not all(each.scalar or _is_index(each) for each in statement.operands[1:]):
         return None
     return Bundle(array.name, function_of("view", array.number, *indices), (*array.indices, *indices))
 
 
-def _address(run: Run, statement: Compute, operands: list[Held]) -> Held:
+def _address(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
     array, name = operands[0], array_name(statement.operands[0])
     value = function_of("load", *map(run.as_number, operands))
     if name in run.slicer.traits(run.kernel).stored:  # two loads of one element may differ
-        value.core = lanes.fresh(value.core)
+        value.symbolic_hash = lanes.fresh(value.symbolic_hash)
     root = array.name if isinstance(array, Bundle) and array.name else name
     value.sources = value.sources & ~(ARGUMENT | MIXED | run.sources.launch) | DATA | run.sources.array(root)
     value.origin = statement.span
     return limited(value, statement.results[0].scalar)
 
 
-_SPECIAL: dict[str, Callable[[Run, Compute, list[Held]], Held | None]] = {
+_SPECIAL: dict[str, Callable[[Run, Compute, list[AbstractValue]], AbstractValue | None]] = {
     "copy": lambda run, statement, operands: operands[0],
     "load": lambda run, statement, operands: operands[0],
     "tuple": lambda run, statement, operands: Several(operands),

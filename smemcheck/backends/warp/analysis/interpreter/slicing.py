@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 from smemcheck.backends.warp.ir.program import (
     Change,
     Compute,
+    Function,
     If,
     Jump,
     Loop,
     Operation,
-    Routine,
     Statement,
     Value,
     walk,
@@ -37,19 +37,19 @@ class Slice:
     body: list[Statement]
     needed: set[Value]
     used: set[Value]  # by any statement of the whole function
-    carried: dict[Loop, dict[Value, Value | None]] = field(default_factory=dict)  # each with the step that a turn adds
+    carried: dict[Loop, dict[Value, Value | None]] = field(default_factory=dict)  # with their steps
     masked_reads: dict[Operation, Operation] = field(default_factory=dict)  # each with the one scatter that it feeds
 
 
 class Slicer:
     def __init__(self) -> None:
-        self._traits: dict[Routine, Traits] = {}
-        self._slices: dict[tuple[Routine, bool], Slice] = {}
+        self._traits: dict[Function, Traits] = {}
+        self._slices: dict[tuple[Function, bool], Slice] = {}
 
-    def traits(self, routine: Routine) -> Traits:
-        if routine not in self._traits:
-            self._traits[routine] = traits = Traits(is_opaque=routine.snippets is not None)
-            for statement in walk(routine.body):
+    def traits(self, function: Function) -> Traits:
+        if function not in self._traits:
+            self._traits[function] = traits = Traits(is_opaque=function.snippets is not None)
+            for statement in walk(function.body):
                 traits.size += SMALL if isinstance(statement, Loop) else 1
                 if isinstance(statement, Compute):
                     traits.is_opaque |= statement.name.startswith("atomic_")
@@ -59,36 +59,36 @@ class Slicer:
                         traits.stored |= {array_name(statement.operands[0])}
                 elif isinstance(statement, Operation) and statement.callee is None and statement.name != "return":
                     traits.cooperates = True
-            for helper in routine.helpers():
+            for helper in function.helpers():
                 below = self.traits(helper)
                 traits.cooperates |= below.cooperates
                 traits.is_opaque |= below.is_opaque
                 traits.reads_arrays |= below.reads_arrays
                 traits.stored |= below.stored
                 traits.size += below.size
-            traits.cooperates |= routine.has_tiles
-            traits.returns_integers = _returns_integers(routine)
-        return self._traits[routine]
+            traits.cooperates |= function.has_tiles
+            traits.returns_integers = _returns_integers(function)
+        return self._traits[function]
 
-    def slice(self, routine: Routine, *, for_result: bool) -> Slice:
-        if (routine, for_result) not in self._slices:
-            self._slices[routine, for_result] = _Cut(self, routine, for_result).finish()
-        return self._slices[routine, for_result]
+    def slice(self, function: Function, *, for_result: bool) -> Slice:
+        if (function, for_result) not in self._slices:
+            self._slices[function, for_result] = _Cut(self, function, for_result).finish()
+        return self._slices[function, for_result]
 
 
-def _returns_integers(routine: Routine) -> bool:
+def _returns_integers(function: Function) -> bool:
     """Alone, or as parts of a vector or a struct."""
-    returned = [value for each in routine.operations if each.name == "return" for value in each.operands]
+    returned = [value for each in function.operations if each.name == "return" for value in each.operands]
     wholes = [each for each in returned if each.scalar is None]
     for whole in wholes:
         made_by = whole.computed_by
         if made_by is not None and made_by.name.startswith(("vec", "struct")):
             returned += made_by.operands
-    for change in walk(routine.body) if wholes else ():
+    for change in walk(function.body) if wholes else ():
         if isinstance(change, Change) and change.field and change.target in wholes:
             returned += change.operands
     kinds = [value.scalar for value in returned]
-    return routine.snippets is not None or any(kind is not None and kind.kind != "float" for kind in kinds)
+    return function.snippets is not None or any(kind is not None and kind.kind != "float" for kind in kinds)
 
 
 def array_name(value: Value) -> str:
@@ -154,14 +154,14 @@ def _is_only_masked_value(value: Value, operation: Operation) -> bool:
 
 
 class _Cut:
-    def __init__(self, slicer: Slicer, routine: Routine, for_result: bool) -> None:
-        self._slicer, self._routine, self._for_result = slicer, routine, for_result
+    def __init__(self, slicer: Slicer, function: Function, for_result: bool) -> None:
+        self._slicer, self._routine, self._for_result = slicer, function, for_result
         self._parents: dict[Statement, If | Loop | None] = {}
         self._writers: dict[Value, list[Statement]] = {}
         self._jumps: dict[Loop | None, list[Statement]] = {}
         self._kept: set[Statement] = set()
         self._needed: set[Value] = set()
-        self._index(routine.body, None)
+        self._index(function.body, None)
 
     def _index(self, block: list[Statement], parent: If | Loop | None) -> None:
         for statement in block:
@@ -263,7 +263,7 @@ class _Cut:
         return carried
 
     def _step_of(self, statement: Statement, loop: Loop) -> Value | None:
-        """`step` for `i += step`, where every turn ends with that and `step` is the same on each."""
+        """`step` for `i += step`, where every iteration ends with that and `step` is the same on each."""
         if not isinstance(statement, Change) or not statement.is_whole or self._parents[statement] is not loop:
             return None
         total = statement.operands[0].computed_by

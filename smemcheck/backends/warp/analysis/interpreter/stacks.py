@@ -41,7 +41,7 @@ def _push(run: Run, operation: Operation, state: State, stack: Stack) -> None:
     held = pushed if path.unknowns else stack.held + pushed
     if not path.unknowns:
         stack.held = min(held, stack.capacity)
-    elif not all(each.is_turn for each in path.unknowns):
+    elif not all(each.is_iteration for each in path.unknowns):
         run.record.leave_open(run.site(operation).span, 0, path.unknowns)
     if held > stack.capacity:
         site = run.site(operation)

@@ -181,7 +181,7 @@ class Transfer:
         run, path = self._run, self._path
         run.record.want_all(path.unknowns)
         selecting = path.selecting(size.sources) if kind in ("view", "address") else []
-        if not all(each.is_turn or is_of_data(each.sources) for each in selecting):
+        if not all(each.is_iteration or is_of_data(each.sources) for each in selecting):
             run.record.leave_open(self._operation.span, size.sources, selecting)
             return
         thread = int(numpy.argmax(path.may))

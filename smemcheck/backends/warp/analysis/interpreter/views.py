@@ -9,7 +9,7 @@ from smemcheck.backends.warp.analysis.interpreter import divergence
 from smemcheck.backends.warp.analysis.interpreter.bounds import OUTSIDE, Axis, Subject, check_axes
 from smemcheck.backends.warp.analysis.interpreter.run import Run, State, untracked
 from smemcheck.backends.warp.ir.program import Operation, TileType, dense_strides, reach
-from smemcheck.model.threads import Walk
+from smemcheck.model.threads import StrideMismatch
 
 Cause = Literal["bare-pointer", "annotation", "reshape", "rank"]
 
@@ -124,7 +124,7 @@ def note_walk(
     is_written: bool = False,
 ) -> None:
     site = run.site(operation)
-    walk = Walk(
+    walk = StrideMismatch(
         site=site,
         basis="witness",
         cause=cause,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from smemcheck.backends.warp.ir.program import Operation, Routine, TileType, Value, aligned, dense_strides, reach
+from smemcheck.backends.warp.ir.program import Function, Operation, TileType, Value, aligned, dense_strides, reach
 from smemcheck.model.layouts import DanglingCause, DanglingView, Operand, Overrun, OverrunCause
 from smemcheck.model.source import Label
 
@@ -19,7 +19,7 @@ _FOLDED: dict[str, Callable[[int, int], int]] = {"add": operator.add, "sub": ope
 
 class Pointer(NamedTuple):
     owner: Value
-    frame: Routine
+    frame: Function
     offset: int | None  # bytes; None where only a run tells
     strides: tuple[int, ...]  # those it really has, which a parameter's annotation may not say
     is_view: bool = False
@@ -51,34 +51,34 @@ _NOWHERE: Pointers = frozenset()
 
 class Result(NamedTuple):
     returned: tuple[Pointers, ...]
-    faults: dict[tuple[Routine, Operation], Fault]
+    faults: dict[tuple[Function, Operation], Fault]
 
 
 class Addresses:
     """Each function is followed once for each way it is handed pointers."""
 
     def __init__(self) -> None:
-        self._results: dict[tuple[Routine, tuple[Pointers, ...]], Result] = {}
+        self._results: dict[tuple[Function, tuple[Pointers, ...]], Result] = {}
 
-    def follow(self, routine: Routine, arguments: tuple[Pointers, ...] = ()) -> Result:
-        key = (routine, arguments if any(arguments) else ())
+    def follow(self, function: Function, arguments: tuple[Pointers, ...] = ()) -> Result:
+        key = (function, arguments if any(arguments) else ())
         if key not in self._results:
             self._results[key] = Result((), {})  # a custom gradient may call its own function
-            self._results[key] = _Walk(self, routine, arguments).run()
+            self._results[key] = _Walk(self, function, arguments).run()
         return self._results[key]
 
 
 class _Walk:
-    def __init__(self, addresses: Addresses, routine: Routine, arguments: tuple[Pointers, ...]) -> None:
-        self.addresses, self.routine = addresses, routine
-        self.pointers = dict(zip(routine.parameters, arguments, strict=False))
-        self.in_adjoint = {operation for operation, _ in routine.adjoint or ()}
+    def __init__(self, addresses: Addresses, function: Function, arguments: tuple[Pointers, ...]) -> None:
+        self.addresses, self.function = addresses, function
+        self.pointers = dict(zip(function.parameters, arguments, strict=False))
+        self.in_adjoint = {operation for operation, _ in function.adjoint or ()}
         self.tuples: dict[Value, list[Pointers]] = {}
         self.returned: list[Pointers] = []
-        self.faults: dict[tuple[Routine, Operation], Fault] = {}
+        self.faults: dict[tuple[Function, Operation], Fault] = {}
 
     def run(self) -> Result:
-        for operation in self.routine.operations:
+        for operation in self.function.operations:
             self._make_results(operation)
             for callback in operation.callbacks:
                 self._follow_into(operation, callback, ())
@@ -114,7 +114,7 @@ class _Walk:
     def _allocate(self, operation: Operation, value: Value) -> None:
         tile = value.tile
         assert tile is not None
-        pointer = Pointer(value, self.routine, 0, tile.strides)
+        pointer = Pointer(value, self.function, 0, tile.strides)
         fits = pointer.holds(tile, tile.strides)
         # A helper's result has the layout of the tile that it returns, which is reported there.
         if not fits and operation.callee is None:
@@ -158,11 +158,11 @@ class _Walk:
             self._alias(result, pointers)
 
     def _follow_into(
-        self, operation: Operation, callee: Routine, arguments: tuple[Pointers, ...]
+        self, operation: Operation, callee: Function, arguments: tuple[Pointers, ...]
     ) -> tuple[Pointers, ...]:
-        step = Label(operation.span, f"`{self.routine.name}` calls `{callee.name}`")
-        for routine in filter(None, (callee, callee.custom_grad, callee.custom_replay)):
-            for key, fault in self.addresses.follow(routine, arguments).faults.items():
+        step = Label(operation.span, f"`{self.function.name}` calls `{callee.name}`")
+        for function in filter(None, (callee, callee.custom_grad, callee.custom_replay)):
+            for key, fault in self.addresses.follow(function, arguments).faults.items():
                 if isinstance(fault, Overrun):
                     fault = replace(fault, operands=tuple(_as_passed(each, operation) for each in fault.operands))
                 self.faults.setdefault(key, replace(fault, trail=(*fault.trail, step)))
@@ -192,7 +192,7 @@ class _Walk:
             return
         strides = _ordered(self._of(view))[0].strides
         for pointer in _ordered(self._of(source)):
-            if view.by_reference and pointer.frame is self.routine:
+            if view.by_reference and pointer.frame is self.function:
                 self._dangles("rebound", operation, view.tile, self._freed(pointer))
             elif self._check("rebound-strides", operation, source, view.tile, strides, pointer):
                 self.pointers[view] |= {pointer._replace(strides=strides, is_view=True)}
@@ -218,7 +218,7 @@ class _Walk:
         # A view that another loop makes is made again when that loop is replayed.
         if not old.owner and value.made_by is not None and not set(value.made_by.loops) <= set(operation.loops):
             return
-        earlier = self.routine.operations[: operation.step]
+        earlier = self.function.operations[: operation.step]
         # An owner is copied from the null tile at once. A view only becomes null, which matters if it is read again.
         if old.owner or any(value in each.operands and each in self.in_adjoint for each in earlier):
             span = (source.made_by or operation).span
@@ -251,7 +251,7 @@ class _Walk:
                 views.append((value.tile, _NOWHERE if value.owns_shared else self._of(value)))
         self.returned += [_NOWHERE] * (len(views) - len(self.returned))
         for index, (tile, pointers) in enumerate(views):
-            own = [each for each in _ordered(pointers) if each.frame is self.routine]
+            own = [each for each in _ordered(pointers) if each.frame is self.function]
             if own:
                 shown = tile or own[0].owner.tile
                 assert shown is not None
@@ -271,8 +271,8 @@ class _Walk:
         if pointer.is_lost or pointer.holds(tile, strides):
             return not pointer.is_lost
         operands = _operands(operation, [operand])
-        if operand in self.routine.parameters:
-            operands = (Operand(None, position=self.routine.parameters.index(operand)),)
+        if operand in self.function.parameters:
+            operands = (Operand(None, position=self.function.parameters.index(operand)),)
         self._note(operation, replace(_overrun(cause, operation, tile, strides, pointer), operands=operands))
         return False
 
@@ -281,13 +281,13 @@ class _Walk:
         self._note(operation, fault)
 
     def _freed(self, pointer: Pointer) -> Label:
-        return pointer.label(f"this tile is freed when `{self.routine.name}` returns")
+        return pointer.label(f"this tile is freed when `{self.function.name}` returns")
 
     def _dangles(self, cause: DanglingCause, operation: Operation, tile: TileType, why: Label) -> None:
-        self._note(operation, DanglingView(cause, self.routine.name, operation.span, tile.shape, tile.dtype, (why,)))
+        self._note(operation, DanglingView(cause, self.function.name, operation.span, tile.shape, tile.dtype, (why,)))
 
     def _note(self, operation: Operation, fault: Fault) -> None:
-        self.faults.setdefault((self.routine, operation), fault)
+        self.faults.setdefault((self.function, operation), fault)
 
 
 def _overrun(

@@ -12,10 +12,10 @@ from smemcheck.backends.warp.adapter.extensions import external_builtins
 from smemcheck.backends.warp.adapter.rebinding import can_rebind
 from smemcheck.backends.warp.analysis.sizes import static_bounds
 from smemcheck.backends.warp.analysis.sizes.lifetimes import accumulated_values, lifetimes
-from smemcheck.backends.warp.ir.program import Build, Operation, Routine, Value, aligned
+from smemcheck.backends.warp.ir.program import Build, Function, Operation, Value, aligned
 from smemcheck.backends.warp.native import allocations as native
 from smemcheck.backends.warp.native.cpp import code_only
-from smemcheck.backends.warp.native.emitted import Emitted, Function
+from smemcheck.backends.warp.native.emitted import Emitted, EmittedFunction
 from smemcheck.backends.warp.native.headers import included_code
 from smemcheck.backends.warp.native.preprocessor import device_code
 from smemcheck.model.frames import Buffer, BufferKind, Call, CallKind, Frame, Life
@@ -35,7 +35,7 @@ class Node:
 
     key: str
     symbol: str
-    routine: Routine  # whose body it runs
+    function: Function  # whose body it runs
     variant: Variant
     buffers: list[Buffer] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
@@ -44,8 +44,8 @@ class Node:
     passed_tiles: dict[str, set[object]] = field(default_factory=dict)  # by caller, each set of types that it passes
 
     def frame(self) -> Frame:
-        name = self.routine.name if self.variant == "forward" else f"{self.variant} of {self.routine.name}"
-        return Frame(self.key, name, self.routine.span, tuple(self.buffers), tuple(dict.fromkeys(self.calls)))
+        name = self.function.name if self.variant == "forward" else f"{self.variant} of {self.function.name}"
+        return Frame(self.key, name, self.function.span, tuple(self.buffers), tuple(dict.fromkeys(self.calls)))
 
 
 class Frames:
@@ -54,42 +54,42 @@ class Frames:
         self.nodes: dict[str, Node] = {}
         self.workspaces: dict[str, Frame] = {}
         self._build = build
-        self._by_origin: dict[tuple[Routine, Variant], Node] = {}
+        self._by_origin: dict[tuple[Function, Variant], Node] = {}
         self._unfilled: list[Node] = []
         self._external_builtins = external_builtins()
 
-    def entry(self, routine: Routine, direction: str, symbol: str) -> Node:
-        node = self._node(routine, "forward" if direction == "forward" else "adjoint", symbol)
+    def entry(self, function: Function, direction: str, symbol: str) -> Node:
+        node = self._node(function, "forward" if direction == "forward" else "adjoint", symbol)
         while self._unfilled:
             self._fill(self._unfilled.pop())
         return node
 
-    def _node(self, routine: Routine, variant: Variant, symbol: str = "") -> Node:
-        if (routine, variant) not in self._by_origin:
-            symbol = symbol or _PREFIXES[variant] + routine.symbol
-            node = Node(key=f"f{len(self.nodes)}", symbol=symbol, routine=routine, variant=variant)
-            custom = {"replay": routine.custom_replay, "adjoint": routine.custom_grad}.get(variant)
+    def _node(self, function: Function, variant: Variant, symbol: str = "") -> Node:
+        if (function, variant) not in self._by_origin:
+            symbol = symbol or _PREFIXES[variant] + function.symbol
+            node = Node(key=f"f{len(self.nodes)}", symbol=symbol, function=function, variant=variant)
+            custom = {"replay": function.custom_replay, "adjoint": function.custom_grad}.get(variant)
             if custom is not None:
-                node.routine, node.variant = custom, "forward"
-            self.nodes[node.key] = self._by_origin[routine, variant] = node
+                node.function, node.variant = custom, "forward"
+            self.nodes[node.key] = self._by_origin[function, variant] = node
             self._unfilled.append(node)
-        return self._by_origin[routine, variant]
+        return self._by_origin[function, variant]
 
     def _fill(self, node: Node) -> None:
-        routine, is_adjoint = node.routine, node.variant == "adjoint"
-        statements = routine.adjoint if is_adjoint else routine.forward
+        function, is_adjoint = node.function, node.variant == "adjoint"
+        statements = function.adjoint if is_adjoint else function.forward
         workspace = 0
-        if routine.snippets is not None:
-            self._fill_native(node, routine.snippets[node.variant])
+        if function.snippets is not None:
+            self._fill_native(node, function.snippets[node.variant])
         elif statements is not None:
-            node.buffers = _buffers(routine, is_adjoint)
+            node.buffers = _buffers(function, is_adjoint)
             for operation, statement in statements:
                 self._add_calls(node, operation, statement)
                 workspace = max(workspace, self._add_workspace(node, operation, statement))
-            for operation in routine.operations:
+            for operation in function.operations:
                 node.static |= static_bounds.of(operation, self._build.block_dim, is_adjoint)
             self._add_external_builtins(node)
-            node.gaps += [*_empty_tiles(routine), *_unassignable_tiles(routine)][:1]
+            node.gaps += [*_empty_tiles(function), *_unassignable_tiles(function)][:1]
         if not node.gaps:
             self._cross_check(node, workspace)
 
@@ -131,29 +131,29 @@ class Frames:
     def _add_external_builtins(self, node: Node) -> None:
         """Their C++ is somewhere in the module's preamble, and may call any other part of it."""
         for native_name, name in self._external_builtins.items():
-            if not any(function.mentions(native_name) for function in self.emitted.functions(node.symbol)):
+            if not any(emitted.mentions(native_name) for emitted in self.emitted.functions(node.symbol)):
                 continue
             code = f"{native_name}\n{self._preamble}"
             # A template's variables exist once for each instantiation, so any at all take a compile.
             node.static[native_name] = 0 if native.static_bound(code, self.emitted.scope) == 0 else None
             if native.TAKES_DYNAMIC.search(code):
-                spans = [operation.span for operation in node.routine.operations if operation.name == name]
+                spans = [operation.span for operation in node.function.operations if operation.name == name]
                 message = (
                     f"the C++ behind the external builtin `{name}` can take shared memory that Warp does not request"
                 )
                 advice = (
                     "pass it a shared tile through a `wp.func_native`, or use a `__shared__` array of constant size"
                 )
-                node.gaps.append(Gap(message, spans[0] if spans else node.routine.span, advice))
+                node.gaps.append(Gap(message, spans[0] if spans else node.function.span, advice))
 
     def _fill_native(self, node: Node, snippet: str) -> None:
-        routine = node.routine
+        function = node.function
         code, undecided = device_code(snippet)
         scope = self.emitted.scope.with_definitions(code)
         reading = native.read_allocations(code, scope)
         for allocation in reading.peak:
-            span = _snippet_span(routine, snippet, allocation.position)
-            node.buffers.append(Buffer(f"{routine.name}'s scratch", "native", allocation.size, span))
+            span = _snippet_span(function, snippet, allocation.position)
+            node.buffers.append(Buffer(f"{function.name}'s scratch", "native", allocation.size, span))
         problems = list(reading.problems)
         if native.ALLOCATOR.search(undecided):
             problems.append(native.Problem(0, "it allocates under an `#if` that depends on the build"))
@@ -162,8 +162,8 @@ class Frames:
         if native.TAKES_DYNAMIC.search(self._headers_of(snippet)):
             problems.append(native.Problem(0, "a header that it includes uses Warp's allocator"))
         for position, problem in problems:
-            message = f"in the native snippet of `{routine.name}`, {problem}"
-            span = _snippet_span(routine, snippet, position)
+            message = f"in the native snippet of `{function.name}`, {problem}"
+            span = _snippet_span(function, snippet, position)
             node.gaps.append(Gap(message, span, _SNIPPET_ADVICE, yields_to_execution=True))
         node.static[node.key] = None if self._build.preamble else native.static_bound(code, scope)
         self._add_named_helpers(node, self.emitted.names_in(code))
@@ -172,10 +172,10 @@ class Frames:
         """A snippet can call any of the module's helpers by its C++ name."""
         if not named:
             return
-        for callee in self._build.routines:
+        for callee in self._build.functions:
             for variant, prefix in _PREFIXES.items():
-                if prefix + callee.symbol in named and callee is not node.routine:
-                    node.calls.append(Call(self._node(callee, variant).key, "callback", node.routine.span))
+                if prefix + callee.symbol in named and callee is not node.function:
+                    node.calls.append(Call(self._node(callee, variant).key, "callback", node.function.span))
 
     def _cross_check(self, node: Node, workspace: int) -> None:
         """One of the emitted functions of that name must be the node's."""
@@ -183,37 +183,37 @@ class Frames:
         if workspace:
             sizes.append(workspace)
         complaint = f"has no function `{node.symbol}`"
-        for function in self.emitted.functions(node.symbol):
-            complaint = self._difference(node, sorted(sizes), function)
+        for emitted in self.emitted.functions(node.symbol):
+            complaint = self._difference(node, sorted(sizes), emitted)
             if not complaint:
                 return
-        node.gaps.append(Gap(f"the CUDA that Warp emits {complaint}", node.routine.span))
+        node.gaps.append(Gap(f"the CUDA that Warp emits {complaint}", node.function.span))
 
-    def _difference(self, node: Node, sizes: list[int], function: Function) -> str:
-        if function.problems:
-            return f"is not understood in `{node.symbol}`: {function.problems[0]}"
-        if function.oddities and node.routine.snippets is None:
-            return f"uses `{function.oddities[0]}` in `{node.symbol}`, which the model cannot explain"
-        if function.sizes != sizes:
-            return f"allocates {function.sizes} bytes in `{node.symbol}`, where the model has {sizes}"
+    def _difference(self, node: Node, sizes: list[int], emitted: EmittedFunction) -> str:
+        if emitted.problems:
+            return f"is not understood in `{node.symbol}`: {emitted.problems[0]}"
+        if emitted.oddities and node.function.snippets is None:
+            return f"uses `{emitted.oddities[0]}` in `{node.symbol}`, which the model cannot explain"
+        if emitted.sizes != sizes:
+            return f"allocates {emitted.sizes} bytes in `{node.symbol}`, where the model has {sizes}"
         calls = {self.nodes[call.callee].symbol for call in node.calls if call.callee in self.nodes}
-        if function.calls != calls:
-            return f"and the model disagree on whether `{node.symbol}` calls `{min(function.calls ^ calls)}`"
+        if emitted.calls != calls:
+            return f"and the model disagree on whether `{node.symbol}` calls `{min(emitted.calls ^ calls)}`"
         return ""
 
 
-def _empty_tiles(routine: Routine) -> list[Gap]:
-    made = [value.made_by for value in routine.variables if value.tile and 0 in value.tile.shape]
+def _empty_tiles(function: Function) -> list[Gap]:
+    made = [value.made_by for value in function.variables if value.tile and 0 in value.tile.shape]
     advice = "give each axis a length of at least 1, or do not launch the kernel for this size"
     return [Gap("a tile has no elements, which CUDA does not compile", each.span, advice) for each in made if each]
 
 
-def _unassignable_tiles(routine: Routine) -> list[Gap]:
+def _unassignable_tiles(function: Function) -> list[Gap]:
     """A parameter has the type of its argument, which may be any."""
     message = "a run-time loop binds a tile's name to a tile of another layout, which does not compile"
     gaps = []
-    for operation in routine.operations:
-        if operation.role == "rebind" and not set(operation.operands) & set(routine.parameters):
+    for operation in function.operations:
+        if operation.role == "rebind" and not set(operation.operands) & set(function.parameters):
             old, new = operation.operands
             if old.tile and new.tile and not can_rebind(old.tile, new.tile):
                 gaps.append(Gap(message, (new.made_by or operation).span, "copy into it with `wp.tile_assign`"))
@@ -246,7 +246,7 @@ def _allocations(buffer: Buffer) -> list[int]:
     return [buffer.size]
 
 
-def _call_kind(operation: Operation, callee: Routine, variant: Variant) -> CallKind:
+def _call_kind(operation: Operation, callee: Function, variant: Variant) -> CallKind:
     if operation.is_grad:
         return "grad"
     if callee is not operation.callee:
@@ -256,18 +256,18 @@ def _call_kind(operation: Operation, callee: Routine, variant: Variant) -> CallK
     return "replay" if variant == "replay" else "helper"
 
 
-def _buffers(routine: Routine, adjoint: bool) -> list[Buffer]:
+def _buffers(function: Function, adjoint: bool) -> list[Buffer]:
     # An adjoint reads its tiles again on the way back, so none of them has a shorter life than the frame.
-    lives = {} if adjoint else lifetimes(routine)
-    accumulated = accumulated_values(routine)
+    lives = {} if adjoint else lifetimes(function)
+    accumulated = accumulated_values(function)
     buffers = []
-    for value in routine.variables:
+    for value in function.variables:
         if value.stack is not None:
-            buffers.append(_buffer(routine, value, "stack"))
+            buffers.append(_buffer(function, value, "stack"))
         elif value.owns_shared:
             buffers.append(
                 replace(
-                    _buffer(routine, value, "tile"),
+                    _buffer(function, value, "tile"),
                     live=lives.get(value),
                     accumulated=value in accumulated,
                     replaces_input=_replaces_input(value, lives),
@@ -275,7 +275,7 @@ def _buffers(routine: Routine, adjoint: bool) -> list[Buffer]:
                 )
             )
             if adjoint:
-                buffers.append(_buffer(routine, value, "gradient"))
+                buffers.append(_buffer(function, value, "gradient"))
     return buffers
 
 
@@ -287,7 +287,7 @@ def _replaces_input(value: Value, lives: dict[Value, Life]) -> bool:
     return bool(inputs) and inputs[-1] in lives and lives[inputs[-1]].last == value.made_by.step
 
 
-def _buffer(routine: Routine, value: Value, kind: BufferKind) -> Buffer:
+def _buffer(function: Function, value: Value, kind: BufferKind) -> Buffer:
     tile = value.tile or value.stack
     assert tile is not None
     size = aligned(tile.dense_bytes)
@@ -297,19 +297,19 @@ def _buffer(routine: Routine, value: Value, kind: BufferKind) -> Buffer:
         name=value.name,
         kind=kind,
         size=size,
-        span=value.made_by.span if value.made_by else routine.span,
+        span=value.made_by.span if value.made_by else function.span,
         shape=tile.shape,
         dtype=tile.dtype,
         operation=value.made_by.name if value.made_by else "",
-        promotion=tile.promotion(routine),
+        promotion=tile.promotion(function),
     )
 
 
-def _snippet_span(routine: Routine, snippet: str, position: int) -> Span:
+def _snippet_span(function: Function, snippet: str, position: int) -> Span:
     """The snippet's line in the file that defines the function, if it stands there as it is."""
     wanted = snippet.split("\n")[snippet.count("\n", 0, position)].strip()
     if not position or not wanted:
-        return routine.span
-    found = [number for number, line in enumerate(linecache.getlines(routine.span.file), 1) if wanted in line]
-    nearest = min(found, key=lambda number: abs(number - routine.span.line), default=None)
-    return routine.span if nearest is None else line_span(routine.span.file, nearest)
+        return function.span
+    found = [number for number, line in enumerate(linecache.getlines(function.span.file), 1) if wanted in line]
+    nearest = min(found, key=lambda number: abs(number - function.span.line), default=None)
+    return function.span if nearest is None else line_span(function.span.file, nearest)

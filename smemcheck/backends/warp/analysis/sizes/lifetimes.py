@@ -1,15 +1,15 @@
 """When each of a function's shared tiles is in use."""
 
-from smemcheck.backends.warp.ir.program import Operation, Routine, Value
+from smemcheck.backends.warp.ir.program import Function, Operation, Value
 from smemcheck.model.frames import Life
 
 
-def lifetimes(routine: Routine) -> dict[Value, Life]:
+def lifetimes(function: Function) -> dict[Value, Life]:
     """The steps that touch each owning tile, through its views too."""
-    loop_ends = {loop: operation.step for operation in routine.operations for loop in operation.loops}
-    owners: dict[Value, set[Value]] = {value: {value} for value in routine.variables if value.owns_shared}
+    loop_ends = {loop: operation.step for operation in function.operations for loop in operation.loops}
+    owners: dict[Value, set[Value]] = {value: {value} for value in function.variables if value.owns_shared}
     lives: dict[Value, Life] = {}
-    for operation in routine.operations:
+    for operation in function.operations:
         read = {owner for operand in operation.operands for owner in owners.get(operand, ())}
         for alias in _aliases(operation):
             owners.setdefault(alias, set()).update(read)
@@ -32,10 +32,10 @@ def _aliases(operation: Operation) -> list[Value]:
     return [each for each in written if each.tile and each.tile.shared and not each.tile.owner]
 
 
-def accumulated_values(routine: Routine) -> set[Value]:
+def accumulated_values(function: Function) -> set[Value]:
     """The results whose only use is to be added to another tile."""
     uses: dict[Value, list[Operation]] = {}
-    for operation in routine.operations:
+    for operation in function.operations:
         for operand in operation.operands:
             if operand.owns_shared and operand.made_by is not operation:
                 uses.setdefault(operand, []).append(operation)

@@ -6,7 +6,7 @@ from smemcheck.backends.warp.adapter.releases import allocator_bytes
 from smemcheck.backends.warp.analysis.interpreter.slicing import Slicer
 from smemcheck.backends.warp.analysis.sizes.addresses import Addresses, Fault
 from smemcheck.backends.warp.analysis.sizes.frames import UNKNOWN_WORKSPACE, Frames, Node, static_bound
-from smemcheck.backends.warp.ir.program import Build, Entry, Operation, Routine, aligned
+from smemcheck.backends.warp.ir.program import Build, Entry, Function, Operation, aligned
 from smemcheck.model.kernel import Gap, Pass, Static
 from smemcheck.model.layouts import DanglingView, Overrun
 from smemcheck.model.peak import CallGraph
@@ -37,7 +37,7 @@ class _Module:
         self._build, self._frames, self._addresses, self._slicer = build, Frames(build), Addresses(), Slicer()
         frames = self._frames
         self.roots = [
-            {direction: frames.entry(entry.routine, direction, symbol) for direction, symbol in entry.symbols.items()}
+            {direction: frames.entry(entry.function, direction, symbol) for direction, symbol in entry.symbols.items()}
             for entry in build.entries
         ]
         self._graph = CallGraph([*(node.frame() for node in frames.nodes.values()), *frames.workspaces.values()])
@@ -51,11 +51,11 @@ class _Module:
 
     def measure(self, entry: Entry, roots: dict[str, Node]) -> Measured:
         measured = Measured({}, {}, False, entry, self._frames, self._build, self._slicer)
-        faults = dict(self._addresses.follow(entry.routine).faults)
+        faults = dict(self._addresses.follow(entry.function).faults)
         for direction, root in roots.items():
             reached = [self._frames.nodes[key] for key in sorted(self._below[root.key])]
             measured.shares_tiles |= any(
-                node.routine.has_tiles for node in reached if node.routine is not entry.routine
+                node.function.has_tiles for node in reached if node.function is not entry.function
             )
             gaps = measured.gaps[direction] = [gap for node in reached for gap in node.gaps]
             own = _take_faults(faults, reached)
@@ -82,12 +82,12 @@ class _Module:
         return Static(allocator, None if others is None else aligned(allocator + others))
 
 
-def _take_faults(faults: dict[tuple[Routine, Operation], Fault], reached: list[Node]) -> list[Fault]:
+def _take_faults(faults: dict[tuple[Function, Operation], Fault], reached: list[Node]) -> list[Fault]:
     """The backward pass replays the forward one, so a fault that both have goes to the first that takes it."""
-    routines = {node.routine for node in reached}
-    adjoints = {node.routine for node in reached if node.variant == "adjoint" and node.routine.adjoint is not None}
+    functions = {node.function for node in reached}
+    adjoints = {node.function for node in reached if node.variant == "adjoint" and node.function.adjoint is not None}
     taken = []
-    for (routine, operation), fault in list(faults.items()):
-        if routine in (adjoints if fault.cause.endswith("-in-adjoint") else routines):
-            taken.append(faults.pop((routine, operation)))
+    for (function, operation), fault in list(faults.items()):
+        if function in (adjoints if fault.cause.endswith("-in-adjoint") else functions):
+            taken.append(faults.pop((function, operation)))
     return taken
