@@ -62,23 +62,30 @@ def module_text(body="dst[b, t] = native(x, src, dst)", *, native="", helpers=""
     return _MODULE.format(backward=backward, helpers=textwrap.dedent(helpers), **indented)
 
 
-def execute(workspace, *, threads=THREADS, **parts):
-    """With `backward`, the result is the gradient of the sum of `dst`."""
+def load_kernel(workspace, **parts):
+    return workspace.load(module_text(**parts)).kernel
+
+
+def launch(kernel, *, backward=False, findings=None):
+    """Return `dst` or, with `backward`, the gradient of its sum. What smemcheck raises is added to `findings`."""
     import warp as wp
 
-    kernel, backward = workspace.load(module_text(**parts)).kernel, parts.get("backward", False)
-    findings = []
+    src = wp.array(SOURCE, requires_grad=backward, device="cuda:0")
+    dst = wp.zeros_like(src)
+    try:
+        with wp.Tape() as tape:
+            wp.launch_tiled(kernel, dim=[BLOCKS], inputs=[src, dst], block_dim=THREADS, device="cuda:0")
+        if backward:
+            tape.backward(grads={dst: wp.ones_like(dst)})
+    except smemcheck.SharedMemoryError as error:
+        findings += error.report.findings
+    return (src.grad if backward else dst).numpy()
+
+
+def execute(workspace, **parts):
+    kernel, findings = load_kernel(workspace, **parts), []
     with smemcheck.sanitize(strict=True):
-        src = wp.array(SOURCE, requires_grad=backward)
-        dst = wp.zeros_like(src)
-        try:
-            with wp.Tape() as tape:
-                wp.launch_tiled(kernel, dim=[BLOCKS], inputs=[src, dst], block_dim=threads)
-            if backward:
-                tape.backward(grads={dst: wp.ones_like(dst)})
-        except smemcheck.SharedMemoryError as error:
-            findings = list(error.report.findings)
-        return Outcome(findings, (src.grad if backward else dst).numpy())
+        return Outcome(findings, launch(kernel, backward=parts.get("backward", False), findings=findings))
 
 
 def twins(text):
@@ -88,3 +95,9 @@ def twins(text):
         for side, each in enumerate(part.split("¦") if number % 2 else [part, part]):
             versions[side] += each
     return versions
+
+
+def sides_of(parts):
+    """Return the parts of the faulty kernel, and those of the sound one."""
+    versions = {name: twins(text) if isinstance(text, str) else [text, text] for name, text in parts.items()}
+    return [{name: each[side] for name, each in versions.items()} for side in (0, 1)]

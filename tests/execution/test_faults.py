@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import smemcheck
-from tests.execution.harness import SOURCE, execute, module_text, needs_execution, twins
+from tests.execution.harness import SOURCE, execute, module_text, needs_execution, sides_of
 
 pytestmark = needs_execution
 NEXT = np.roll(SOURCE, -1, axis=1)
@@ -470,8 +470,7 @@ CASES = [
 
 @pytest.mark.parametrize(("rule", "expected", "says", "parts"), CASES)
 def test_fault_and_its_twin(workspace, rule, expected, says, parts):
-    versions = {name: twins(text) if isinstance(text, str) else [text, text] for name, text in parts.items()}
-    faulty, sound = (execute(workspace, **{name: each[side] for name, each in versions.items()}) for side in (0, 1))
+    faulty, sound = (execute(workspace, **side) for side in sides_of(parts))
     assert rule in {each.rule for each in faulty.marked()}, faulty.text()
     assert says in faulty.text()
     assert not sound.findings, sound.text()
