@@ -26,3 +26,7 @@ def test_an_install_runs_outside_the_checkout(workspace, tmp_path, monkeypatch, 
     done = workspace.execute(python.with_name("smemcheck"), "check")
     assert "error[tile-overrun]" in done.stdout
     assert list((tmp_path / "environment").rglob("smemcheck/py.typed"))
+    # It compiles the package's C++ with no compiler on the PATH.
+    workspace.environment["PATH"] = str(python.parent)
+    done = workspace.execute(python.with_name("smemcheck"), "sanitize", ROOT / "samples/sanitize/relax_springs.py")
+    assert "error[data-race]" in done.stdout, done.stdout + done.stderr
