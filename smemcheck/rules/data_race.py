@@ -11,14 +11,17 @@ from smemcheck.rule_support.rule import Evidence, Example, Rule
 from smemcheck.rule_support.witnesses import VERBS, element_text, made_here, memory_text, on_execution, thread_text
 from smemcheck.rule_support.wording import named, on_threads, operation_text
 
-EXPLANATION = """Two threads touch a shared byte with no barrier between, one writes, and the order matters.
+EXPLANATION = """Two threads touch the same byte with no barrier between, one writes, and the order matters.
 
 A write of an element, a scatter and `wp.tile_assign` from registers have a barrier after them and none before, while a
 read of an element and `wp.tile_store` have none at all. So a fast warp can overwrite what a slow one has yet to read.
 The result is often right in tests, and wrong under load. Between threads of one warp, which mostly run in step, it is a
 warning.
 
-Read into a variable, synchronise, and then write; or write into a second tile."""
+Read into a variable, synchronise, and then write; or write into a second tile.
+
+`smemcheck sanitize` also finds races on `__shared__` and global arrays, and blocks that store different values in one
+element. Nothing orders two blocks: give each its own element, or use an atomic."""
 
 EXAMPLE = Example.edited(
     """

@@ -18,7 +18,8 @@ EXPLANATION = """Only some threads of a block reach an operation that all must.
 Most tile operations hold a barrier, and so does a write of one element of a tile. Behind a branch on which threads
 disagree, or in a loop whose count differs by thread, the block hangs or goes on with wrong numbers. The adjoint of
 an element's read has a barrier too, so a kernel can be sound forward and hang backward. Threads that have returned
-from the kernel are not waited for, but their share of a load, a store or a reduction is left undone.
+from the kernel are not waited for, but their share of a load, a store or a reduction is left undone. A shuffle or a
+vote needs every lane that its mask names.
 
 Have every thread reach the operation: move it out of the branch, or write with `wp.tile_scatter_masked`."""
 

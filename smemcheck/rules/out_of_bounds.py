@@ -20,7 +20,8 @@ It reads or overwrites other data, or ends the process with an illegal memory ac
 lies there, so tests often pass. Only what is certain is reported; the rest is counted in `coverage.accesses`.
 
 In Warp, a tile's load or store checks only the array's upper bounds, and with `bounds_check=False` or `aligned=True`
-none. Keep its offset at 0 or above, and pad the array where the check is off.
+none. Keep its offset at 0 or above, and pad the array where the check is off. `smemcheck sanitize` also checks each
+index and pointer of a cooperating kernel, those in native snippets included.
 
 In Triton, a launch's loads, stores and atomics are evaluated from its real arguments, with masks and 32-bit wrap as on
 the GPU, and compared with the storage behind each tensor. Pass the tensor's own sizes and `tensor.stride(i)`, size the

@@ -12,8 +12,8 @@ from smemcheck.rule_support.wording import named, on_threads
 
 EXPLANATION = """Shared bytes are read that nothing has written.
 
-A shared `wp.tile_empty` holds whatever the last kernel or helper left there. That is often zeros in a test, and
-anything in a real program.
+A shared `wp.tile_empty` or a `__shared__` array holds whatever the last kernel or helper left there. That is often
+zeros in a test, and anything in a real program.
 
 Make it with `wp.tile_zeros`, or write all of it on every path before it is read."""
 
