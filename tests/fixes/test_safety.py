@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from smemcheck.backends.warp.adapter.builtins import table_of
+from smemcheck.backends.warp.adapter.frontend.builtins import table_of
 from smemcheck.fixes import builtins
 from smemcheck.fixes.source import Unfixable
 from smemcheck.model import remedies

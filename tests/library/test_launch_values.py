@@ -7,8 +7,8 @@ import warp as wp
 
 import smemcheck
 from smemcheck import SharedMemoryError
+from smemcheck.analysis import limits
 from smemcheck.backends.warp.adapter.interception.dispatcher import LaunchDispatcher
-from smemcheck.backends.warp.analysis import limits
 from tests.support import RELEASE, load, rules
 
 KERNELS = """

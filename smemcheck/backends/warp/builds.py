@@ -4,11 +4,11 @@ import weakref
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
-from smemcheck.backends.warp.adapter.front_end import run_front_end
+from smemcheck.backends.warp.adapter.frontend.building import run_front_end
 from smemcheck.backends.warp.adapter.inspection import kernels
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
-from smemcheck.backends.warp.analysis.sizes.measure import Measured, measure
 from smemcheck.backends.warp.siblings import Siblings
+from smemcheck.backends.warp.sizes.measure import Measured, measure
 from smemcheck.support.errors import CannotCheck, InternalError
 
 Built = Measured | CannotCheck

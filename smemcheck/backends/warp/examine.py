@@ -9,14 +9,14 @@ from smemcheck.backends.warp.adapter.inspection import kernels
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.adapter.inspection.screening import may_use_shared
 from smemcheck.backends.warp.adapter.releases import allocator_bytes
-from smemcheck.backends.warp.analysis.sizes.measure import Measured
 from smemcheck.backends.warp.builds import Builder, Built, Shape, worse_of
 from smemcheck.backends.warp.examine_threads import ThreadExaminer
-from smemcheck.backends.warp.ir.program import aligned
 from smemcheck.backends.warp.sites import SourceLaunch
+from smemcheck.backends.warp.sizes.measure import Measured
 from smemcheck.backends.warp.static_memory import blockers
 from smemcheck.backends.warp.static_memory.sizes import ModuleBuild, StaticMemory
 from smemcheck.config.settings import Settings
+from smemcheck.ir.program import aligned
 from smemcheck.model.gpus import CPU, DEFAULT
 from smemcheck.model.kernel import Gap, Kernel, Pass, Static
 from smemcheck.model.outcome import Outcome

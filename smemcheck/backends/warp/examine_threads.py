@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
 
+from smemcheck.analysis.checks.record import Record
+from smemcheck.analysis.launches import Seen, ThreadAnalysis
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel, file_disables_backward
-from smemcheck.backends.warp.analysis.checks.record import Record
-from smemcheck.backends.warp.analysis.launches import Seen, ThreadAnalysis
-from smemcheck.backends.warp.analysis.sizes.measure import Measured
 from smemcheck.backends.warp.sites import SourceLaunch
+from smemcheck.backends.warp.sizes.measure import Measured
 from smemcheck.model.accesses import AccessSite
 from smemcheck.model.kernel import Gap, Kernel
 from smemcheck.model.threads import ThreadFacts

@@ -9,8 +9,8 @@ from collections.abc import Container, Hashable, Mapping
 from typing import NamedTuple
 
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
-from smemcheck.backends.warp.analysis.sizes.measure import Measured
-from smemcheck.backends.warp.ir.program import Function
+from smemcheck.backends.warp.sizes.measure import Measured
+from smemcheck.ir.program import Function
 
 
 class _Footprint(NamedTuple):

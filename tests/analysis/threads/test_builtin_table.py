@@ -1,7 +1,8 @@
 """The table of tile builtins, against those of the installed Warp."""
 
-from smemcheck.backends.warp.adapter import builtins, defects, internals
-from smemcheck.backends.warp.ir.builtin import EVERY_TILE, RESULT
+from smemcheck.backends.warp.adapter import internals
+from smemcheck.backends.warp.adapter.frontend import builtins, defects
+from smemcheck.ir.builtin import EVERY_TILE, RESULT
 from tests.support import NEWEST_MEASURED, WARP
 
 TABLE = builtins.table_of(internals.RELEASE)

@@ -1,6 +1,6 @@
 """What is neither shown nor ruled out is counted, and never passed as proved."""
 
-from smemcheck.backends.warp.analysis import limits
+from smemcheck.analysis import limits
 from tests.analysis.threads.twins import Twins, each_of
 from tests.support import rules
 

@@ -4,7 +4,7 @@ import pytest
 import warp as wp
 
 import smemcheck
-from smemcheck.backends.warp.analysis import limits
+from smemcheck.analysis import limits
 from tests.analysis.threads.twins import Twins, assert_only_the_faulty_twin_has, each_of
 from tests.support import FAULTY, rules
 

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 import smemcheck
 from smemcheck.backends.warp.adapter.executing import toolchain
+from smemcheck.backends.warp.cuda_source import CudaSource
 from smemcheck.backends.warp.execution import warp_headers
-from smemcheck.backends.warp.ir.cuda_source import CudaSource
 from smemcheck.backends.warp.native.headers import included_code
 from smemcheck.support.accounting import own_work
 from smemcheck.support.errors import CannotCheck, is_debugging

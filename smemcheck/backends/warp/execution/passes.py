@@ -9,10 +9,10 @@ from msgspec.structs import replace
 from smemcheck.backends.warp.adapter.executing.arguments import Arguments
 from smemcheck.backends.warp.adapter.executing.device import LoadedKernel
 from smemcheck.backends.warp.adapter.releases import DEFAULT_BLOCK_DIM
+from smemcheck.backends.warp.cuda_source import CudaSource
 from smemcheck.backends.warp.execution import runtime
 from smemcheck.backends.warp.execution.programs import Grid, Machine, Program
 from smemcheck.backends.warp.execution.translation import cooperates
-from smemcheck.backends.warp.ir.cuda_source import CudaSource
 from smemcheck.model.execution import Execution, Fault
 from smemcheck.model.kernel import Direction, Gap
 from smemcheck.model.source import Span

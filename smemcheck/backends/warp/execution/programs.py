@@ -9,11 +9,11 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from smemcheck.backends.warp.adapter.executing.arguments import Arguments
+from smemcheck.backends.warp.cuda_source import CudaSource
 from smemcheck.backends.warp.execution import compiler, runtime
 from smemcheck.backends.warp.execution.faults import Decoder
 from smemcheck.backends.warp.execution.sites import SNIPPET_FILE, Locations, SnippetLine, span_of
 from smemcheck.backends.warp.execution.translation import translate
-from smemcheck.backends.warp.ir.cuda_source import CudaSource
 from smemcheck.model.execution import Fault
 from smemcheck.model.kernel import Gap
 from smemcheck.model.source import Span

@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from smemcheck.backends.warp.ir.cuda_source import Snippet
+from smemcheck.backends.warp.cuda_source import Snippet
 from smemcheck.model import threads
 from smemcheck.model.source import Label, Span, line_span
 

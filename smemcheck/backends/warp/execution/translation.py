@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from smemcheck.backends.warp.cuda_source import CudaSource
 from smemcheck.backends.warp.execution.ptx import rewrite_ptx
 from smemcheck.backends.warp.execution.shared_declarations import rewrite_shared
 from smemcheck.backends.warp.execution.sites import SNIPPET_FILE, Site, SnippetLine, TileDeclaration
 from smemcheck.backends.warp.execution.snippet_markers import CALL, with_markers, without_unrolling
-from smemcheck.backends.warp.ir.cuda_source import CudaSource
 from smemcheck.backends.warp.native.cpp import code_only
 from smemcheck.model.source import Span
 

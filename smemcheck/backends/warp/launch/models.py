@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from msgspec.structs import replace
 
-from smemcheck.backends.warp.adapter.defects import EMPTY_BLOCK_FIXED_IN
+from smemcheck.backends.warp.adapter.frontend.defects import EMPTY_BLOCK_FIXED_IN
 from smemcheck.backends.warp.adapter.inspection import kernels
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.adapter.interception.launches import Launch

@@ -4,9 +4,9 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from smemcheck.backends.warp.ir.program import ALIGNMENT, aligned
 from smemcheck.backends.warp.native.cpp import Scope, arguments_at
 from smemcheck.backends.warp.reach import LIBRARY_CALL
+from smemcheck.ir.program import ALIGNMENT, aligned
 
 ALLOCATOR = re.compile(r"tile_alloc_|tile_stack_alloc|tile_shared_storage_t")
 TAKES_DYNAMIC = re.compile(ALLOCATOR.pattern + r"|\bextern\s+__shared__|\bwp_block_shared\b|\bdynamic_smem_base\b")

@@ -8,8 +8,6 @@ import ast
 import re
 import warnings
 
-from smemcheck.backends.warp.ir import program as ir
-from smemcheck.backends.warp.ir.builtin import Builtin, Step
 from smemcheck.backends.warp.native.cpp import arguments_at, code_only
 from smemcheck.backends.warp.native.macros import TooLong, expanded
 from smemcheck.backends.warp.native.preprocessor import device_code
@@ -24,6 +22,8 @@ from smemcheck.backends.warp.native.statements import (
     switch_as_loop,
 )
 from smemcheck.backends.warp.reach import LIBRARY_CALL, text_reaches_shared
+from smemcheck.ir import program as ir
+from smemcheck.ir.builtin import Builtin, Step
 
 _BLOCK_BARRIER = re.compile(r"\b(?:__syncthreads\w*|WP_TILE_SYNC)\s*\(")
 _WARP_BARRIER = re.compile(r"\b(?:__syncwarp|__\w+_sync)\b")

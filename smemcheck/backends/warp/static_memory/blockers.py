@@ -11,7 +11,7 @@ from smemcheck.backends.warp.adapter.inspection import kernels
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.adapter.inspection.screening import may_use_shared
 from smemcheck.backends.warp.adapter.releases import allocator_bytes
-from smemcheck.backends.warp.analysis.sizes.static_bounds import QUERY_STACK
+from smemcheck.backends.warp.sizes.static_bounds import QUERY_STACK
 from smemcheck.backends.warp.static_memory.sizes import StaticMemory
 from smemcheck.model.gpus import STATIC_LIMIT
 from smemcheck.model.kernel import Blocker, Gap, Pass

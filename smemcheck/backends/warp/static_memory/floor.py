@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from smemcheck.backends.warp.adapter.compiling import compiler
-from smemcheck.backends.warp.ir.program import Function, Operation, walk
+from smemcheck.ir.program import Function, Operation, walk
 
 
 def in_backward(kernel: Function) -> int:

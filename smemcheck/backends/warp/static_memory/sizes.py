@@ -15,10 +15,10 @@ from msgspec.structs import replace
 
 from smemcheck.backends.warp.adapter.compiling import compiler
 from smemcheck.backends.warp.adapter.releases import allocator_bytes
-from smemcheck.backends.warp.analysis.sizes.measure import Measured
-from smemcheck.backends.warp.ir.program import aligned
+from smemcheck.backends.warp.sizes.measure import Measured
 from smemcheck.backends.warp.static_memory import floor
 from smemcheck.config.settings import Settings
+from smemcheck.ir.program import aligned
 from smemcheck.model import fit
 from smemcheck.model.gpus import DEFAULT, Gpu
 from smemcheck.model.kernel import Gap, Pass, Static

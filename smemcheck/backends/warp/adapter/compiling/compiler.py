@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 from smemcheck.backends.warp.adapter import internals
 from smemcheck.backends.warp.adapter.compiling import compile_jobs
 from smemcheck.backends.warp.adapter.compiling.compile_jobs import FftJob, StaticJob, placeholder
-from smemcheck.backends.warp.ir.program import Build
 from smemcheck.backends.warp.native.headers import included_code
+from smemcheck.ir.program import Build
 from smemcheck.support import clock
 from smemcheck.support.errors import CannotCheck
 from smemcheck.support.files import digest

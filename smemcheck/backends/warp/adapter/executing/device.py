@@ -18,7 +18,7 @@ from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.adapter.interception import redirection
 from smemcheck.backends.warp.adapter.interception.launches import Listener, listening
 from smemcheck.backends.warp.adapter.internals import context
-from smemcheck.backends.warp.ir.cuda_source import CudaSource
+from smemcheck.backends.warp.cuda_source import CudaSource
 from smemcheck.model.gpus import Gpu
 from smemcheck.model.kernel import Direction
 from smemcheck.support.accounting import own_work

@@ -8,10 +8,10 @@ from typing import Any
 import msgspec
 
 from smemcheck.backends.warp.adapter import internals, spans
-from smemcheck.backends.warp.adapter.front_end import undone_front_end
+from smemcheck.backends.warp.adapter.frontend.building import undone_front_end
+from smemcheck.backends.warp.adapter.frontend.tracer import divert
 from smemcheck.backends.warp.adapter.inspection.contents import content_of
-from smemcheck.backends.warp.adapter.tracer import divert
-from smemcheck.backends.warp.ir.cuda_source import CudaSource, EntryPoint, Snippet
+from smemcheck.backends.warp.cuda_source import CudaSource, EntryPoint, Snippet
 from smemcheck.model.source import Span
 from smemcheck.support.errors import CannotCheck
 from smemcheck.support.files import digest

@@ -8,7 +8,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from smemcheck.backends.warp.adapter import internals
-from smemcheck.backends.warp.adapter.defects import EMPTY_BLOCK_FIXED_IN
+from smemcheck.backends.warp.adapter.frontend.defects import EMPTY_BLOCK_FIXED_IN
 from smemcheck.backends.warp.adapter.interception import redirection
 from smemcheck.backends.warp.adapter.interception.commands import Commands
 from smemcheck.backends.warp.adapter.interception.dispatcher import (

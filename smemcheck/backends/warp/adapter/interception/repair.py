@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from smemcheck.backends.guarding import CannotRepair
 from smemcheck.backends.warp.adapter import internals
+from smemcheck.backends.warp.adapter.frontend.journal import Journal
+from smemcheck.backends.warp.adapter.frontend.tracer import Tracer
 from smemcheck.backends.warp.adapter.interception import loaded
 from smemcheck.backends.warp.adapter.interception.dispatcher import Launch
 from smemcheck.backends.warp.adapter.internals import context
-from smemcheck.backends.warp.adapter.journal import Journal
-from smemcheck.backends.warp.adapter.tracer import Tracer
 from smemcheck.model.kernel import Direction
 from smemcheck.support.errors import describe
 from smemcheck.support.patching import Patches

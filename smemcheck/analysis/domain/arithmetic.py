@@ -1,0 +1,137 @@
+"""Warp's arithmetic and casts on scalars, within the limits of their types."""
+
+import functools
+import operator
+from collections.abc import Callable
+
+import numpy
+
+from smemcheck.analysis.domain import lanes, numbers
+from smemcheck.analysis.domain.numbers import HUGE, Number, drawn_from, exact, function_of
+from smemcheck.ir.program import SCALAR_TYPES, Compute, ScalarType
+
+
+def _bitwise(name: str, apply: Callable[[lanes.Lanes, lanes.Lanes], lanes.Lanes]) -> Callable[..., Number]:
+    def operate(one: Number, other: Number) -> Number:
+        if one.is_exact and other.is_exact:
+            return drawn_from(exact(lanes.collapsed(apply(one.offset, other.offset))), one, other)
+        if name == "and" and (masked := _masked(one, other) or _masked(other, one)):
+            return masked
+        masks = [each.high for each in (one, other) if name == "and" and lanes.everywhere(each.low >= 0)]
+        if masks:
+            return function_of(name, one, other, low=0, high=functools.reduce(lanes.lower, masks))
+        return function_of(name, one, other)
+
+    return operate
+
+
+def _masked(number: Number, mask: Number) -> Number | None:
+    """Just the low bits or just the high ones, where the part that is not known lies above the low ones."""
+    if not isinstance(bits := mask.constant, int):
+        return None
+    unit = bits + 1 if bits >= 0 else -bits
+    if unit & (unit - 1) or number.stride % unit:
+        return None
+    low_bits = drawn_from(exact(lanes.collapsed(number.offset % unit)), number, mask)
+    return low_bits if bits >= 0 else numbers.subtract(number, low_bits)
+
+
+def _shift(apply: Callable[[Number, Number], Number]) -> Callable[..., Number]:
+    def operate(number: Number, bits: Number) -> Number:
+        if not bits.is_exact or not lanes.everywhere((bits.offset >= 0) & (bits.offset < 31)):
+            return function_of(apply.__name__, number, bits)
+        return apply(number, exact(1 << bits.offset, bits.sources, bits.origin))
+
+    return operate
+
+
+_INTEGER: dict[tuple[str, int], Callable[..., Number]] = {
+    ("add", 2): numbers.add,
+    ("sub", 2): numbers.subtract,
+    ("mul", 2): numbers.multiply,
+    ("div", 2): numbers.divide,
+    ("floordiv", 2): numbers.floor_divide,
+    ("mod", 2): numbers.remainder,
+    ("min", 2): numbers.minimum,
+    ("max", 2): numbers.maximum,
+    ("clamp", 3): lambda number, low, high: numbers.minimum(numbers.maximum(number, low), high),
+    ("neg", 1): lambda number: numbers.scaled(number, -1),
+    ("pos", 1): lambda number: number,
+    ("abs", 1): lambda number: numbers.maximum(number, numbers.scaled(number, -1)).within(0, HUGE),
+    ("invert", 1): lambda number: numbers.subtract(exact(-1), number),
+    ("bit_and", 2): _bitwise("and", operator.and_),
+    ("bit_or", 2): _bitwise("or", operator.or_),
+    ("bit_xor", 2): _bitwise("xor", operator.xor),
+    ("lshift", 2): _shift(numbers.multiply),
+    ("rshift", 2): _shift(numbers.floor_divide),
+}
+_FLOAT: dict[tuple[str, int], Callable[..., lanes.Lanes]] = {
+    ("add", 2): numpy.add,
+    ("sub", 2): numpy.subtract,
+    ("mul", 2): numpy.multiply,
+    ("div", 2): numpy.divide,
+    ("min", 2): numpy.minimum,
+    ("max", 2): numpy.maximum,
+    ("neg", 1): numpy.negative,
+    ("abs", 1): numpy.abs,
+    ("floor", 1): numpy.floor,
+    ("ceil", 1): numpy.ceil,
+    ("sqrt", 1): numpy.sqrt,
+    ("sin", 1): numpy.sin,
+    ("cos", 1): numpy.cos,
+    ("exp", 1): numpy.exp,
+}
+_CAN_WRAP = ("mul", "lshift", *SCALAR_TYPES)
+
+
+def limited(number: Number, kind: ScalarType | None) -> Number:
+    """With the bounds of its type, where those are narrow enough to say something."""
+    if kind is None or kind.kind == "float" or (kind.is_signed and kind.bits >= 32):
+        return number
+    low, high = _limits(kind)
+    return number.within(low, high)
+
+
+def _limits(kind: ScalarType) -> tuple[int, int]:
+    if kind.is_signed:
+        return -(1 << (kind.bits - 1)), (1 << (kind.bits - 1)) - 1
+    return 0, (1 << min(kind.bits, 62)) - 1
+
+
+def evaluate(statement: Compute, inputs: list[Number], kind: ScalarType) -> Number | None:
+    """None for a builtin that is not followed."""
+    name, key = statement.name, (statement.name, len(inputs))
+    is_integral = all(each.scalar and each.scalar.kind != "float" for each in statement.operands)
+    is_cast = name in SCALAR_TYPES and len(inputs) == 1
+    if kind.kind == "bool":
+        return numbers.truth_of(inputs[0]) if is_cast and is_integral else None
+    if is_integral and kind.kind == "integer" and (is_cast or key in _INTEGER):
+        if kind.bits == 64 and name in _CAN_WRAP[:2] and not all(_is_small(each) for each in inputs if each.is_exact):
+            return None
+        result = inputs[0] if is_cast else _INTEGER[key](*inputs)
+        may_wrap = name in _CAN_WRAP or kind.bits < 32 or not kind.is_signed
+        return _in_type(result, kind) if may_wrap else result
+    if not all(each.is_exact for each in inputs) or not (is_cast or key in _FLOAT):
+        return None
+    with numpy.errstate(all="ignore"):
+        figures = [numpy.asarray(each.offset, f"float{max(kind.bits, 32)}") for each in inputs]
+        value = numpy.asarray(figures[0] if is_cast else _FLOAT[key](*figures), float)
+    if not (abs(value) < 1 << 31).all():
+        return None
+    value = value.astype(numpy.int64) if kind.kind == "integer" else value
+    return drawn_from(exact(value if value.ndim else value.item()), *inputs)
+
+
+def _is_small(number: Number) -> bool:
+    return lanes.everywhere(abs(number.offset) < 1 << 31)
+
+
+def _in_type(number: Number, kind: ScalarType) -> Number:
+    low, high = _limits(kind)
+    if lanes.everywhere((number.low >= low) & (number.high <= high)):
+        return number
+    if number.is_exact and kind.bits < 64:
+        return drawn_from(exact((number.offset - low) % (1 << kind.bits) + low), number)
+    if not number.is_exact and kind.is_signed and kind.bits >= 32:
+        return number  # an unknown int is taken not to overflow
+    return function_of("wrap", number, low=low, high=high)

@@ -1,0 +1,328 @@
+"""A scalar in every thread of a block: a part that is known, and a part that is not."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from smemcheck.analysis.domain import lanes
+from smemcheck.analysis.domain.lanes import Lanes, Mask, choose, everywhere, higher, lower, mix, wrapped
+from smemcheck.model.source import Span
+
+HUGE = 2.0**63
+
+
+@dataclass(eq=False, slots=True)
+class Number:
+    """`offset` plus an unknown multiple of `stride`.
+
+    `symbolic_hash` is a hash of the unknown part for each thread, and None where there is none. Sums and multiples of
+    numbers have the sums and multiples of their hashes, so two threads with one `value_hash` have one value.
+    """
+
+    offset: Lanes
+    low: Lanes
+    high: Lanes
+    symbolic_hash: Lanes = None
+    stride: int = 0
+    sources: int = 0
+    origin: Span | None = None  # where it began to differ between threads
+    test: "Test | None" = None  # of a truth value: what it says of other numbers
+
+    @property
+    def is_exact(self) -> bool:
+        return self.symbolic_hash is None
+
+    @property
+    def constant(self) -> int | float | None:
+        """If it is known, and the same in all threads."""
+        return self.offset if self.symbolic_hash is None and not lanes.is_vector(self.offset) else None
+
+    @property
+    def value_hash(self) -> Lanes:
+        return lanes.bits_of(self.offset) if self.symbolic_hash is None else wrapped(self.offset + self.symbolic_hash)
+
+    def is_uniform(self, mask: Mask) -> bool:
+        return lanes.is_uniform(self.value_hash, mask)
+
+    def surely_differs(self, mask: Mask) -> bool:
+        return lanes.is_uniform(self.symbolic_hash, mask) and not lanes.is_uniform(self.offset, mask)
+
+    def with_sources(self, sources: int) -> "Number":
+        return Number(
+            self.offset, self.low, self.high, self.symbolic_hash, self.stride, sources, self.origin, self.test
+        )
+
+    def also_from(self, sources: int) -> "Number":
+        return self.with_sources(self.sources | sources)
+
+    def within(self, low: Lanes, high: Lanes) -> "Number":
+        low, high = higher(self.low, low), lower(self.high, high)
+        return Number(self.offset, low, high, self.symbolic_hash, self.stride, self.sources, self.origin, self.test)
+
+
+@dataclass(eq=False, slots=True)
+class Test:
+    kind: str  # "<", "==", "not" or "and"
+    operands: tuple[Number, ...]
+
+
+def exact(value: Lanes, sources: int = 0, origin: Span | None = None) -> Number:
+    return Number(value, value, value, None, 0, sources, origin)
+
+
+def unknown(
+    value_hash: Lanes, sources: int, origin: Span | None = None, *, low: Lanes = -HUGE, high: Lanes = HUGE
+) -> Number:
+    return Number(0, low, high, value_hash, 1, sources, origin)
+
+
+def drawn_from(result: Number, *operands: Number) -> Number:
+    """Gives a new number the sources of its operands, and the origin of the first that differs between threads."""
+    for operand in operands:
+        result.sources |= operand.sources
+        if result.origin is None and (lanes.is_vector(operand.offset) or lanes.is_vector(operand.symbolic_hash)):
+            result.origin = operand.origin
+    return result
+
+
+def function_of(name: object, *operands: Number, low: Lanes = -HUGE, high: Lanes = HUGE) -> Number:
+    return drawn_from(unknown(mix(name, *(each.value_hash for each in operands)), 0, low=low, high=high), *operands)
+
+
+def _bounded(bound: Lanes) -> Lanes:
+    return higher(lower(bound, HUGE), -HUGE)
+
+
+def add(one: Number, other: Number) -> Number:
+    offset = one.offset + other.offset
+    if one.symbolic_hash is None or other.symbolic_hash is None:
+        symbolic_hash = other.symbolic_hash if one.symbolic_hash is None else one.symbolic_hash
+    else:
+        symbolic_hash = wrapped(one.symbolic_hash + other.symbolic_hash)
+        symbolic_hash = None if everywhere(symbolic_hash == 0) else symbolic_hash
+    if symbolic_hash is None:
+        return drawn_from(exact(offset), one, other)
+    total = Number(
+        wrapped(offset), one.low + other.low, one.high + other.high, symbolic_hash, math.gcd(one.stride, other.stride)
+    )
+    return drawn_from(total, one, other)
+
+
+def scaled(number: Number, factor: int) -> Number:
+    if number.symbolic_hash is None or factor == 0:
+        return drawn_from(exact(number.offset * factor), number)
+    low, high = _bounded(number.low * float(factor)), _bounded(number.high * float(factor))
+    if factor < 0:
+        low, high = high, low
+    stride = number.stride * abs(factor)
+    product = Number(wrapped(number.offset * factor), low, high, wrapped(number.symbolic_hash * factor), stride)
+    if stride >= 1 << 31:  # a hash function, whose bits nobody follows
+        return function_of("mul", number, exact(factor))
+    return drawn_from(product, number)
+
+
+def subtract(one: Number, other: Number) -> Number:
+    return add(one, scaled(other, -1))
+
+
+def multiply(one: Number, other: Number) -> Number:
+    if one.symbolic_hash is None and other.symbolic_hash is None:
+        return drawn_from(exact(one.offset * other.offset), one, other)
+    for number, factor in ((one, other), (other, one)):
+        if factor.constant is not None:
+            return drawn_from(scaled(number, int(factor.constant)), factor)
+    ends = [left * 1.0 * right for left in (one.low, one.high) for right in (other.low, other.high)]
+    low, high = lower(lower(*ends[:2]), lower(*ends[2:])), higher(higher(*ends[:2]), higher(*ends[2:]))
+    return function_of("mul", one, other, low=_bounded(low), high=_bounded(high))
+
+
+def floor_divide(one: Number, other: Number) -> Number:
+    if one.symbolic_hash is None and other.symbolic_hash is None:
+        return drawn_from(exact(lanes.collapsed(one.offset // _nonzero(other.offset))), one, other)
+    divisor = other.constant
+    if divisor is None or divisor <= 0:
+        is_shrunk = everywhere(one.low >= 0) and everywhere(other.low >= 0)
+        return function_of("div", one, other, low=0 if is_shrunk else -HUGE, high=one.high if is_shrunk else HUGE)
+    low, high = one.low // divisor, one.high // divisor
+    if one.stride % divisor == 0:
+        offset = lanes.collapsed(one.offset // divisor)
+        quotient = Number(offset, low, high, mix("div", one.symbolic_hash, divisor), int(one.stride // divisor))
+    else:
+        step = math.gcd(one.stride, int(divisor))  # offsets within one step of each other fall on the same side
+        quotient = unknown(
+            mix("div", one.symbolic_hash, lanes.collapsed(one.offset // step), divisor), 0, low=low, high=high
+        )
+    return drawn_from(quotient, one, other)
+
+
+def divide(one: Number, other: Number) -> Number:
+    """Rounding towards zero."""
+    if everywhere(one.low >= 0) and everywhere(other.low >= 0):
+        return floor_divide(one, other)
+    if one.symbolic_hash is None and other.symbolic_hash is None:
+        size = abs(one.offset) // _nonzero(abs(other.offset))
+        return drawn_from(exact(choose((one.offset < 0) != (other.offset < 0), -size, size)), one, other)
+    size = higher(abs(one.low), abs(one.high)) // higher(other.low, 1)
+    return function_of("trunc", one, other, low=-size, high=size)
+
+
+def remainder(one: Number, other: Number) -> Number:
+    """With the sign of `one`, as in C."""
+    if one.symbolic_hash is None and other.symbolic_hash is None:
+        size = abs(one.offset) % _nonzero(abs(other.offset))
+        return drawn_from(exact(lanes.collapsed(choose(one.offset < 0, -size, size))), one, other)
+    divisor = other.constant
+    if divisor and divisor > 0 and one.stride % divisor == 0 and everywhere(one.low >= 0):
+        return drawn_from(exact(lanes.collapsed(one.offset % divisor)), one, other)
+    largest = higher(abs(other.low), abs(other.high)) - 1
+    return function_of(
+        "mod", one, other, low=higher(lower(one.low, 0), -largest), high=lower(higher(one.high, 0), largest)
+    )
+
+
+def _nonzero(divisor: Lanes) -> Lanes:
+    """A thread that would divide by zero is one that a branch has left out."""
+    return choose(divisor == 0, 1, divisor)
+
+
+def minimum(one: Number, other: Number) -> Number:
+    if one.symbolic_hash is None and other.symbolic_hash is None:
+        return drawn_from(exact(lanes.collapsed(lower(one.offset, other.offset))), one, other)
+    return select(less(one, other), one, other).within(lower(one.low, other.low), lower(one.high, other.high))
+
+
+def maximum(one: Number, other: Number) -> Number:
+    if one.symbolic_hash is None and other.symbolic_hash is None:
+        return drawn_from(exact(lanes.collapsed(higher(one.offset, other.offset))), one, other)
+    return select(less(one, other), other, one).within(higher(one.low, other.low), higher(one.high, other.high))
+
+
+def _truth(is_sure: Lanes, is_possible: Lanes, value_hash: Lanes, test: Test | None) -> Number:
+    low, high = lanes.collapsed(is_sure * 1), lanes.collapsed(is_possible * 1)
+    if everywhere(low == high):
+        return exact(low)
+    return Number(0, low, high, choose(low == high, low, value_hash), 1, test=test)
+
+
+def less(one: Number, other: Number, *, is_integer: bool = True) -> Number:
+    if one.symbolic_hash is None and other.symbolic_hash is None:
+        return drawn_from(exact(lanes.collapsed((one.offset < other.offset) * 1)), one, other)
+    if not is_integer:
+        return drawn_from(_truth(False, True, mix("<", one.value_hash, other.value_hash), None), one, other)
+    gap = subtract(one, other)
+    if gap.symbolic_hash is None:
+        return less(gap, exact(0))
+    value_hash = mix("<", gap.symbolic_hash, lanes.collapsed(gap.offset // gap.stride))
+    return drawn_from(
+        _truth(one.high < other.low, one.low < other.high, value_hash, Test("<", (one, other))), one, other
+    )
+
+
+def equal(one: Number, other: Number, *, is_integer: bool = True) -> Number:
+    if one.symbolic_hash is None and other.symbolic_hash is None:
+        return drawn_from(exact(lanes.collapsed((one.offset == other.offset) * 1)), one, other)
+    value_hash = mix("==", wrapped(one.value_hash - other.value_hash))
+    if not is_integer:
+        return drawn_from(_truth(False, True, value_hash, None), one, other)
+    if (gap := subtract(one, other)).symbolic_hash is None:
+        return equal(gap, exact(0))
+    is_sure = (one.low == other.high) & (one.high == other.low)
+    is_possible = (one.low <= other.high) & (other.low <= one.high)
+    return drawn_from(_truth(is_sure, is_possible, value_hash, Test("==", (one, other))), one, other)
+
+
+def truth_of(number: Number) -> Number:
+    if everywhere(number.low >= 0) and everywhere(number.high <= 1) and not isinstance(number.offset, float):
+        return number
+    return negation(equal(number, exact(0)))
+
+
+def negation(truth: Number) -> Number:
+    if truth.symbolic_hash is None:
+        return drawn_from(exact(1 - truth.offset), truth)
+    opposite = Number(0, 1 - truth.high, 1 - truth.low, wrapped(1 - truth.value_hash), 1, test=Test("not", (truth,)))
+    return drawn_from(opposite, truth)
+
+
+def both(one: Number, other: Number) -> Number:
+    if one.constant is not None:
+        return drawn_from(replace(other), one) if one.constant else one
+    value_hash = choose(
+        one.low == 1,
+        other.value_hash,
+        choose(other.low == 1, one.value_hash, mix("and", one.value_hash, other.value_hash)),
+    )
+    result = _truth(
+        (one.low > 0) & (other.low > 0), (one.high > 0) & (other.high > 0), value_hash, Test("and", (one, other))
+    )
+    return drawn_from(result, one, other)
+
+
+def implied(truth: Number, holds: bool) -> Iterator[tuple[Number, Lanes, Lanes]]:
+    """The bounds that unknown numbers have where a condition holds, or does not."""
+    if truth.symbolic_hash is None:
+        return
+    yield truth, int(holds), int(holds)
+    kind, operands = (truth.test.kind, truth.test.operands) if truth.test else ("", ())
+    if kind == "not":
+        yield from implied(operands[0], not holds)
+    elif kind == "and" and holds:
+        for operand in operands:
+            yield from implied(operand, True)
+    elif kind == "<" and holds:
+        yield operands[0], -HUGE, operands[1].high - 1
+        yield operands[1], operands[0].low + 1, HUGE
+    elif kind == "<":
+        yield operands[0], operands[1].low, HUGE
+        yield operands[1], -HUGE, operands[0].high
+    elif kind == "==" and holds:
+        yield operands[0], operands[1].low, operands[1].high
+        yield operands[1], operands[0].low, operands[0].high
+
+
+def excluding_sources(truth: Number, holds: bool = True) -> int:
+    """Of those parts of a condition that rule some thread out for sure."""
+    kind, operands = (truth.test.kind, truth.test.operands) if truth.test else ("", ())
+    if kind == "not":
+        return excluding_sources(operands[0], not holds)
+    if kind != "and" or not holds:
+        return truth.sources
+    sources = 0
+    for operand in operands:
+        if not everywhere(operand.high > 0):
+            sources |= excluding_sources(operand)
+    return sources
+
+
+def _given(number: Number, truth: Number, holds: bool) -> Number:
+    for subject, low, high in implied(truth, holds):
+        if (
+            number.symbolic_hash is not None
+            and subject.symbolic_hash is not None
+            and everywhere(subject.symbolic_hash == number.symbolic_hash)
+        ):
+            shift = number.offset - subject.offset
+            number = number.within(low + shift, high + shift)
+    return number
+
+
+def select(truth: Number, one: Number, other: Number) -> Number:
+    if truth.constant is not None:
+        return drawn_from(replace(one if truth.constant else other), truth)
+    if truth.symbolic_hash is None and one.symbolic_hash is None and other.symbolic_hash is None:
+        return drawn_from(exact(choose(truth.offset, one.offset, other.offset)), truth, one, other)
+    one, other = _given(one, truth, True), _given(other, truth, False)
+    is_true, is_false = truth.low > 0, truth.high == 0
+    low = choose(is_true, one.low, choose(is_false, other.low, lower(one.low, other.low)))
+    high = choose(is_true, one.high, choose(is_false, other.high, higher(one.high, other.high)))
+    undecided = choose(
+        one.value_hash == other.value_hash,
+        one.value_hash,
+        mix("select", truth.value_hash, one.value_hash, other.value_hash),
+    )
+    chosen = unknown(
+        choose(is_true, one.value_hash, choose(is_false, other.value_hash, undecided)), 0, low=low, high=high
+    )
+    if type(one.offset) is int and type(other.offset) is int:
+        chosen.stride = math.gcd(one.stride, other.stride, one.offset, other.offset) or 1
+    return drawn_from(chosen, truth, one, other)

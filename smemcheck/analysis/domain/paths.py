@@ -1,0 +1,134 @@
+"""Which threads get to a statement, and under which conditions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from smemcheck.analysis.domain import lanes, numbers
+from smemcheck.analysis.domain.lanes import Lanes, Mask
+from smemcheck.analysis.domain.numbers import Number
+from smemcheck.analysis.domain.sources import are_related
+from smemcheck.model.source import Span
+
+Kind = Literal["branch", "first-iteration", "later-iteration", "short-block"]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Condition:
+    """One that leaves some threads out for sure (`narrows`), or that is not known to hold, or both."""
+
+    kind: Kind
+    may: Mask  # the threads that are left after it
+    narrows: bool
+    is_known: bool = True
+    varies: bool = False  # it is not known, and may hold for some threads only
+    value_hash: Lanes = 0
+    sources: int = 0
+    span: Span | None = None
+    origin: Span | None = None
+    left_at: Span | None = None  # the statement by which the other threads left
+    has_returned: bool = False  # that statement is a `return`
+    narrowed_by: int | None = None  # the sources of the part that narrows, where those are not all of `sources`
+    exited: Literal["", "forward", "both"] = ""  # the passes in which they are gone for good
+
+    @property
+    def key(self) -> int:
+        return lanes.key_of(self.value_hash)
+
+    @property
+    def opposite_key(self) -> int:
+        return lanes.key_of(lanes.wrapped(1 - self.value_hash))
+
+    @property
+    def is_iteration(self) -> bool:
+        return self.kind in ("first-iteration", "later-iteration")
+
+    def opposite(self) -> "Condition":
+        return replace(self, value_hash=lanes.wrapped(1 - self.value_hash))
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Path:
+    may: Mask
+    sure: Mask  # those that are here if every condition that is the same for all threads holds
+    conditions: tuple[Condition, ...] = ()
+    bounds: dict[int, tuple[Lanes, Lanes]] = field(default_factory=dict)  # on unknown parts, by their key
+
+    @property
+    def unknowns(self) -> list[Condition]:
+        return [each for each in self.conditions if not each.is_known]
+
+    def selecting(self, sources: int) -> list[Condition]:
+        """The unknown conditions that may rule out just the thread or turn on which a value from `sources` is bad."""
+        return [each for each in self.unknowns if are_related(each.sources, sources)]
+
+    def narrowed(self, number: Number) -> Number:
+        if number.symbolic_hash is None or not self.bounds:
+            return number
+        bounds = self.bounds.get(lanes.key_of(number.symbolic_hash))
+        return number if bounds is None else number.within(bounds[0] + number.offset, bounds[1] + number.offset)
+
+    def where(self, truth: Number, span: Span | None, kind: Kind = "branch") -> "Path | None":
+        """Where a condition holds. None if it holds for no thread."""
+        if truth.constant is not None:
+            return self if truth.constant else None
+        may = self.may & (truth.high > 0)
+        if not may.any():
+            return None
+        narrows = bool((may != self.may).any())
+        is_known = lanes.everywhere(truth.low > 0, may)
+        if is_known and not narrows:
+            return self
+        varies = not is_known and not truth.is_uniform(may)
+        condition = Condition(kind, may, narrows, is_known, varies, truth.value_hash, truth.sources, span, truth.origin)
+        if narrows and not is_known and kind == "branch":
+            condition = replace(condition, narrowed_by=numbers.excluding_sources(truth))
+        sure = self.sure & (truth.low > 0 if varies else may)
+        return Path(may, sure, (*self.conditions, condition), self._bounds_given(truth))
+
+    def _bounds_given(self, truth: Number) -> dict[int, tuple[Lanes, Lanes]]:
+        bounds = dict(self.bounds)
+        for number, low, high in numbers.implied(truth, True):
+            if number.symbolic_hash is not None:
+                key = lanes.key_of(number.symbolic_hash)
+                known_low, known_high = bounds.get(key, (-numbers.HUGE, numbers.HUGE))
+                bounds[key] = (
+                    lanes.higher(known_low, low - number.offset),
+                    lanes.lower(known_high, high - number.offset),
+                )
+        return bounds
+
+    def since(self, base: "Path") -> tuple[Condition, ...]:
+        return self.conditions[len(base.conditions) :]
+
+    def changed_since(self, base: "Path", **changes: object) -> "Path":
+        added = [replace(each, **changes) for each in self.since(base)]  # type: ignore[arg-type]
+        return replace(self, conditions=(*base.conditions, *added))
+
+
+def union(base: Path, paths: Sequence[Path]) -> Path:
+    """The threads that are on any of these paths, all of which lead on from `base`, as one condition."""
+    if len(paths) == 1:
+        return paths[0]
+    may, sure = paths[0].may, paths[0].sure & False
+    for path in paths:
+        may = may | path.may
+    added = [condition for path in paths for condition in path.since(base)]
+    doubtful = [path for path in paths if any(not each.is_known for each in path.since(base))]
+    varies = any(each.varies for each in added) or any((path.may != may).any() for path in doubtful)
+    for path in paths:
+        if not varies or path not in doubtful:
+            sure = sure | path.sure
+    narrows = bool((may != base.may).any())
+    if not narrows and not doubtful:
+        return base
+    # The one to show is the last by which threads left, or failing that, on which they disagree.
+    shown = max(reversed(added), key=lambda each: (each.narrows or each.varies, each.left_at is not None))
+    sources = 0
+    for condition in added:
+        sources |= condition.sources
+    value_hash = lanes.fresh(*(each.value_hash for each in added if each.varies))
+    joined = replace(
+        shown, may=may, narrows=narrows, is_known=not doubtful, varies=varies, value_hash=value_hash, sources=sources
+    )
+    return Path(may, sure, (*base.conditions, replace(joined, narrowed_by=None)), base.bounds)

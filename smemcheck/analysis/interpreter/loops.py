@@ -1,0 +1,176 @@
+"""Run-time loops: one iteration at a time while that is cheap and known, then one that stands for all the rest."""
+
+from collections.abc import Callable
+
+from smemcheck.analysis import limits
+from smemcheck.analysis.domain import arithmetic, lanes, numbers
+from smemcheck.analysis.domain.numbers import HUGE, Number, exact
+from smemcheck.analysis.domain.sources import DATA
+from smemcheck.analysis.domain.values import AbstractValue, Range, Registers, Shared
+from smemcheck.analysis.interpreter import joining, scalars
+from smemcheck.analysis.interpreter.run import Run, State
+from smemcheck.ir.program import Loop, Statement, Value
+
+Execute = Callable[[Run, list[Statement], State], State | None]
+
+# These two only save time: a loop that is cut short is followed in full if that leaves a question open.
+_STEPS_A_LOOP = 20_000  # for following it iteration by iteration
+_STEPS_BEFORE_HASTE = 60_000  # of the whole run; past these, no loop is followed for more than its first iterations
+_FIRST_ITERATIONS = 2  # enough to see what one iteration does to the next
+
+
+def run_loop(run: Run, loop: Loop, state: State, execute: Execute) -> State | None:
+    frame = run.frame
+    outer_sources, outer_open_ended = frame.loop_sources, run.open_ended_loops
+    frame.iterations.append(0)
+    try:
+        return _Loop(run, loop, state, execute).finish(state)
+    finally:
+        frame.iterations.pop()
+        frame.loop_sources, run.open_ended_loops = outer_sources, outer_open_ended
+
+
+class _Loop:
+    def __init__(self, run: Run, loop: Loop, state: State, execute: Execute) -> None:
+        self._run, self._loop, self._execute = run, loop, execute
+        self._base = state.path
+        self._own = run.sources.bit(loop.span)
+        self._carried = run.frame.code.carried[loop]
+        self._first_escape = len(run.frame.escapes)
+        self._exits: list[State] = []
+        self._has_jumped = False
+        self._approximation = 0  # the source of all that is unknown only because iterations were skipped
+        self._outer_open_ended = run.open_ended_loops
+        if loop.start is not None:
+            scalars.compute(run, loop.start, state)
+        self._iterator = run.read(loop.iterator, state) if loop.iterator else None
+        self._count = _count(self._iterator, state)
+        run.frame.loop_sources |= self._own
+
+    def finish(self, entry: State) -> State | None:
+        run, started = self._run, self._run.steps
+        state: State | None = entry
+        iteration = open_iterations = 0
+        is_filling = False  # a tile stack
+        while state is not None and not self._is_open_ended(open_iterations):
+            if not is_filling and self._is_enough(iteration, run.steps - started):
+                self._approximation = run.sources.approximation(self._loop.span)
+                break
+            unknowns, stacked = len(state.path.unknowns), run.stacked
+            state = self._iteration(state, exact(iteration))
+            open_iterations += state is not None and len(state.path.unknowns) > unknowns
+            is_filling = run.stacked > stacked
+            iteration += 1
+        if state is not None:
+            self._remaining_iterations(state, iteration)
+        return joining.join(run, self._base, self._exits, run.frame.escapes[self._first_escape :])
+
+    def _is_open_ended(self, open_iterations: int) -> bool:
+        return open_iterations >= (_FIRST_ITERATIONS if self._outer_open_ended < _FIRST_ITERATIONS else 1)
+
+    def _is_enough(self, iteration: int, steps: int) -> bool:
+        if iteration < _FIRST_ITERATIONS or (self._count is not None and self._count - iteration <= _FIRST_ITERATIONS):
+            return False
+        if self._loop.span in self._run.in_full:
+            return self._run.steps > limits.MOST_STEPS * 4 // 5  # the rest is for what follows the loop
+        is_repetitive = not self._carried and self._loop.counter not in self._run.frame.code.needed
+        if self._count is None:
+            return steps > _STEPS_A_LOOP or self._run.steps > _STEPS_BEFORE_HASTE
+        return is_repetitive or steps * self._count / iteration > _STEPS_A_LOOP or self._run.steps > _STEPS_BEFORE_HASTE
+
+    def _remaining_iterations(self, state: State, first: int) -> None:
+        some_iteration = numbers.unknown(lanes.fresh(), self._approximation, low=first, high=self._count or HUGE)
+        variables = {**state.variables}
+        for value, step in self._carried.items():
+            if value in variables:
+                variables[value] = self._widened(value, step, state, numbers.subtract(some_iteration, exact(first)))
+        if (last := self._iteration(State(state.path, dict(variables)), some_iteration)) is not None:
+            self._exits.append(last)
+        # The last iterations are where an index goes too far, and where threads stop at different times.
+        if self._count is not None and not self._has_jumped:
+            exits = list(self._exits)
+            for iteration in range(max(first, self._count - _FIRST_ITERATIONS), self._count):
+                self._iteration(State(state.path, dict(variables)), exact(iteration))
+            self._exits = exits
+
+    def _widened(self, value: Value, step: Value | None, state: State, iterations: Number) -> AbstractValue:
+        run, held = self._run, state.variables[value]
+        if isinstance(held, Shared) and held.is_view:
+            run.record.leave_open(self._loop.span, self._approximation | held.start.sources)
+            return held._replace(buffer=None, doubt="a loop moves the view")
+        if isinstance(held, Shared | Registers):
+            return held
+        number = run.as_number(held)
+        if step is not None and value.scalar is not None and value.scalar.kind == "integer":
+            return numbers.add(number, numbers.multiply(run.number(step, state), iterations))
+        anything = numbers.drawn_from(numbers.unknown(lanes.fresh(number.value_hash), self._approximation), number)
+        return arithmetic.limited(anything, value.scalar)
+
+    def _iteration(self, state: State, iteration: Number) -> State | None:
+        """The state at the start of the next iteration. Threads that leave the loop go to `_exits`."""
+        run, loop, frame = self._run, self._loop, self._run.frame
+        run.steps += 1
+        frame.iterations[-1] = None if iteration.constant is None else int(iteration.constant)
+        is_first = iteration.constant == 0
+        tested = self._execute(run, loop.test, state)
+        if tested is None:
+            return None
+        goes_on, counter = self._test(tested, iteration)
+        # That the first iteration comes says nothing of the later ones.
+        goes_on = goes_on.with_sources(goes_on.sources & ~self._own if is_first else goes_on.sources | self._own)
+        if self._count is not None or goes_on.is_uniform(tested.path.may):  # the threads part at most near its end
+            goes_on = goes_on.with_sources(goes_on.sources & ~self._approximation)
+        kind = "first-iteration" if is_first else "later-iteration"
+        path = tested.path.where(goes_on, loop.span, kind)  # type: ignore[arg-type]
+        if (done := tested.path.where(numbers.negation(goes_on), loop.span, kind)) is not None:  # type: ignore[arg-type]
+            self._exits.append(State(done, dict(tested.variables)))
+        if path is None:
+            return None
+        if done is not None and not path.conditions[-1].is_known:
+            run.open_ended_loops = self._outer_open_ended + 1
+        inside = State(path, tested.variables)
+        if loop.counter is not None and counter is not None:
+            run.write(loop.counter, counter.also_from(self._own), inside)
+        first_escape = len(frame.escapes)
+        ended = self._execute(run, loop.body, inside)
+        escapes = frame.escapes[first_escape:]
+        if not escapes:
+            return ended
+        frame.escapes[first_escape:] = [each for each in escapes if each.kind == "return"]
+        self._exits += [each.state for each in escapes if each.kind == "break"]
+        gone = [each for each in escapes if each.kind != "continue"]
+        self._has_jumped |= bool(gone)
+        staying = [*filter(None, [ended]), *(each.state for each in escapes if each.kind == "continue")]
+        joined = joining.join(run, path, staying, gone)
+        if joined is None:
+            return None
+        sources = self._own
+        for condition in joined.path.since(path):
+            sources |= condition.sources
+        return State(joined.path.changed_since(path, sources=sources, narrowed_by=None), joined.variables)
+
+    def _test(self, state: State, iteration: Number) -> tuple[Number, Number | None]:
+        """Whether each thread makes this iteration, and its counter there."""
+        run, iterator = self._run, self._iterator
+        if self._loop.condition is not None:
+            return scalars.truth_of(run, run.read(self._loop.condition, state), self._loop.condition), None
+        assert iterator is not None
+        if not isinstance(iterator, Range):  # a query
+            source = run.as_number(iterator)
+            item = numbers.drawn_from(numbers.unknown(lanes.fresh(source.value_hash), DATA), source)
+            return numbers.function_of("more", item, low=0, high=1), item
+        counter = numbers.add(iterator.start, numbers.multiply(iterator.step, iteration))
+        if lanes.everywhere(iterator.step.high < 0):
+            return numbers.less(iterator.stop, counter), counter
+        if lanes.everywhere(iterator.step.low >= 0) or iteration.constant == 0:
+            return numbers.less(counter, iterator.stop), counter
+        return numbers.function_of("more", counter, iterator.stop, low=0, high=1), counter
+
+
+def _count(iterator: AbstractValue | None, state: State) -> int | None:
+    """The most iterations that any thread makes, if that is known."""
+    if not isinstance(iterator, Range) or not all(each.is_exact for each in iterator):
+        return None
+    start, stop, step = (each.offset for each in iterator)
+    counts = -((start - stop) // lanes.choose(step == 0, 1, step))
+    return max(0, int(counts[state.path.may].max() if lanes.is_vector(counts) else counts))

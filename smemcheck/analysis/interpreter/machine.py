@@ -1,0 +1,273 @@
+"""Executing statements and calls."""
+
+from collections.abc import Callable, Sequence
+
+from smemcheck.analysis import limits
+from smemcheck.analysis.checks.races import Interval
+from smemcheck.analysis.domain import arithmetic, lanes, numbers
+from smemcheck.analysis.domain.numbers import Number
+from smemcheck.analysis.domain.paths import Condition, Path
+from smemcheck.analysis.domain.sources import DATA, OPAQUE, TILE_DATA
+from smemcheck.analysis.domain.values import AbstractValue, Buffer, Contents, Fields, Several, Shared
+from smemcheck.analysis.interpreter import (
+    collectives,
+    divergence,
+    elements,
+    joining,
+    loops,
+    repeats,
+    scalars,
+    stacks,
+    views,
+)
+from smemcheck.analysis.interpreter.run import Escape, Frame, Run, State, untracked
+from smemcheck.analysis.interpreter.slicing import SMALL, changed_by_call
+from smemcheck.ir.builtin import VIEW_ROLES
+from smemcheck.ir.program import (
+    Change,
+    Compute,
+    Function,
+    If,
+    Jump,
+    Loop,
+    Operation,
+    Statement,
+    Value,
+    aligned,
+)
+from smemcheck.model.kernel import Gap
+from smemcheck.model.source import Label
+
+_STEPS_AN_OPERATION = 4
+_BY_ROLE: dict[str, Callable[[Run, Operation, State], None]] = {
+    **dict.fromkeys(("read", "write", "update"), elements.access),
+    **dict.fromkeys(VIEW_ROLES, views.make_view),
+    **dict.fromkeys(("stack", "push", "pop", "clear"), stacks.operate),
+    "empty": collectives.make_empty,
+    "opaque": collectives.touch_opaquely,
+    "unfollowed": collectives.pass_unfollowed_barrier,
+}
+
+
+def run_kernel(run: Run, *, has_adjoint: bool) -> None:
+    kernel = run.kernel
+    frame = _new_frame(run, kernel, base=0, for_result=False)
+    frame.has_adjoint = has_adjoint and kernel.adjoint is not None
+    run.frames.append(frame)
+    live = run.threads < run.launch.live_threads
+    short = () if live.all() else (Condition("short-block", live, narrows=True, exited="both"),)
+    state = State(Path(live, live, short), {})
+    for parameter in kernel.parameters:
+        if parameter in frame.code.needed:
+            run.write(parameter, scalars.argument(run, parameter.name, parameter), state)
+    execute(run, frame.code.body, state)
+
+
+def _new_frame(run: Run, function: Function, *, base: int, for_result: bool) -> Frame:
+    """A function takes all its shared tiles on entry."""
+    frame = Frame(function, run.slicer.slice(function, for_result=for_result), base)
+    for value in function.variables:
+        if value.stack is not None:
+            frame.top += aligned(value.stack.dense_bytes) + aligned(4)
+        elif value.owns_shared and (tile := value.tile) is not None:
+            span = value.made_by.span if value.made_by else function.span
+            size = tile.dense_bytes // tile.itemsize
+            buffer = Buffer(frame.top, size, tile.itemsize, value.name, span, Contents(), shape=tile.shape)
+            whole = Shared(buffer, numbers.exact(0), tile.shape, tile.strides, made_at=span)
+            frame.values[value] = views.confined(whole, None)
+            frame.top += aligned(tile.dense_bytes)
+    return frame
+
+
+def execute(run: Run, block: list[Statement], state: State) -> State | None:
+    """The state after the block, or None if no thread gets there."""
+    run.steps += len(block)
+    if run.steps > limits.MOST_STEPS:
+        message = f"the analysis of its threads stopped at the limit of {limits.MOST_STEPS:,} steps"
+        raise limits.PastLimit(message)
+    for statement in block:
+        following: State | None = state
+        if type(statement) is Compute:
+            scalars.compute(run, statement, state)
+        elif type(statement) is Change:
+            scalars.change(run, statement, state)
+        elif type(statement) is If:
+            following = _branch(run, statement, state)
+        elif type(statement) is Loop:
+            following = loops.run_loop(run, statement, state, execute)
+        elif type(statement) is Jump:
+            run.frame.escapes.append(Escape("break" if statement.leaves_loop else "continue", statement.span, state))
+            return None
+        elif isinstance(statement, Operation):
+            following = _operation(run, statement, state)
+        if following is None:
+            return None
+        state = following
+    return state
+
+
+def _branch(run: Run, statement: If, state: State) -> State | None:
+    base, escapes = state.path, run.frame.escapes
+    truth = scalars.truth_of(run, run.read(statement.condition, state), statement.condition)
+    taken, skipped = base.where(truth, statement.span), base.where(numbers.negation(truth), statement.span)
+    if taken is None or skipped is None:
+        return execute(run, statement.otherwise if taken is None else statement.then, state)
+    first_escape = len(escapes)
+    then = execute(run, statement.then, State(taken, dict(state.variables)))
+    if then is None:
+        skipped = joining.after(run, base, skipped, escapes[first_escape:])
+    otherwise = execute(run, statement.otherwise, State(skipped, state.variables))
+    return joining.join(run, base, list(filter(None, (then, otherwise))), escapes[first_escape:])
+
+
+def _operation(run: Run, operation: Operation, state: State) -> State | None:
+    run.steps += _STEPS_AN_OPERATION
+    if operation.name == "return":
+        results = tuple(run.read(each, state) for each in operation.operands if each in run.frame.code.needed)
+        run.frame.escapes.append(Escape("return", operation.span, state, results))
+        return None
+    for callback in operation.callbacks:
+        if operation.callee is None and run.slicer.traits(callback).cooperates:
+            _invoke(run, operation, callback, [], state)
+    if operation.callee is not None:
+        _call(run, operation, operation.callee, state)
+    elif operation.builtin is not None:
+        _BY_ROLE.get(operation.role, collectives.operate)(run, operation, state)
+    else:
+        message = f"`wp.{operation.name}` is new to smemcheck, so what its threads do with a tile is not known"
+        run.record.gaps.append(Gap(message, operation.span, "upgrade smemcheck"))
+        run.interval.barrier(state.path)
+    return state
+
+
+def _call(run: Run, operation: Operation, callee: Function, state: State) -> None:
+    arguments = [run.read(each, state) for each in operation.operands if each not in operation.results]
+    wanted = [each for each in operation.results if each in run.frame.code.needed or each.tile]
+    has_numbers = any(each.scalar is None or each.scalar.kind != "float" for each in wanted)
+    traits = run.slicer.traits(callee)
+    # A large helper that returns no integer is followed only once a question turns on it.
+    is_followed = traits.cooperates or (wanted and traits.size <= SMALL) or (has_numbers and traits.returns_integers)
+    is_followed = bool(is_followed or callee in run.in_full)
+    returned = _invoke(run, operation, callee, arguments, state, for_result=bool(wanted)) if is_followed else None
+    if run.frame.has_adjoint:
+        for stand_in in filter(None, (callee.custom_grad, callee.custom_replay)):
+            _run_in_backward(run, operation, stand_in, arguments, state)
+        _check_native_adjoint(run, operation, callee, state)
+    for value in changed_by_call(operation):
+        state.variables[value] = run.opaque()
+    if operation.is_grad:
+        returned = None
+    if returned is not None and len(operation.results) == 1 and len(returned) > 1:
+        returned = [Several(returned)]
+    for at, result in enumerate(operation.results):
+        held = returned[at] if returned is not None and at < len(returned) else None
+        _receive(run, operation, result, held or _summary(run, callee, arguments, result, at, is_followed), state)
+
+
+def _summary(
+    run: Run, callee: Function, arguments: list[AbstractValue], result: Value, at: int, was_followed: bool
+) -> AbstractValue:
+    traits = run.slicer.traits(callee)
+    if result.tile is not None:
+        return untracked(result)
+    if traits.is_opaque or traits.cooperates:
+        return arithmetic.limited(run.opaque(), result.scalar)
+    value = numbers.function_of((callee.symbol, at), *map(run.as_number, arguments))
+    if traits.reads_arrays:
+        value.sources |= DATA | TILE_DATA
+    if not was_followed and not traits.reads_arrays:
+        value.sources |= run.sources.approximation(callee)
+    if result.scalar is None and lanes.is_vector(value.value_hash):
+        value.sources |= OPAQUE  # some of its parts may be the same in all threads
+    return arithmetic.limited(value, result.scalar)
+
+
+def _receive(run: Run, operation: Operation, result: Value, held: AbstractValue, state: State) -> None:
+    if result.owns_shared:  # the caller's own tile is assigned from the one that is returned
+        divergence.meet(run, operation, state.path, in_forward=True, in_adjoint=True)
+        run.interval.barrier(state.path)
+    elif result.tile is not None and isinstance(held, Shared) and not result.tile.shared:
+        run.write(result, untracked(result), state)
+    elif isinstance(held, Shared) and held.buffer is not None and held.buffer.base >= run.frame.top:
+        run.write(result, held._replace(buffer=None, doubt="its tile is freed"), state)
+    else:
+        run.write(result, held, state)
+
+
+def _invoke(
+    run: Run,
+    operation: Operation,
+    callee: Function,
+    arguments: Sequence[AbstractValue],
+    state: State,
+    *,
+    for_result: bool = False,
+    is_backward: bool = False,
+) -> list[AbstractValue] | None:
+    """What it returns, if that is known."""
+    caller = run.frame
+    if len(run.frames) > limits.DEEPEST_CALLS:
+        raise limits.PastLimit(f"its calls nest deeper than the limit of {limits.DEEPEST_CALLS}")
+    if any(frame.function is callee for frame in run.frames):  # a custom gradient may call its own function
+        return None
+    frame = _new_frame(run, callee, base=caller.top, for_result=for_result)
+    frame.calls = (Label(operation.span, f"`{caller.function.name}` calls `{callee.name}`"), *caller.calls)
+    frame.direction = "backward" if is_backward else caller.direction
+    frame.has_adjoint = caller.has_adjoint and callee.adjoint is not None and not (is_backward or callee.custom_grad)
+    frame.loop_sources = caller.loop_sources
+    run.frames.append(frame)
+    try:
+        entry = State(state.path, {})
+        passed = [_passed(run, operation, each, arguments, at) for at, each in enumerate(callee.parameters)]
+        for parameter, held in zip(callee.parameters, passed, strict=True):
+            run.write(parameter, held, entry)
+        if not for_result:
+            repeats.follow(run, state.path, passed, lambda: execute(run, frame.code.body, entry))
+            return None
+        execute(run, frame.code.body, entry)
+        returns = [each for each in frame.escapes if each.results]
+        if not returns or len({len(each.results) for each in returns}) > 1:
+            return None
+        return [
+            joining.one_of(run, state.path, [(each.state.path, each.results[at]) for each in returns])
+            for at in range(len(returns[0].results))
+        ]
+    finally:
+        run.frames.pop()
+        run.empty_tiles = [each for each in run.empty_tiles if each.base < caller.top]
+
+
+def _passed(
+    run: Run, operation: Operation, parameter: Value, arguments: Sequence[AbstractValue], at: int
+) -> AbstractValue:
+    if at >= len(arguments) or (parameter.by_reference and parameter.tile is None):
+        return untracked(parameter) if parameter.tile else run.opaque()
+    held = arguments[at]
+    if isinstance(held, Number):  # so that `if k < n` is seen to guard `tile[k]`, though `k` is a constant here
+        return held.also_from(run.sources.bit(parameter))
+    if isinstance(held, Fields):
+        known = {name: number.also_from(run.sources.bit((parameter, name))) for name, number in held.known.items()}
+        return held._replace(known=known)
+    if isinstance(held, Shared) and held.passed_at is None:
+        return held._replace(passed_at=(operation.span, at))
+    return held
+
+
+def _run_in_backward(
+    run: Run, operation: Operation, function: Function, arguments: list[AbstractValue], state: State
+) -> None:
+    """A custom gradient or replay, apart from the accesses of the forward pass."""
+    if not run.slicer.traits(function).cooperates:
+        return
+    forward, run.interval = run.interval, Interval(run.sources, run.record)
+    try:
+        _invoke(run, operation, function, arguments, state, is_backward=True)
+    finally:
+        run.interval = forward
+
+
+def _check_native_adjoint(run: Run, operation: Operation, callee: Function, state: State) -> None:
+    if callee.has_native_adjoint_barrier:
+        divergence.meet(run, operation, state.path, in_forward=False, in_adjoint=True)
+    if callee.has_native_adjoint_access:
+        run.record.with_adjoint.add(operation.span)

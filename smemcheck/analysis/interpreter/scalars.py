@@ -1,0 +1,276 @@
+"""What each thread computes for itself."""
+
+import functools
+from collections.abc import Callable
+
+from smemcheck.analysis.domain import arithmetic, lanes, numbers
+from smemcheck.analysis.domain.arithmetic import limited
+from smemcheck.analysis.domain.numbers import Number, exact, function_of
+from smemcheck.analysis.domain.sources import ARGUMENT, DATA, LANE, MIXED, OPAQUE
+from smemcheck.analysis.domain.values import AbstractValue, Bundle, Fields, Range, Several, part_key
+from smemcheck.analysis.interpreter.run import Run, State
+from smemcheck.analysis.interpreter.slicing import array_name
+from smemcheck.ir.program import Change, Compute, Value
+
+_ASSEMBLERS = ("struct", "transformation", "spatial_vector", "quaternion", "matrix")
+_HALVES = ("transform_get_translation", "transform_get_rotation", "spatial_top", "spatial_bottom")
+
+
+def compute(run: Run, statement: Compute, state: State) -> None:
+    if statement.results and all(each.constant is not None for each in statement.results):
+        return  # Warp has worked it out, as it does a tile's `len`
+    operands = [run.read(each, state) for each in statement.operands]
+    if statement.name == "tid":
+        indices = run.launch.thread_indices(len(statement.results), run.sources)
+        for result, index in zip(statement.results, indices, strict=True):
+            index.origin = statement.span
+            run.write(result, index, state)
+        return
+    if len(statement.results) == 1 and statement.name in _SPECIAL:
+        held = _SPECIAL[statement.name](run, statement, operands)
+        if held is not None:
+            run.write(statement.results[0], held, state)
+            return
+    inputs = [run.as_number(each) for each in operands]
+    kind = statement.results[0].scalar if len(statement.results) == 1 else None
+    if kind is not None and all(each.scalar for each in statement.operands):
+        number = arithmetic.evaluate(statement, inputs, kind)
+        if number is not None:
+            run.write(statement.results[0], number, state)
+            return
+    for at, output in enumerate([*statement.results, *statement.changes()]):
+        run.write(output, _anything(run, statement, inputs, output, at), state)
+
+
+def _anything(run: Run, statement: Compute, inputs: list[Number], output: Value, at: int) -> Number:
+    """All that is known of any other builtin is that threads which give it the same get the same."""
+    if statement.name.startswith("atomic_"):
+        sources = DATA | LANE | run.sources.array(array_name(statement.operands[0]))
+        return numbers.unknown(lanes.fresh(run.threads), sources, statement.span)  # each thread finds another value
+    if statement.name == "zeros":  # each thread has its own array
+        return run.opaque()
+    result = function_of((statement.name, at), *inputs)
+    if "query" in statement.name or statement.name.startswith(("rand", "volume_", "mesh_", "texture_")):
+        result.sources |= DATA | run.sources.array(statement.name)
+    if output.scalar is None and _may_have_unlike_parts(statement, inputs):
+        result.sources |= MIXED
+    return limited(result, output.scalar)
+
+
+def _may_have_unlike_parts(statement: Compute, inputs: list[Number]) -> bool:
+    """Whether threads may agree on some parts of the result, and not on others."""
+    varying = [
+        value for value, each in zip(statement.operands, inputs, strict=True) if lanes.is_vector(each.value_hash)
+    ]
+    if len(varying) in (0, len(inputs)):
+        return False
+    if statement.name in ("mul", "div"):  # the zeros of an axis stay zeros, whatever scales it
+        return all(each.scalar for each in varying)
+    return statement.name.startswith(_ASSEMBLERS) or any(each.scalar for each in statement.operands)
+
+
+def _compare(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
+    inputs = [run.as_number(each) for each in operands]
+    is_integer = all(each.scalar and each.scalar.kind != "float" for each in statement.operands)
+    result = exact(1)
+    for sign, left, right in zip(statement.field.split(), inputs, inputs[1:], strict=False):
+        if sign in ("==", "!="):
+            truth = numbers.equal(left, right, is_integer=is_integer)
+        elif sign in ("<", ">="):
+            truth = numbers.less(left, right, is_integer=is_integer)
+        else:
+            truth = numbers.less(right, left, is_integer=is_integer)
+        result = numbers.both(result, numbers.negation(truth) if sign in ("!=", ">=", "<=") else truth)
+    return result
+
+
+def truth_of(run: Run, held: AbstractValue, value: Value) -> Number:
+    number = run.as_number(held)
+    if number.is_exact or (value.scalar is not None and value.scalar.kind != "float"):
+        return numbers.truth_of(number)
+    return function_of("truth", number, low=0, high=1)
+
+
+def _truths(run: Run, statement: Compute, operands: list[AbstractValue]) -> list[Number]:
+    return [truth_of(run, held, value) for held, value in zip(operands, statement.operands, strict=True)]
+
+
+def _all_hold(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
+    return functools.reduce(numbers.both, _truths(run, statement, operands))
+
+
+def _any_holds(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
+    failures = map(numbers.negation, _truths(run, statement, operands))
+    return numbers.negation(functools.reduce(numbers.both, failures))
+
+
+def _where(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
+    return choice(run, truth_of(run, operands[0], statement.operands[0]), operands[1], operands[2])
+
+
+def choice(run: Run, truth: Number, one: AbstractValue, other: AbstractValue) -> AbstractValue:
+    if truth.constant is not None and not isinstance(one, Number):
+        return one if truth.constant else other
+    if isinstance(one, Several) and isinstance(other, Several):
+        return Several([choice(run, truth, *pair) for pair in zip(one.items, other.items, strict=False)])
+    chosen = numbers.select(truth, run.as_number(one), run.as_number(other))
+    if isinstance(one, Fields) and isinstance(other, Fields):
+        names = [name for name in one.known if name in other.known]
+        return Fields(chosen, {name: numbers.select(truth, one.known[name], other.known[name]) for name in names})
+    return chosen
+
+
+def _range(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
+    bounds = [run.as_number(each) for each in operands]
+    if len(bounds) == 1:
+        return Range(exact(0), bounds[0], exact(1))
+    return Range(bounds[0], bounds[1], bounds[2] if len(bounds) > 2 else exact(1))
+
+
+def _reversed(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
+    (forwards,) = operands
+    if not isinstance(forwards, Range) or not forwards.step.constant:
+        return None
+    start, stop, step = forwards
+    sign = 1 if step.offset > 0 else -1
+    to_last = numbers.add(numbers.scaled(numbers.subtract(stop, start), sign), exact(-1))
+    last = numbers.add(start, numbers.multiply(numbers.floor_divide(to_last, numbers.scaled(step, sign)), step))
+    return Range(last, numbers.add(start, exact(-sign)), numbers.scaled(step, -1))
+
+
+def _composite(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
+    """A struct, or a vector that is spelled out."""
+    is_spelled_out = len(operands) > 1 and all(each.scalar for each in statement.operands)
+    if not statement.field and not is_spelled_out:
+        return None
+    parts = [run.as_number(each) for each in operands]
+    named = zip(statement.field.split() or map(str, range(len(parts))), parts, statement.operands, strict=True)
+    rest = _anything(run, statement, parts, statement.results[0], 0)
+    return Fields(rest, {part_key(name): number for name, number, value in named if value.scalar})
+
+
+def argument(run: Run, name: str, value: Value) -> AbstractValue:
+    """A kernel's parameter, or a field of one."""
+    if value.scalar is None:
+        return Bundle(name, numbers.unknown(lanes.mix(name), 0))
+    if value.scalar.kind == "float":
+        return numbers.unknown(lanes.mix(name), 0)
+    if value.scalar.bits == 64 and not value.scalar.is_signed:  # the handle of a mesh, say
+        return numbers.unknown(lanes.mix(name), 0, low=0)
+    number = run.launch.value(name, run.sources)
+    return number if number.is_exact else limited(number, value.scalar)
+
+
+def _field(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
+    whole, (result,) = operands[0], statement.results
+    if result.computed_by is not statement or statement.operands[0].scalar:
+        return None
+    if isinstance(whole, Fields) and part_key(statement.field) in whole.known:
+        return whole.known[part_key(statement.field)]
+    if isinstance(whole, Bundle) and whole.name and statement.operands[0].array_rank:
+        return Bundle(f"{whole.name}.{statement.field}", numbers.unknown(lanes.mix(whole.name), 0), whole.indices)
+    if isinstance(whole, Bundle) and whole.name:
+        return argument(run, f"{whole.name}.{statement.field}", result)
+    if statement.operands[0].array_rank:  # the shape of an array that is not known by name
+        return numbers.unknown(lanes.fresh(), OPAQUE)
+    return _part(run.as_number(whole), statement.field, [], result)
+
+
+def _extract(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
+    whole, indices = operands[0], [run.as_number(each) for each in operands[1:]]
+    at = indices[0].constant if len(indices) == 1 else None
+    if isinstance(whole, Several) and isinstance(at, int) and -len(whole.items) <= at < len(whole.items):
+        return whole.items[at]
+    if isinstance(whole, Fields) and isinstance(at, int):
+        component = str(at + statement.operands[0].vector_length if at < 0 else at)
+        if component in whole.known:
+            return whole.known[component]
+    if isinstance(whole, Bundle) and whole.name.endswith(".shape") and isinstance(at, int) and at >= 0:
+        return run.launch.value(f"{whole.name}[{at + len(whole.indices)}]", run.sources, low=0)
+    return _part(run.as_number(whole), "extract", indices, statement.results[0])
+
+
+def _half(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
+    return _part(run.as_number(operands[0]), statement.name, [], statement.results[0])
+
+
+def _part(whole: Number, name: str, indices: list[Number], result: Value) -> Number:
+    part = function_of(name, whole, *indices)
+    if whole.sources & MIXED and lanes.is_vector(whole.value_hash):
+        part.sources |= OPAQUE
+    return limited(part, result.scalar)
+
+
+def _length(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
+    array = operands[0]
+    if isinstance(array, Bundle) and array.name and statement.operands[0].array_rank:
+        return run.launch.value(f"{array.name}.shape[{len(array.indices)}]", run.sources, low=0)
+    return None
+
+
+def _is_index(value: Value) -> bool:
+    """Up to 1.16, Warp spells the index of `array[i]` as a slice with a step of 0."""
+    made = value.computed_by
+    return made is not None and made.name == "slice" and made.operands[-1].constant == 0
+
+
+def _slice(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
+    return operands[0] if _is_index(statement.results[0]) else None
+
+
+def _view(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
+    array, indices = operands[0], [run.as_number(each) for each in operands[1:]]
+    if not isinstance(array, Bundle) or not all(each.scalar or _is_index(each) for each in statement.operands[1:]):
+        return None
+    return Bundle(array.name, function_of("view", array.number, *indices), (*array.indices, *indices))
+
+
+def _address(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
+    array, name = operands[0], array_name(statement.operands[0])
+    value = function_of("load", *map(run.as_number, operands))
+    if name in run.slicer.traits(run.kernel).stored:  # two loads of one element may differ
+        value.symbolic_hash = lanes.fresh(value.symbolic_hash)
+    root = array.name if isinstance(array, Bundle) and array.name else name
+    value.sources = value.sources & ~(ARGUMENT | MIXED | run.sources.launch) | DATA | run.sources.array(root)
+    value.origin = statement.span
+    return limited(value, statement.results[0].scalar)
+
+
+_SPECIAL: dict[str, Callable[[Run, Compute, list[AbstractValue]], AbstractValue | None]] = {
+    "copy": lambda run, statement, operands: operands[0],
+    "load": lambda run, statement, operands: operands[0],
+    "tuple": lambda run, statement, operands: Several(operands),
+    "block_dim": lambda run, statement, operands: exact(len(run.threads)),
+    "lane": lambda run, statement, operands: exact(run.threads, LANE, statement.span),
+    "unot": lambda run, statement, operands: numbers.negation(_truths(run, statement, operands)[0]),
+    "compare": _compare,
+    "and": _all_hold,
+    "or": _any_holds,
+    "where": _where,
+    "range": _range,
+    "reversed": _reversed,
+    "vector": _composite,
+    "struct": _composite,
+    "field": _field,
+    "extract": _extract,
+    **dict.fromkeys(_HALVES, _half),
+    "len": _length,
+    "slice": _slice,
+    "view": _view,
+    "address": _address,
+}
+
+
+def change(run: Run, statement: Change, state: State) -> None:
+    loops = run.frame.loop_sources
+    if statement.is_whole and not statement.field:
+        held = run.read(statement.operands[0], state)
+        state.variables[statement.target] = held.also_from(loops) if isinstance(held, Number) else held
+        return
+    old, operands = run.read(statement.target, state), [run.number(each, state) for each in statement.operands]
+    blend = function_of(id(statement), run.as_number(old), *operands).also_from(MIXED | loops)
+    known = dict(old.known) if isinstance(old, Fields) and statement.field else {}
+    known.pop(part_key(statement.field), None)
+    if statement.is_whole and statement.operands[0].scalar:
+        known[part_key(statement.field)] = operands[0].also_from(loops)
+    state.variables[statement.target] = Fields(blend, known) if known else blend

@@ -1,0 +1,115 @@
+"""The runs that one kernel takes for one launch, and what they add up to."""
+
+import math
+from collections.abc import Container, Mapping, Set
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from smemcheck.analysis import limits
+from smemcheck.analysis.checks.record import Key
+from smemcheck.analysis.domain.grid import Launch
+from smemcheck.analysis.interpreter.slicing import Slicer
+from smemcheck.analysis.search import Search
+from smemcheck.ir.program import Function
+from smemcheck.model.gpus import WARP_SIZE
+from smemcheck.model.kernel import LARGEST_BLOCK, Direction, Gap
+from smemcheck.model.source import Span
+from smemcheck.model.threads import Fact, UnevenArgument
+
+_LAYOUT = ("dim.rank", "dim.tiled")
+_MOST_OTHER_BLOCK_DIMS = 5  # each can only clear a fault
+
+
+class Seen(NamedTuple):
+    facts: dict[Key, tuple[Direction, Fact]]
+    accesses: dict[Span, str]  # each with why it is not proved, if it is not
+    with_adjoint: Set[Span] = frozenset()  # the accesses that the backward pass has an adjoint of
+    gaps: tuple[Gap, ...] = ()
+    depends_on: tuple[str, ...] = ()
+
+
+class ThreadAnalysis:
+    """For one kernel at one block_dim. A launch is asked only for the values that an open question turns on."""
+
+    def __init__(self, kernel: Function, block_dim: int, slicer: Slicer, *, has_backward: bool) -> None:
+        self._kernel, self._block_dim, self._slicer, self._has_backward = kernel, block_dim, slicer, has_backward
+        self._remembered: dict[tuple[str, ...], dict[tuple[int | None, ...], Seen]] = {}
+        self._by_layout: dict[tuple[tuple[str, int], ...], Seen] = {}
+        self._steps = 0
+
+    def at_launch(self, values: Mapping[str, int]) -> Seen:
+        if not self._slicer.traits(self._kernel).cooperates:
+            return Seen({}, {})
+        for keys, by_values in self._remembered.items():
+            if (seen := by_values.get(tuple(map(values.get, keys)))) is not None:
+                return seen
+        if self._steps > limits.MOST_STEPS_OF_LAUNCHES and self._launch_count() >= limits.MOST_LAUNCHES:
+            return self._at_layout(tuple((key, values[key]) for key in _LAYOUT if key in values))
+        seen = self._settle(values, self._block_dim)
+        self._remembered.setdefault(seen.depends_on, {})[tuple(map(values.get, seen.depends_on))] = seen
+        return seen
+
+    def _launch_count(self) -> int:
+        return sum(map(len, self._remembered.values()))
+
+    def _at_layout(self, layout: tuple[tuple[str, int], ...]) -> Seen:
+        """For a kernel whose launches keep changing, all that does not turn on their values."""
+        if layout not in self._by_layout:
+            seen = self._settle(dict(layout), self._block_dim)
+            gap = Gap(
+                f"the analysis stopped at its limit, after {self._launch_count():,} launches with different values",
+                help="bound the indices that come from its arguments, as `wp.clamp` and `%` do",
+            )
+            self._by_layout[layout] = seen._replace(depends_on=_LAYOUT, gaps=(*seen.gaps, gap))
+        return self._by_layout[layout]
+
+    def at_any_block_dim(self, values: Mapping[str, int]) -> Seen:
+        """Where block_dim is only assumed, a fact counts if it is there at the other likely values too."""
+        seen = self.at_launch(values)
+        for block_dim in self._other_block_dims():
+            if not seen.facts:
+                break
+            other = self._settle(values, block_dim)
+            facts = {key: found for key, found in seen.facts.items() if key in other.facts}
+            # A run that stopped short has not cleared what it did not get to.
+            seen = seen._replace(facts=facts, gaps=seen.gaps + (other.gaps if facts != seen.facts else ()))
+        return seen
+
+    def _other_block_dims(self) -> list[int]:
+        shapes = [value.tile.shape for function in self._kernel.reached() for value in function.variables if value.tile]
+        sizes = [size for shape in shapes for size in (*shape, math.prod(shape)) if 1 < size <= LARGEST_BLOCK]
+        likely = dict.fromkeys([WARP_SIZE, *sorted(set(sizes))])
+        return [each for each in likely if each != self._block_dim][:_MOST_OTHER_BLOCK_DIMS]
+
+    def _settle(self, values: Mapping[str, int], block_dim: int) -> Seen:
+        asked = dict.fromkeys(_LAYOUT)
+        if not values.get("dim.tiled"):  # a plain launch's extents decide where the threads are
+            asked |= dict.fromkeys(f"dim[{axis}]" for axis in range(values.get("dim.rank", 0)))
+        while True:
+            launch = Launch(block_dim, {key: values[key] for key in asked if key in values})
+            seen, wanted = self._runs(launch, obtainable=values)
+            new = [key for key in wanted if key not in asked]
+            asked |= dict.fromkeys(new)
+            if not any(key in values for key in new):
+                return seen._replace(depends_on=tuple(asked))
+
+    def _runs(self, launch: Launch, obtainable: Container[str]) -> tuple[Seen, list[str]]:
+        seen, wanted = self._search(launch, obtainable)
+        if launch.extents or not self._slicer.traits(self._kernel).has_several_indices:
+            return seen, wanted
+        # With no launch known, the last of several indices is likely to be the thread, unless it picks a tile's place.
+        guessed, _ = self._search(launch._replace(assumes_lane=True), ())
+        if any(isinstance(fact, UnevenArgument) for _, fact in guessed.facts.values()):
+            return seen, wanted
+        facts = {
+            key: (direction, replace(fact, basis="assumed-launch")) for key, (direction, fact) in guessed.facts.items()
+        }
+        return seen._replace(facts=facts | seen.facts, gaps=seen.gaps or guessed.gaps), wanted
+
+    def _search(self, launch: Launch, obtainable: Container[str]) -> tuple[Seen, list[str]]:
+        search = Search(self._kernel, self._slicer, obtainable, has_backward=self._has_backward)
+        search.cover(launch)
+        self._steps += search.steps
+        found = search.found
+        return Seen(found.facts, found.accesses, found.with_adjoint, tuple(found.gaps)), list(search.wanted)

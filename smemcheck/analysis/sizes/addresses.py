@@ -1,0 +1,346 @@
+"""Following every shared tile and view to the allocation behind it, across calls and on every path at once.
+
+This finds layouts that cannot fit their allocation, and views that outlive it. What depends on an index or an offset is
+left to the run over the threads.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from smemcheck.ir.program import Function, Operation, TileType, Value, aligned, dense_strides, reach
+from smemcheck.model.layouts import DanglingCause, DanglingView, Operand, Overrun, OverrunCause
+from smemcheck.model.source import Label
+
+_FOLDED: dict[str, Callable[[int, int], int]] = {"add": operator.add, "sub": operator.sub, "mul": operator.mul}
+
+
+class Pointer(NamedTuple):
+    owner: Value
+    frame: Function
+    offset: int | None  # bytes; None where only a run tells
+    strides: tuple[int, ...]  # those it really has, which a parameter's annotation may not say
+    is_view: bool = False
+    is_lost: bool = False  # it overran where it was made, and all that derives from it would say the same
+
+    @property
+    def allocated(self) -> int:
+        assert self.owner.tile is not None
+        return aligned(self.owner.tile.dense_bytes)
+
+    def extent(self, tile: TileType, strides: tuple[int, ...]) -> tuple[int, int]:
+        """The bytes that a layout addresses from here. At an unknown offset, from where it reaches least far."""
+        low, high = (each * tile.itemsize for each in reach(tile.shape, strides))
+        offset = -low if self.offset is None else self.offset
+        return offset + low, offset + high
+
+    def holds(self, tile: TileType, strides: tuple[int, ...]) -> bool:
+        low, high = self.extent(tile, strides)
+        return low >= 0 and high <= self.allocated
+
+    def label(self, message: str) -> Label:
+        return Label(self.owner.made_by.span if self.owner.made_by else self.frame.span, message)
+
+
+Pointers = frozenset[Pointer]
+Fault = Overrun | DanglingView
+_NOWHERE: Pointers = frozenset()
+
+
+class Result(NamedTuple):
+    returned: tuple[Pointers, ...]
+    faults: dict[tuple[Function, Operation], Fault]
+
+
+class Addresses:
+    """Each function is followed once for each way it is handed pointers."""
+
+    def __init__(self) -> None:
+        self._results: dict[tuple[Function, tuple[Pointers, ...]], Result] = {}
+
+    def follow(self, function: Function, arguments: tuple[Pointers, ...] = ()) -> Result:
+        key = (function, arguments if any(arguments) else ())
+        if key not in self._results:
+            self._results[key] = Result((), {})  # a custom gradient may call its own function
+            self._results[key] = _Walk(self, function, arguments).run()
+        return self._results[key]
+
+
+class _Walk:
+    def __init__(self, addresses: Addresses, function: Function, arguments: tuple[Pointers, ...]) -> None:
+        self.addresses, self.function = addresses, function
+        self.pointers = dict(zip(function.parameters, arguments, strict=False))
+        self.in_adjoint = {operation for operation, _ in function.adjoint or ()}
+        self.tuples: dict[Value, list[Pointers]] = {}
+        self.returned: list[Pointers] = []
+        self.faults: dict[tuple[Function, Operation], Fault] = {}
+
+    def run(self) -> Result:
+        for operation in self.function.operations:
+            self._make_results(operation)
+            for callback in operation.callbacks:
+                self._follow_into(operation, callback, ())
+            if operation in self.in_adjoint:
+                self._unbound_in_adjoint(operation)
+                self._nulled_in_adjoint(operation)
+            self._handler(operation)(operation)
+        return Result(tuple(self.returned), self.faults)
+
+    def _handler(self, operation: Operation) -> Callable[[Operation], None]:
+        if operation.callee is not None:
+            return self._missing_gradient if operation.is_grad else self._call
+        if operation.is_view:
+            return self._view
+        if operation.builtin is not None and operation.builtin.bare:
+            return self._bare_operands
+        if operation.role == "rebind":
+            return self._rebind
+        by_name = {"return": self._return, "tuple": self._tuple, "extract": self._extract}
+        return by_name.get(operation.name, self._pass_on)
+
+    def _of(self, value: Value) -> Pointers:
+        return self.pointers.get(value, _NOWHERE)
+
+    def _make_results(self, operation: Operation) -> None:
+        for result in operation.results:
+            if result.owns_shared:
+                self._allocate(operation, result)
+            elif result.stack is not None and operation.loops and operation.callee is None:
+                # A loop's adjoint clears the adjoint of each variable in its body, and a stack's has no memory.
+                self._without_memory("stack-in-adjoint", operation, result.stack)
+
+    def _allocate(self, operation: Operation, value: Value) -> None:
+        tile = value.tile
+        assert tile is not None
+        pointer = Pointer(value, self.function, 0, tile.strides)
+        fits = pointer.holds(tile, tile.strides)
+        # A helper's result has the layout of the tile that it returns, which is reported there.
+        if not fits and operation.callee is None:
+            sources = [
+                each
+                for each in operation.operands
+                if each.tile and each.tile.strides == tile.strides and each is not value
+            ]
+            overrun = _overrun("inherited-strides", operation, tile, tile.strides, pointer)
+            trail: tuple[Label, ...] = ()
+            if sources and (made_by := sources[0].made_by) is not None:
+                trail = (Label(made_by.span, f"these strides come from this {'view' if made_by.is_view else 'tile'}"),)
+            self._note(operation, replace(overrun, trail=trail, operands=_operands(operation, sources)))
+        self.pointers[value] = frozenset([pointer._replace(is_lost=not fits)])
+
+    def _alias(self, value: Value, pointers: Pointers) -> None:
+        if value.tile is not None and value.is_view:
+            strides = value.tile.strides
+            self.pointers[value] = self._of(value) | {each._replace(strides=strides, is_view=True) for each in pointers}
+
+    def _pass_on(self, operation: Operation) -> None:
+        for result in operation.results:
+            self._alias(result, _NOWHERE.union(*map(self._of, operation.operands)))
+
+    def _tuple(self, operation: Operation) -> None:
+        for result in operation.results:
+            self.tuples[result] = list(map(self._of, operation.operands))
+
+    def _extract(self, operation: Operation) -> None:
+        parts, index = self.tuples.get(operation.operands[0], []), _constant(operation.operands[1])
+        if index is not None and -len(parts) <= index < len(parts):
+            self._alias(operation.results[0], parts[index])
+
+    def _call(self, operation: Operation) -> None:
+        assert operation.callee is not None
+        returned = self._follow_into(operation, operation.callee, tuple(map(self._of, operation.operands)))
+        if len(operation.results) == 1 and operation.results[0].tile is None:
+            self.tuples[operation.results[0]] = list(returned)
+        tiles = [result for result in operation.results if result.tile]
+        for result, pointers in zip(tiles, returned, strict=False):
+            self._alias(result, pointers)
+
+    def _follow_into(
+        self, operation: Operation, callee: Function, arguments: tuple[Pointers, ...]
+    ) -> tuple[Pointers, ...]:
+        step = Label(operation.span, f"`{self.function.name}` calls `{callee.name}`")
+        for function in filter(None, (callee, callee.custom_grad, callee.custom_replay)):
+            for key, fault in self.addresses.follow(function, arguments).faults.items():
+                if isinstance(fault, Overrun):
+                    fault = replace(fault, operands=tuple(_as_passed(each, operation) for each in fault.operands))
+                self.faults.setdefault(key, replace(fault, trail=(*fault.trail, step)))
+        return self.addresses.follow(callee, arguments).returned
+
+    def _view(self, operation: Operation) -> None:
+        parent, *coordinates = operation.operands
+        view = operation.results[0].tile
+        if view is None or parent.tile is None:
+            return
+        moved = set()
+        for pointer in _ordered(self._of(parent)):
+            placed = _moved(pointer, coordinates if operation.role == "view" else [], view.itemsize)
+            if not placed.holds(view, view.strides):
+                if pointer.strides != parent.tile.strides:
+                    self._check("parameter-layout", operation, parent, view, view.strides, placed)
+                elif operation.role != "view":
+                    self._check("dense-operand", operation, parent, view, view.strides, placed)
+                placed = placed._replace(is_lost=True)
+            moved.add(placed)
+        self._alias(operation.results[0], frozenset(moved))
+
+    def _rebind(self, operation: Operation) -> None:
+        """A view that is reassigned in a loop points at the new tile and keeps its own strides."""
+        view, source = operation.operands
+        if view.tile is None or not any(each.is_view for each in self._of(view)):
+            return
+        strides = _ordered(self._of(view))[0].strides
+        for pointer in _ordered(self._of(source)):
+            if view.by_reference and pointer.frame is self.function:
+                self._dangles("rebound", operation, view.tile, self._freed(pointer))
+            elif self._check("rebound-strides", operation, source, view.tile, strides, pointer):
+                self.pointers[view] |= {pointer._replace(strides=strides, is_view=True)}
+
+    def _unbound_in_adjoint(self, operation: Operation) -> None:
+        """An adjoint skips run-time loops on its way forward, so a view that one binds is still null after it."""
+        used = operation.operands
+        if operation.role == "rebind" and used[1].tile is not None and used[1].tile.shared:
+            used = used[1:]  # it only points the first at the second
+        for value in used:
+            bound = value.made_by
+            if value.tile and value.is_view and bound and not set(bound.loops) <= set(operation.loops):
+                self._dangles("unbound-in-adjoint", operation, value.tile, Label(bound.span, "bound only in this loop"))
+
+    def _nulled_in_adjoint(self, operation: Operation) -> None:
+        """The adjoint of a loop-carried assignment of like shared tiles assigns a null tile to the first."""
+        if operation.role != "rebind":
+            return
+        value, source = operation.operands
+        old, new = value.tile, source.tile
+        if not (old and new and old.shared and new.shared and (old.strides, old.owner) == (new.strides, new.owner)):
+            return
+        # A view that another loop makes is made again when that loop is replayed.
+        if not old.owner and value.made_by is not None and not set(value.made_by.loops) <= set(operation.loops):
+            return
+        earlier = self.function.operations[: operation.step]
+        # An owner is copied from the null tile at once. A view only becomes null, which matters if it is read again.
+        if old.owner or any(value in each.operands and each in self.in_adjoint for each in earlier):
+            span = (source.made_by or operation).span
+            self._dangles("nulled-in-adjoint", operation, old, Label(span, "assigned to it on each turn"))
+
+    def _missing_gradient(self, operation: Operation) -> None:
+        """`wp.grad` runs an adjoint on tiles of the forward pass, which have no gradient buffers."""
+        assert operation.callee is not None
+        self._follow_into(operation, operation.callee, tuple(map(self._of, operation.operands)))
+        for value in operation.operands:
+            if value.tile and self._of(value):
+                self._without_memory("no-gradient", operation, value.tile)
+
+    def _bare_operands(self, operation: Operation) -> None:
+        """MathDx and the sort get a bare pointer, and walk a whole tile from it."""
+        assert operation.builtin is not None
+        for name in operation.builtin.bare:
+            value = operation.arguments.get(name)
+            if value is not None and value.tile is not None:
+                strides = value.tile.strides if operation.mathdx == "strided" else dense_strides(value.tile.shape)
+                for pointer in _ordered(self._of(value)):
+                    self._check("dense-operand", operation, value, value.tile, strides, pointer)
+
+    def _return(self, operation: Operation) -> None:
+        views: list[tuple[TileType | None, Pointers]] = []
+        for value in operation.operands:
+            if value in self.tuples:
+                views += [(None, pointers) for pointers in self.tuples[value]]
+            elif value.tile is not None:
+                views.append((value.tile, _NOWHERE if value.owns_shared else self._of(value)))
+        self.returned += [_NOWHERE] * (len(views) - len(self.returned))
+        for index, (tile, pointers) in enumerate(views):
+            own = [each for each in _ordered(pointers) if each.frame is self.function]
+            if own:
+                shown = tile or own[0].owner.tile
+                assert shown is not None
+                self._dangles("returned", operation, shown, self._freed(own[0]))
+            self.returned[index] |= pointers.difference(own)
+
+    def _check(
+        self,
+        cause: OverrunCause,
+        operation: Operation,
+        operand: Value,
+        tile: TileType,
+        strides: tuple[int, ...],
+        pointer: Pointer,
+    ) -> bool:
+        """Whether `tile`, walked with `strides` from the operand's `pointer`, stays inside its allocation."""
+        if pointer.is_lost or pointer.holds(tile, strides):
+            return not pointer.is_lost
+        operands = _operands(operation, [operand])
+        if operand in self.function.parameters:
+            operands = (Operand(None, position=self.function.parameters.index(operand)),)
+        self._note(operation, replace(_overrun(cause, operation, tile, strides, pointer), operands=operands))
+        return False
+
+    def _without_memory(self, cause: OverrunCause, operation: Operation, tile: TileType) -> None:
+        fault = Overrun(cause, operation.name, operation.span, tile.shape, tile.strides, 0, tile.dense_bytes, 0)
+        self._note(operation, fault)
+
+    def _freed(self, pointer: Pointer) -> Label:
+        return pointer.label(f"this tile is freed when `{self.function.name}` returns")
+
+    def _dangles(self, cause: DanglingCause, operation: Operation, tile: TileType, why: Label) -> None:
+        self._note(operation, DanglingView(cause, self.function.name, operation.span, tile.shape, tile.dtype, (why,)))
+
+    def _note(self, operation: Operation, fault: Fault) -> None:
+        self.faults.setdefault((self.function, operation), fault)
+
+
+def _overrun(
+    cause: OverrunCause, operation: Operation, tile: TileType, strides: tuple[int, ...], pointer: Pointer
+) -> Overrun:
+    low, high = pointer.extent(tile, strides)
+    return Overrun(
+        cause=cause,
+        operation=operation.name,
+        span=operation.span,
+        shape=tile.shape,
+        strides=strides,
+        low=low,
+        high=high,
+        allocated=pointer.allocated,
+        trail=(pointer.label(f"the {pointer.allocated:,} B behind it"),),
+    )
+
+
+def _operands(operation: Operation, values: list[Value]) -> tuple[Operand, ...]:
+    """Where the source hands these values to the builtin."""
+    if operation.name == "copy":
+        return (Operand(operation.span),)
+    if operation.name == "where":  # as Warp merges two branches, with no call in the source
+        return tuple(Operand(each.made_by.span) for each in values if each.made_by)
+    written = operation.builtin.written if operation.builtin else ()
+    return tuple(
+        Operand(operation.span, name, operation.parameters.index(name), name in written)
+        for name, value in operation.arguments.items()
+        if value in values and name in operation.parameters
+    )
+
+
+def _as_passed(operand: Operand, call: Operation) -> Operand:
+    """A helper's parameter is mended where the helper is called."""
+    return operand if operand.span else replace(operand, span=call.span)
+
+
+def _constant(value: Value) -> int | None:
+    source = value.computed_by
+    if value.is_mutable or source is None or source.name not in _FOLDED:
+        return value.constant if isinstance(value.constant, int) else None
+    left, right = map(_constant, source.operands)
+    return None if left is None or right is None else _FOLDED[source.name](left, right)
+
+
+def _moved(pointer: Pointer, coordinates: list[Value], itemsize: int) -> Pointer:
+    offset = pointer.offset
+    for coordinate, stride in zip(map(_constant, coordinates), pointer.strides, strict=False):
+        if stride and offset is not None:
+            offset = None if coordinate is None else offset + coordinate * stride * itemsize
+    return pointer._replace(offset=offset)
+
+
+def _ordered(pointers: Pointers) -> list[Pointer]:
+    return sorted(pointers, key=lambda each: (each.allocated, each.offset or 0, each.label("").span.line))

@@ -1,0 +1,78 @@
+"""Running Warp's front end for its types and shapes, and leaving everything as it was."""
+
+import contextlib
+import inspect
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from smemcheck.backends.warp.adapter import internals
+from smemcheck.backends.warp.adapter.compiling import compiler
+from smemcheck.backends.warp.adapter.frontend.journal import Journal
+from smemcheck.backends.warp.adapter.frontend.lowering import Lowering
+from smemcheck.backends.warp.adapter.frontend.tracer import Tracer, divert
+from smemcheck.ir import program as ir
+from smemcheck.support.errors import CannotCheck, InternalError, describe, is_own_bug, show_if_debugging
+from smemcheck.support.patching import Patches
+
+# Of each file in Warp's message, which would make a report differ between machines.
+_FOLDER = re.compile(r'(?<=" at ).*[/\\](?=[^/\\\n]*:\d+:)')
+
+
+@contextlib.contextmanager
+def undone_front_end(kernels: Sequence[Any], *, pristine: bool) -> Iterator[tuple[Patches, Tracer]]:
+    """Inside, Warp's front end is traced and silent, and all that it changes is put back afterwards."""
+    journal = Journal(pristine)
+    tracer = Tracer(journal)
+    with internals.front_end_lock, Patches() as patches:
+        patches.callback(journal.undo)
+        # Tracing adds frames to each level of Warp's recursion, which must not be what runs out.
+        patches.callback(sys.setrecursionlimit, sys.getrecursionlimit())
+        sys.setrecursionlimit(4 * sys.getrecursionlimit())
+        patches.set(internals.codegen, "options", getattr(internals.codegen, "options", {}))
+        internals.silence(patches)
+        tracer.install(patches)
+        for kernel in kernels:
+            journal.keep_kernel(kernel)
+        yield patches, tracer
+
+
+def run_front_end(kernels: Sequence[Any], block_dim: int, arch: int | None, *, pristine: bool, cache: bool) -> ir.Build:
+    """Build these kernels of one module together. Nothing is compiled, but for an FFT's workspace size."""
+    module = kernels[0].module
+    mathdx_calls: list[tuple[str, dict[str, Any]]] = []
+
+    def skip_mathdx(build_lto: Any, *arguments: Any, **keywords: Any) -> tuple[Any, ...]:
+        bound = inspect.signature(build_lto).bind(*arguments, **keywords).arguments
+        call = (build_lto.__name__, {name: value for name, value in bound.items() if name != "builder"})
+        if call not in mathdx_calls:
+            mathdx_calls.append(call)
+        symbol = compiler.placeholder(mathdx_calls.index(call))
+        if build_lto.__name__ == "build_lto_fft":
+            return symbol, b"", compiler.fft_workspace(call[1], cache)
+        tracer.site.mathdx = tracer.site.mathdx or ("strided" if "lda" in bound else "dense")
+        return symbol, b""
+
+    with undone_front_end(kernels, pristine=pristine) as (patches, tracer):
+        for name in ("build_lto_dot", "build_lto_solver", "build_lto_fft"):
+            divert(patches, internals.build, name, skip_mathdx)
+        try:
+            builder = internals.new_builder(module, kernels, block_dim, arch)
+            source, meta = builder.codegen("cuda"), builder.build_meta()
+        except CannotCheck:
+            raise
+        except Exception as error:
+            if is_own_bug(error, through_libraries=True):
+                raise InternalError(error) from None
+            show_if_debugging(error)
+            raise CannotCheck(f"Warp cannot generate code for it: {_FOLDER.sub('', describe(error))}") from None
+        try:
+            lowering = Lowering(tracer)
+            entries = lowering.entries(builder, kernels, meta)
+            options = internals.compile_options(builder.options)
+        except Exception as error:
+            raise InternalError(error) from None
+    preamble = builder.options.get("extra_cuda_preamble", "")
+    routines = list(lowering.routines.values())
+    return ir.Build(block_dim, arch, source, entries, routines, lowering.type_sizes, mathdx_calls, options, preamble)

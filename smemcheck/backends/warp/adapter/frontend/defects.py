@@ -1,0 +1,109 @@
+"""Warp's own defects by release, and the block sizes that a builtin cannot work with by its nature."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from smemcheck.backends.warp.adapter.releases import Release, spelled
+from smemcheck.ir.program import BlockNeed, Operation
+from smemcheck.model.gpus import WARP_SIZE
+
+_RADIX_SORT_ABOVE = 2048
+_WARP_PER_OUTPUT = range(33, 257)  # the axis lengths for which one warp reduces each output
+
+
+class Defect(NamedTuple):
+    builtins: str
+    strikes: Callable[[Operation, int], bool]  # with this block_dim
+    need: str
+    effect: str = "gives wrong numbers"
+    first: Release = (1, 10)
+    fixed_in: Release | None = None
+
+
+def _shape(operation: Operation) -> tuple[int, ...]:
+    return next(value.tile.shape for value in operation.arguments.values() if value.tile)
+
+
+def axis_of(operation: Operation) -> int:
+    return int(operation.arguments["axis"].constant or 0) % len(_shape(operation))
+
+
+def reuses_scratch(operation: Operation) -> bool:
+    """Whether an axis reduction writes its static scratch from other threads than read it, with no barrier before."""
+    shape = _shape(operation)
+    return len(shape) > 1 and shape[axis_of(operation)] in _WARP_PER_OUTPUT
+
+
+def _sorts_in_partial_warp(operation: Operation, block_dim: int) -> bool:
+    padded = max(WARP_SIZE, 1 << (math.prod(_shape(operation)) - 1).bit_length())
+    return block_dim % WARP_SIZE != 0 and padded > block_dim // WARP_SIZE * WARP_SIZE
+
+
+def _radix_sorts_with_odd_warps(operation: Operation, block_dim: int) -> bool:
+    keys = operation.arguments["keys"].tile
+    is_radix = keys is not None and keys.itemsize == 4 and math.prod(keys.shape) > _RADIX_SORT_ABOVE
+    warps = -(-block_dim // WARP_SIZE)
+    return is_radix and warps < 16 and 16 % warps != 0
+
+
+def _reduces_axis_in_partial_warp(operation: Operation, block_dim: int) -> bool:
+    if "axis" not in operation.arguments or not reuses_scratch(operation):
+        return False
+    outputs = math.prod(_shape(operation)) // _shape(operation)[axis_of(operation)]
+    return block_dim % WARP_SIZE != 0 and outputs > block_dim // WARP_SIZE
+
+
+DEFECTS = (
+    Defect(
+        "tile_fft tile_ifft",
+        lambda operation, block_dim: _shape(operation)[-1] % block_dim != 0,
+        "a block_dim that divides its size",
+    ),
+    Defect(
+        "tile_matmul tile_cholesky tile_cholesky_inplace tile_lu tile_ldlt tile_cholesky_solve tile_lower_solve "
+        "tile_upper_solve tile_cholesky_solve_inplace tile_lower_solve_inplace tile_upper_solve_inplace",
+        lambda operation, block_dim: bool(operation.mathdx) and block_dim < WARP_SIZE,
+        "at least 32 threads",
+        effect="does not build",
+    ),
+    Defect(
+        "tile_from_thread",
+        lambda operation, block_dim: (operation.arguments["thread_idx"].constant or 0) >= block_dim,
+        "a block_dim above its `thread_idx`",
+    ),
+    Defect("tile_sort", _sorts_in_partial_warp, "whole warps of 32 threads", fixed_in=(1, 19)),
+    Defect("tile_sort", _radix_sorts_with_odd_warps, "1, 2, 4, 8 or 16 warps of 32 threads", fixed_in=(1, 19)),
+    Defect("tile_sum tile_reduce", _reduces_axis_in_partial_warp, "whole warps of 32 threads", fixed_in=(1, 19)),
+    Defect(
+        "tile_bvh_query_next tile_mesh_query_aabb_next bvh_query_next_tiled mesh_query_aabb_next_tiled",
+        lambda operation, block_dim: block_dim & (block_dim - 1) != 0,
+        "a block_dim that is a power of two",
+        effect="misses hits",
+        fixed_in=(1, 20),
+    ),
+    Defect(
+        "tile_cholesky_inplace",
+        lambda operation, block_dim: not operation.mathdx and block_dim > WARP_SIZE,
+        "MathDx, or a single warp",
+        effect="lacks a barrier",
+        first=(1, 12),
+        fixed_in=(1, 18),
+    ),
+)
+# Up to this release, `wp.launch_tiled` with a block_dim of 0 launches nothing.
+EMPTY_BLOCK_FIXED_IN = (1, 18)
+# The first release in which a builtin has a barrier that it used to lack. The races follow from its steps.
+BARRIER_ADDED_IN = {
+    "tile_assign": (1, 16),  # between reading a shared source and writing
+    "assign": (1, 17),  # in the adjoint of an element's write
+    "tile_matmul": (1, 20),  # before it overwrites its result
+}
+
+
+def needs_of(operation: Operation, release: Release) -> Iterator[BlockNeed]:
+    for defect in DEFECTS:
+        is_fixed = defect.fixed_in is not None and release >= defect.fixed_in
+        if operation.name in defect.builtins.split() and release >= defect.first and not is_fixed:
+            fixed_in = spelled(defect.fixed_in) if defect.fixed_in else ""
+            yield BlockNeed(defect.strikes, defect.need, defect.effect, fixed_in)

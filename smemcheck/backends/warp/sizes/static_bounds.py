@@ -1,0 +1,111 @@
+"""Upper bounds on the static shared memory of Warp's builtins. They only decide whether a compile is needed."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from smemcheck.backends.warp.reach import builtin_reaches_shared
+from smemcheck.ir.program import Operation, TileType, Value
+
+QUERY_STACK = 32 * 4  # bytes a thread
+_PADDING = 32
+
+# By what C++ instantiates: operations with one key share their static variables. None is no bound.
+Bounds = dict[object, int | None]
+
+
+def _kind(operation: Operation) -> str | None:
+    """A key of `_FORMULAS`, or None for a builtin that is new to smemcheck."""
+    name = operation.name
+    if operation.builtin is not None:
+        return operation.builtin.static
+    if not builtin_reaches_shared(name):
+        return "none"
+    if "tile" in name:
+        return None
+    return "none" if "next" in name else "query"  # of one thread
+
+
+class _Use(NamedTuple):
+    """A builtin's call in one pass."""
+
+    operation: Operation
+    block_dim: int
+    adjoint: bool
+
+    @property
+    def tiles(self) -> list[TileType]:
+        return [value.tile for value in (*self.operation.operands, *self.operation.results) if value.tile]
+
+    @property
+    def largest(self) -> int:
+        return max((tile.dense_bytes for tile in self.tiles), default=0)
+
+    @property
+    def item(self) -> int:
+        return max((tile.itemsize for tile in self.tiles), default=0)
+
+    @property
+    def warps(self) -> int:
+        return -(-self.block_dim // 32)
+
+    @property
+    def instance(self) -> tuple[object, ...]:
+        return self.operation.name, *tile_types([*self.operation.operands, *self.operation.results])
+
+
+def tile_types(values: list[Value]) -> tuple[object, ...]:
+    """What tells one instantiation of a C++ template from another."""
+    tiles = [value.tile for value in values if value.tile]
+    return tuple((tile.dtype, tile.shape, tile.strides, tile.shared, tile.owner) for tile in tiles)
+
+
+def _reduction(use: _Use) -> Bounds:
+    partials = (use.warps + 2) * (use.item + 4)
+    result = sum(value.tile.dense_bytes for value in use.operation.results if value.tile)
+    # Each combining function instantiates the reduction anew, so these never share a key.
+    return {use.operation: (2 * partials if use.adjoint else partials) + result + _PADDING}
+
+
+def _solver(use: _Use) -> Bounds:
+    size = 4 * use.item + _PADDING
+    if use.adjoint:  # two matrices, and two ints for each row
+        size += 2 * use.largest + 8 * math.isqrt(use.largest)
+    return {(use.instance, use.operation.span): size}  # each `fill_mode` is an instantiation of its own
+
+
+def _sort(use: _Use) -> Bounds:
+    copies = 3 * sum(tile.dense_bytes for tile in use.tiles)  # one as it is, and one padded to a power of two
+    return {use.instance: copies + 64 * (use.warps + 3) + _PADDING}
+
+
+def _broadcast(use: _Use) -> Bounds:
+    return {use.instance: use.item + _PADDING}
+
+
+def _extract(use: _Use) -> Bounds:
+    """A helper's parameter can be bound to a register tile, whatever its own type says."""
+    in_registers = any(value.tile and (value.by_reference or not value.tile.shared) for value in use.operation.operands)
+    return _broadcast(use) if in_registers else {}
+
+
+_FORMULAS: dict[str, Callable[[_Use], Bounds]] = {
+    "none": lambda use: {},
+    "query": lambda use: {use.operation.name: QUERY_STACK * use.block_dim + 16},
+    "tiled-query": lambda use: {use.operation.name: 64 * QUERY_STACK + 20 * use.block_dim + 256},
+    "reduction": _reduction,
+    "reduction-in-adjoint": lambda use: _reduction(use) if use.adjoint else {},
+    "solver": _solver,
+    "scan": lambda use: {use.instance: use.largest + 33 * use.item + _PADDING},
+    "sort": _sort,
+    "print": lambda use: {use.instance: use.largest + _PADDING} if use.tiles else {},
+    "extract": _extract,
+    "broadcast": _broadcast,
+}
+
+
+def of(operation: Operation, block_dim: int, adjoint: bool) -> Bounds:
+    if operation.callee:
+        return {}
+    use, kind = _Use(operation, block_dim, adjoint), _kind(operation)
+    return {use.instance: None} if kind is None else _FORMULAS[kind](use)
