@@ -87,14 +87,6 @@ def _add_fixing(parser: argparse.ArgumentParser) -> None:
     add("--diff", action="store_true", help="print the fixes as a diff, and change nothing")
 
 
-def _add_gpus(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--gpu", action="append", default=[], metavar="NAME", help="list only this one; repeatable")
-    add("--format", choices=("text", "json"), default="text")
-    add("--output", type=_file_or_dash, metavar="FILE", help="write the list there")
-    add("--debug", action="store_true", help="show tracebacks")
-
-
 def _add_init(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--gpu", action="append", default=[], metavar="NAME", help="a GPU that the project supports; repeatable")
@@ -135,7 +127,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     sweep = command("sweep", "list which arguments of a kernel factory fit which GPU", data_formats)
     sweep.add_argument("target", metavar="MODULE:FACTORY")
     sweep.add_argument("grid", nargs="*", metavar="NAME=VALUES", help="n=1..256, n=16..256:16, dtype=float32,float64")
-    _add_gpus(commands.add_parser("gpus", help="list the known GPUs and their limits", allow_abbrev=False))
+    command("gpus", "list the known GPUs and their limits", data_formats)
     rule = commands.add_parser("rule", help="explain a rule, or list them all")
     rule.add_argument("name", nargs="?", metavar="NAME")
     _add_init(commands.add_parser("init", help="write [tool.smemcheck], and show the hook and CI lines"))

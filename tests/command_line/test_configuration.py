@@ -39,7 +39,8 @@ custom-gpus.tiny = { like = "sm_86", limit = 2048 }
     workspace.write("c.py", FAULTY)
     assert [(each["rule"], each["gpu"]) for each in workspace.report("check")["findings"]] == [("over-limit", "tiny")]
     assert workspace.run("check", "--gpu", "a100").returncode == 0
-    assert "tiny" in workspace.run("gpus").stdout
+    listed = workspace.run("gpus", "--no-cache")
+    assert "tiny" in listed.stdout and "ignores `--no-cache`" in listed.stderr
 
 
 def test_run_sends_a_cuda_file_to_check(workspace):
