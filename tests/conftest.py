@@ -18,6 +18,11 @@ def pytest_configure(config):
     compileall.compile_dir(ROOT / "smemcheck", quiet=2)
 
 
+def pytest_itemcollected(item):
+    if item.get_closest_marker("exhaustive"):  # so that the README's command leaves it out
+        item.add_marker("slow")
+
+
 @pytest.fixture
 def workspace(tmp_path):
     folder = tmp_path / "project"
