@@ -1,6 +1,26 @@
 """Generate kernels, measure them, and compare smemcheck with what was measured, on the installed Warp.
 
-Measurements stay in the folder, so `compare` can be repeated after a fix without running anything again.
+Measurements stay in the folder, so an interrupted step goes on, and `compare` can be repeated after a fix. `measure`
+needs Linux and Warp 1.18 or later, and takes about a second a kernel. A seed's kernels depend on the release of
+Hypothesis; the published figures used 6.168.3.
+
+Method. Hypothesis combines every tile builtin with tiles of one to four axes, views, branches, loops, helpers,
+callbacks, native snippets and backward passes. Each kernel is launched for every combination of its branches, so
+`needed` must equal the peak, and the reported rules must be exactly those that the run broke, thread rules aside.
+
+  peak           the highest offset that the allocator reaches; scratch that is __shared__ on CUDA is counted apart
+  request        read from the build that is launched, less the scratch that a CPU build adds for LU and LDLT
+  overrun        each allocation has a 1 MiB slot, and each access is held to its size, rounded up to 16 bytes
+  wrong index    each index and view is checked on each axis
+  dangling view  slots are never reused, so an access to a freed one is seen
+  null access    an access through a pointer that was never set
+
+`confirm` runs a program on a GPU twice: padded, with an allocator that prints its offset, and on stock Warp.
+tests/cases/found holds the smallest example of each fault that the oracle has shown.
+
+Limits. MathDx does not run on the CPU: the oracle assumes that a solver reads each operand as a dense matrix, and the
+generator never multiplies a helper's parameter. Overruns are measured only on the CPU. Static memory, GPU limits and
+raw pointers in snippets are not measured. A case is one kernel in one module, and never a generic one.
 """
 
 import dataclasses

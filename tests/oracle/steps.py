@@ -31,7 +31,9 @@ def in_parallel(measure_one, jobs):
 
 def run_step(module, description, steps):
     """`steps` holds each step's function, with the defaults of its options."""
-    parser = argparse.ArgumentParser(prog=f"python -m {module}", description=description)
+    parser = argparse.ArgumentParser(
+        prog=f"python -m {module}", description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     commands = parser.add_subparsers(required=True)
     for step, options in steps.items():
         command = commands.add_parser(step.__name__, help=step.__doc__)

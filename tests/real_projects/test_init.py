@@ -1,4 +1,4 @@
-"""The path that docs/real-projects.md describes, on a copy of mujoco-warp 4.2.0."""
+"""The last step of docs/tutorial.md is taken on a copy of mujoco-warp 4.2.0."""
 
 import importlib.util
 import shutil

@@ -1,6 +1,8 @@
 """Generates programs around each fixable fault, applies the safe fixes, and compares with what was meant.
 
-python -m tests.fixes.generated.campaign --seed 1 --programs 2000
+Each program comes with the one that its author meant. Both run on Warp's CPU blocks, and their results and gradients
+must agree. Where Warp's own gradient of the intended program is wrong, a finite difference decides. A program that can
+mean several things must keep its finding.
 """
 
 import argparse

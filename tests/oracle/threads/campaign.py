@@ -1,6 +1,33 @@
 """Generate kernels whose threads may go wrong, measure them, and compare smemcheck with what was measured.
 
-Measurements stay in the folder, so `compare` can be repeated after a fix without running anything again.
+Measurements stay in the folder, so an interrupted step goes on, and `compare` can be repeated after a fix. `measure`
+needs Linux and Warp 1.18 or later, and takes about 0.25 s a program. Rules were tuned on seeds 0 to 2 and 1001, so
+those do not give held-out figures.
+
+Method. Programs come in pairs that differ in one bound, mask, offset or condition, and the oracle decides which are
+faulty. They combine element accesses, scatters, views, reductions, products and snippets under branches, loops and
+helpers, in 4 blocks of 32 to 128 threads. The oracle runs whole blocks as fibers, with Warp's CUDA code in place of its
+CPU code, whose barriers differ. It records each thread's shared accesses and barriers, and a program counts under its
+first fault:
+
+  tile-overrun        an index or a window is off an axis of its tile, or an element is outside its allocation
+  divergent-barrier   a thread waits while another waits in another call, statement or iteration, or has ended
+  data-race           two threads touch a word between barriers, and another order would change the result
+  repeated-update     every thread adds the same amount to one element, or reads it and writes it back changed
+  uninitialized-read  a word is read that nothing has written since its tile was allocated
+  misaligned-access   a 16-byte access or an aligned=True copy is at an address or pitch that does not allow it
+  out-of-bounds       a load or store starts before its array, or passes its end with no bounds check
+  wrong-strides       a reshape reorders the elements, or a broadcast to one axis leaves some out
+  block-mismatch      a load or store is in a block that has too few threads for it
+
+`compare` compares rules, not lines, and exits 1 on a false error or an unchecked kernel. `confirm` launches each
+program five times on a GPU, after a kernel that leaves NaN in shared memory, and under compute-sanitizer.
+
+Limits. Solvers, FFTs, scans, sorts, stacks, spatial queries, tile_from_thread and elements that are not four bytes wide
+are refused, and products are never MathDx's; those rest on the cases that an H100 measured. There is one set of data,
+so a race between equal values counts as harmless. A read counts even if its value is unused. Only barriers order
+threads, so no axis sum is generated for a block of one warp. A large fault can hide a false finding of the same rule,
+which the program's twin is there to show.
 """
 
 import shutil
