@@ -1,4 +1,4 @@
-"""The library: `analyze`, `check`, `guard`, `dry_run` and `sanitize`."""
+"""This module holds the library: `analyze`, `check`, `guard`, `dry_run` and `sanitize`."""
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -66,7 +66,7 @@ def check(
     backward: bool = True,
     compile: CompileMode = "auto",
 ) -> Report:
-    """Like `analyze`, but raise `SharedMemoryError` unless the report is ok."""
+    """Do as `analyze` does, but raise `SharedMemoryError` unless the report is ok."""
     report = analyze(kernel, block_dim, gpus, inputs, dim=dim, tiled=tiled, backward=backward, compile=compile)
     if not report.ok:
         raise SharedMemoryError(report)
@@ -103,7 +103,7 @@ def sanitize(
 
 
 class Launches:
-    """What a dry run has seen so far."""
+    """This is what a dry run has seen so far."""
 
     def __init__(self, outcome: Outcome, settings: Settings) -> None:
         self._outcome, self._settings = outcome, settings

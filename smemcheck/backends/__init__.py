@@ -1,1 +1,1 @@
-"""Back ends: each lowers one kind of kernel to the core model."""
+"""Each back end in this package lowers one kind of kernel to the core model."""

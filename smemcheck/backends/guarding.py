@@ -1,4 +1,4 @@
-"""What a back end's guard may ask of the engine, which has the rules."""
+"""This module holds what a back end's guard may ask of the engine, which has the rules."""
 
 from collections.abc import Callable
 from typing import Protocol
@@ -30,7 +30,7 @@ class Referee(Protocol):
 
 
 class Refereed(Outcome):
-    """Hands each item to a referee as it comes."""
+    """It hands each item to a referee as it comes."""
 
     def __init__(self, referee: Referee, settings: Settings) -> None:
         super().__init__()

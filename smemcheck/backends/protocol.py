@@ -1,4 +1,4 @@
-"""What the engine asks of a back end. Nothing above this package names one."""
+"""This module holds what the engine asks of a back end. Nothing above this package names one."""
 
 import contextlib
 from collections.abc import Callable, Iterable, Sequence
@@ -33,7 +33,7 @@ class FactoryCalls(NamedTuple):
 
 
 class Request(NamedTuple):
-    """The part of a run that is one back end's own."""
+    """This is the part of a run that is one back end's own."""
 
     project: Project
     settings: Settings
@@ -44,7 +44,7 @@ class Request(NamedTuple):
 
 
 class LiveKernel(NamedTuple):
-    """A kernel object that a library call hands over, with what the caller says of its launch."""
+    """This is a kernel object that a library call hands over, with what the caller says of its launch."""
 
     kernel: Any
     block_dim: int | None = None
@@ -54,7 +54,7 @@ class LiveKernel(NamedTuple):
 
 
 class Host(Protocol):
-    """What a worker process offers to a job."""
+    """This is what a worker process offers to a job."""
 
     @property
     def settings(self) -> Settings: ...
@@ -69,11 +69,11 @@ class Host(Protocol):
         """Give a step with guessed arguments a short clock. If the job dies or hangs from here on, that is no gap."""
 
     def faults_in(self, kernel: Kernel) -> set[str]:
-        """What the rules find in it, in words that do not depend on its sizes."""
+        """Return what the rules find in it, in words that do not depend on its sizes."""
 
 
 class ExecutingDevice(Protocol):
-    """The stand-in GPU of `sanitize`."""
+    """This is the stand-in GPU of `sanitize`."""
 
     def finish(self) -> None:
         """Execute and judge all that has been launched."""
@@ -83,7 +83,7 @@ class ExecutingDevice(Protocol):
 
 
 class Preparation(Struct, frozen=True, tag=True):
-    """What a worker does once, for all the jobs that ask for an equal preparation."""
+    """This is what a worker does once, for all the jobs that ask for an equal preparation."""
 
     def start(self, host: Host) -> Any:
         """Load the toolchain. Each job is given the result."""
@@ -93,18 +93,18 @@ class Preparation(Struct, frozen=True, tag=True):
 
 
 class Preload(Struct, frozen=True, tag=True):
-    """The user's code that several jobs begin with. A worker runs it once, and forks for each of them."""
+    """This is the user's code that several jobs begin with. A worker runs it once, and forks for each of them."""
 
     def run(self, started: Any) -> None:
         raise NotImplementedError
 
 
 class Job(Struct, frozen=True, tag=True):
-    """Work that runs the user's code, and so gets a process of its own. Its fields key its cached result."""
+    """This is work that runs the user's code, and so gets a process of its own. Its fields key its cached result."""
 
     @property
     def subject(self) -> str:
-        """What to call it in a message."""
+        """Return what to call it in a message."""
         return "the file"
 
     @property
@@ -116,7 +116,7 @@ class Job(Struct, frozen=True, tag=True):
         return Preparation()
 
     def preloads(self, pending: "Sequence[Job]") -> tuple[Preload, ...]:
-        """Outermost first. What they read counts as read by this job."""
+        """Return the preloads, outermost first. What they read counts as read by this job."""
         return ()
 
     def run(self, started: Any, host: Host) -> None:
@@ -124,17 +124,17 @@ class Job(Struct, frozen=True, tag=True):
 
 
 class Survey:
-    """One back end's work on one run."""
+    """This is one back end's work on one run."""
 
     def jobs(self, outcome: Outcome) -> list[Job]:
-        """The work for worker processes. What can be told without them goes to `outcome`."""
+        """Return the work for worker processes. What can be told without them goes to `outcome`."""
         return []
 
     def check(self, outcome: Outcome) -> None:
-        """The work that runs none of the user's code, and so needs no worker."""
+        """Do the work that runs none of the user's code, and so needs no worker."""
 
     def definitions(self, imported: Iterable[str]) -> list[Definition]:
-        """The kernels that the targets define, and the files that dry runs have `imported`."""
+        """Return the kernels that the targets define, and the files that dry runs have `imported`."""
         return []
 
 
@@ -149,11 +149,11 @@ class Backend:
         return False
 
     def scanned_suffixes(self, project: Project) -> tuple[str, ...]:
-        """Of the files that a folder scan picks up."""
+        """Return the suffixes of the files that a folder scan picks up."""
         return ()
 
     def installed_version(self) -> str:
-        """A text that changes when cached results of this back end's jobs go stale."""
+        """Return a text that changes when cached results of this back end's jobs go stale."""
         return ""
 
     def survey(self, request: Request) -> Survey:
@@ -170,9 +170,9 @@ class Backend:
         return None
 
     def examine(self, live: LiveKernel, settings: Settings, outcome: Outcome) -> bool:
-        """Whether the kernel is this back end's. If so, its facts go to `outcome`."""
+        """Tell whether the kernel is this back end's. If so, its facts go to `outcome`."""
         return False
 
     def guard(self, settings: Settings, referee: Referee, *, lazily: bool) -> Guard:
-        """Hands each new launch to `referee`. `lazily` waits for the program to import the back end's library."""
+        """Hand each new launch to `referee`. `lazily` waits for the program to import the back end's library."""
         return contextlib.nullcontext

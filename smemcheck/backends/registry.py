@@ -1,4 +1,4 @@
-"""The back ends that there are."""
+"""This module holds the back ends that there are."""
 
 from smemcheck.backends.cuda.backend import CudaBackend
 from smemcheck.backends.protocol import Backend

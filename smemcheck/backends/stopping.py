@@ -1,4 +1,4 @@
-"""Saying where the user's code stopped, and why."""
+"""This module says where the user's code stopped, and why."""
 
 import os
 import re
@@ -31,7 +31,7 @@ _FORWARDING = ("smemcheck.backends.triton.pytorch", "smemcheck.backends.warp.dis
 
 
 def stopped(subject: str, error: BaseException, file: str | None = None) -> Gap:
-    """At the innermost line of the user's own code, or of `file`."""
+    """Return a gap at the innermost line of the user's own code, or of `file`."""
     span = _users_line(error, file)
     where = f" at {span}" if span and span.line else ""
     if _is_ours(error):
@@ -56,7 +56,7 @@ def stopped(subject: str, error: BaseException, file: str | None = None) -> Gap:
 
 
 def stopped_early(subject: str, error: BaseException) -> Gap | None:
-    """For a program, thread or process in a dry run. None if it only meant to end."""
+    """Return a gap for a program, thread or process in a dry run. None if it only meant to end."""
     if isinstance(error, SystemExit) and not error.code:
         return None
     gap = stopped(subject, error)

@@ -1,4 +1,4 @@
-"""`smemcheck check`, `run` and `sanitize`."""
+"""This module implements `smemcheck check`, `run` and `sanitize`."""
 
 import contextlib
 import functools

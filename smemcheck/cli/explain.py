@@ -1,4 +1,4 @@
-"""`smemcheck explain`."""
+"""This module implements `smemcheck explain`."""
 
 from argparse import Namespace
 from typing import Any

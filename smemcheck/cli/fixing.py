@@ -1,4 +1,4 @@
-"""`check --fix` and `check --diff`."""
+"""This module implements `check --fix` and `check --diff`."""
 
 import difflib
 import io
@@ -27,7 +27,7 @@ Analyse = Callable[[Pool], Judged]
 
 
 def fix_files(analyse: Analyse, project: Project, options: Namespace) -> Judged:
-    """Gives the report on the files as they are afterwards."""
+    """Return the report on the files as they are afterwards."""
     repairs = _repairs(analyse, project, options)
     fix.write_changes(repairs.changes)
     shares_output = options.format == "text" and not options.output
@@ -41,7 +41,7 @@ def fix_files(analyse: Analyse, project: Project, options: Namespace) -> Judged:
 
 
 def show_diff(analyse: Analyse, project: Project, options: Namespace) -> int:
-    """Gives the exit status: 1 if `--fix` would change a file, and otherwise that of a plain check."""
+    """Return the exit status: 1 if `--fix` would change a file, and otherwise that of a plain check."""
     repairs = _repairs(analyse, project, options)
     patch = b"".join(line for file, change in repairs.changes.items() for line in _diff(file, change))
     if options.output:
@@ -89,7 +89,7 @@ def _account(repairs: fix.Repairs, verb: str) -> list[str]:
 
 
 def _described(fixed: fix.Fixed) -> str:
-    """One edit mends all of a factory's instances, so they are told apart only where they have figures."""
+    """One edit fixes all of a factory's instances, so they are told apart only where they have figures."""
     diagnostic, before, saving = fixed.diagnostic, fixed.diagnostic.kernel, _saving(fixed)
     name = "a kernel"
     if before is not None:
@@ -118,7 +118,7 @@ def _left(diagnostic: Diagnostic) -> str:
 
 
 def _diff(file: str, change: fix.Change) -> Iterator[bytes]:
-    """In the file's own bytes, so that `patch` applies it."""
+    """Yield the diff in the file's own bytes, so that `patch` applies it."""
     name = os.fsencode(shown_path(file))
     old, new = io.BytesIO(change.old).readlines(), io.BytesIO(change.new).readlines()
     for line in difflib.diff_bytes(difflib.unified_diff, old, new, name, name):

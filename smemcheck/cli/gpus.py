@@ -1,4 +1,4 @@
-"""`smemcheck gpus`."""
+"""This module implements `smemcheck gpus`."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""Factory arguments as they are typed: `n=1..256`, `dtype=float32,float64`, `shape=(8,8),(16,16)`."""
+"""This module holds factory arguments as they are typed: `n=1..256`, `dtype=float32,float64`, `shape=(8,8),(16,16)`."""
 
 import ast
 import re
@@ -24,7 +24,7 @@ def points_from(assignments: Sequence[str]) -> tuple[dict[str, Any], ...]:
 
 
 def _split(text: str) -> list[str]:
-    """At the commas that are outside brackets and quotes."""
+    """Split the text at the commas that are outside brackets and quotes."""
     parts, depth = [""], 0
     for piece in re.findall(r"""'(?:\\.|[^'])*'|"(?:\\.|[^"])*"|.""", text):
         depth += (piece == "(") - (piece == ")")

@@ -1,4 +1,4 @@
-"""`smemcheck init`."""
+"""This module implements `smemcheck init`."""
 
 import os
 import re

@@ -1,4 +1,4 @@
-"""The commands and their options."""
+"""This module holds the commands and their options."""
 
 import argparse
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""A line on the terminal that says what a run is doing."""
+"""This module holds a line on the terminal that says what a run is doing."""
 
 import contextlib
 import sys

@@ -1,4 +1,4 @@
-"""The command that was typed, for advice to repeat with other options."""
+"""This module holds the command that was typed, for advice to repeat with other options."""
 
 import argparse
 import shlex
@@ -12,7 +12,7 @@ _UPDATE = "`smemcheck check --update-baseline`"
 
 
 def command_with(options: argparse.Namespace, flags: str) -> str:
-    """Only `flags` where the command is too long to show."""
+    """Return only `flags` where the command is too long to show."""
     arguments = options.typed[1:]
     if options.command == "check":
         arguments = _presentation().parse_known_args(arguments)[1]
@@ -31,7 +31,7 @@ def with_own_commands(report: Report, options: argparse.Namespace) -> Report:
 
 
 def _presentation() -> argparse.ArgumentParser:
-    """The options that do not change what is found."""
+    """Return the options that do not change what is found."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for name in ("--format", "--output"):
         parser.add_argument(name)

@@ -1,4 +1,4 @@
-"""`smemcheck rule`."""
+"""This module implements `smemcheck rule`."""
 
 from argparse import Namespace
 

@@ -1,4 +1,4 @@
-"""`smemcheck server`."""
+"""This module implements `smemcheck server`."""
 
 import importlib.util
 from argparse import Namespace

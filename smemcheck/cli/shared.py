@@ -1,4 +1,4 @@
-"""What the commands have in common: output and the exit status."""
+"""This module holds what the commands have in common: output and the exit status."""
 
 import os
 import sys
@@ -13,7 +13,7 @@ _SOURCE_SUFFIXES = (".py", ".ipynb", ".cu", ".cuh", ".h", ".hpp", ".cpp", ".ptx"
 
 
 def refuse_bad_output(path: str, project: Project) -> None:
-    """Before the work, not after it."""
+    """Refuse a bad path before the work, and not after it."""
     is_baseline = project.config.baseline and os.path.realpath(path) == os.path.realpath(
         project.path(project.config.baseline)
     )

@@ -1,4 +1,4 @@
-"""`smemcheck sweep`."""
+"""This module implements `smemcheck sweep`."""
 
 import contextlib
 import json
@@ -94,7 +94,7 @@ def _verdict(report: Report, gpu: str, is_unchecked: bool) -> str:
 
 @contextlib.contextmanager
 def _progress(total: int) -> Iterator[Callable[[Item], None]]:
-    """A bar on a terminal, a line for each tenth in a log."""
+    """Show a bar on a terminal, a line for each tenth in a log."""
     from rich.console import Console
     from rich.progress import Progress
 

@@ -1,1 +1,1 @@
-"""Settings, the project file and argument grids."""
+"""This package holds settings, the project file and argument grids."""

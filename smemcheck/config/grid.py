@@ -1,4 +1,4 @@
-"""Grids of factory arguments."""
+"""This module holds grids of factory arguments."""
 
 import itertools
 import math
@@ -12,7 +12,7 @@ LARGEST_GRID = 10_000
 
 
 def values_of(spelled: Any) -> Sequence[Any]:
-    """A list as it is, `1..256` or `16..256:16` as a range that includes its end, anything else as one value."""
+    """Read a list as it is, `1..256` or `16..256:16` as an inclusive range, and anything else as one value."""
     if isinstance(spelled, list | range):
         return spelled
     found = (

@@ -1,4 +1,4 @@
-"""`[tool.smemcheck]` in pyproject.toml."""
+"""This module reads `[tool.smemcheck]` in pyproject.toml."""
 
 import os
 import re
@@ -79,7 +79,7 @@ class Config(_Table, frozen=True):
 
 
 class Project(Struct, frozen=True):
-    """A configuration, with the folder that its paths start from."""
+    """This is a configuration, with the folder that its paths start from."""
 
     root: str
     config: Config = Config()
@@ -133,7 +133,7 @@ def repository_root(start: str) -> str | None:
 
 
 def load_project(start: str) -> Project:
-    """The nearest pyproject.toml with a `[tool.smemcheck]` table, from `start` up to the repository's root."""
+    """Return the nearest pyproject.toml with a `[tool.smemcheck]` table, from `start` up to the repository's root."""
     for path in _project_files(start):
         if (config := _read(path)) is not None:
             return Project(os.path.dirname(path), config, (*config.cuda.dynamic_bytes, *config.cuda.arguments))
@@ -205,7 +205,7 @@ def _refuse_misspelt_table(document: dict[str, Any], path: str) -> None:
 
 
 def _quoted_line(text: str, message: str) -> str:
-    """With escapes, since the cause is often a character that looks like another."""
+    """Quote the line with escapes, since the cause is often a character that looks like another."""
     found = re.search(r"at line (\d+)", message)
     return ": " + ascii(text.split("\n")[int(found[1]) - 1][:100]) if found else ""
 

@@ -1,4 +1,4 @@
-"""What a check is asked to do, whichever way it was started."""
+"""This module holds what a check is asked to do, whichever way it was started."""
 
 from typing import Literal
 

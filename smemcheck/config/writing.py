@@ -1,4 +1,4 @@
-"""Writing keys of `[tool.smemcheck]`, and leaving every other byte of pyproject.toml as it is."""
+"""This module writes keys of `[tool.smemcheck]`, and leaves every other byte of pyproject.toml as it is."""
 
 import codecs
 import tomllib

@@ -1,1 +1,1 @@
-"""One run: plan jobs, gather facts, apply the rules, and count what was covered."""
+"""This package carries out one run: it plans jobs, gathers facts, applies the rules, and counts what was covered."""

@@ -1,4 +1,4 @@
-"""Choosing the few tests that launch the most kernels, at their largest sizes."""
+"""This module chooses the few tests that launch the most kernels, at their largest sizes."""
 
 import time
 from collections.abc import Callable, Sequence

@@ -1,4 +1,4 @@
-"""The baseline file: each kernel's dynamic bytes, as they were last accepted."""
+"""This module reads and writes the baseline file: each kernel's dynamic bytes, as they were last accepted."""
 
 import json
 import os
@@ -39,7 +39,7 @@ class Baseline(NamedTuple):
 
 
 def kernel_path(kernel: Kernel | Definition, root: str) -> str:
-    """From the project's root, or from the import path for an installed package, so alike on every machine."""
+    """Return its path from the project's root or, if it is installed, from the import path: alike on every machine."""
     file = kernel.span.file
     return os.path.relpath(file, module_of(file)[0] if is_installed(file) else root).replace(os.sep, "/")
 

@@ -1,4 +1,4 @@
-"""Code that may call a changed helper, and that the run which verifies the change does not check."""
+"""This module finds code that may call a changed helper, and that the run which verifies the change leaves out."""
 
 import ast
 import functools
@@ -24,7 +24,10 @@ class UncheckedCallers:
         self._project, self._checked = project, checked
 
     def one_of(self, source: Source, helper: str, unseen: Collection[Span]) -> str | None:
-        """Where the helper, or a function that leads to it, is named. `unseen` are kernels that were not analysed."""
+        """Return where the helper, or a function that leads to it, is named.
+
+        `unseen` are kernels that were not analysed.
+        """
         path = Path(source.file)
         functions = [each for each in source.parents if isinstance(each, ast.FunctionDef) and not is_kernel(each)]
         leading = {helper}
@@ -46,7 +49,7 @@ class UncheckedCallers:
 
     @functools.cached_property
     def _words(self) -> dict[str, set[str]]:
-        """Of each file of the project that is not checked as a whole."""
+        """Return the words of each file of the project that is not checked as a whole."""
         whole = {os.path.realpath(each.file) for each in self._checked if each.kernel is None}
         found = [*targets.resolve(["."], self._project.root, self._project), *self._checked]
         return _words_of({os.path.realpath(each.file) for each in found} - whole)

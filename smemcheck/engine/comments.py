@@ -1,4 +1,4 @@
-"""Which lines each suppression comment of a file stands for."""
+"""This module works out which lines each suppression comment of a file stands for."""
 
 import contextlib
 import functools
@@ -18,7 +18,7 @@ class Comment(NamedTuple):
 
 
 class _Statement(NamedTuple):
-    """A simple statement, or the header of a compound one."""
+    """This is a simple statement, or the header of a compound one."""
 
     lines: range  # empty for a comment on a line of its own, which stands for nothing
     depth: int
@@ -35,7 +35,7 @@ class Comments:
         self.on_own_lines = [comment for each in found if not each.lines for comment in each.comments]
 
     def on(self, span: Span) -> list[Comment]:
-        """Those on its line, or on any other of its statement: a formatter moves a comment to the last one."""
+        """Return the comments on any line of its statement, since a formatter moves a comment to the last one."""
         if found := [
             each for statement in self._statements if span.line in statement.lines for each in statement.comments
         ]:
@@ -43,7 +43,7 @@ class Comments:
         return [Comment(span, ignored_rules([re.sub(r"//|/\*", "#", span.text)]))]  # C++, or a notebook's cell
 
     def inside(self, function: Span) -> list[Comment]:
-        """Those in the body of the function whose `def` is at that line."""
+        """Return the comments in the body of the function whose `def` is at that line."""
         found: list[Comment] = []
         depth = None
         for statement in self._statements:
@@ -56,7 +56,7 @@ class Comments:
         return found
 
     def outside(self, functions: Iterable[Span]) -> list[Comment]:
-        """Those that belong to none of these functions, and to no decorator."""
+        """Return the comments that belong to none of these functions, and to no decorator."""
         taken = {each for function in functions for each in (*self.on(function), *self.inside(function))}
         plain = (statement for statement in self._statements if not statement.is_decorator)
         return [each for statement in plain for each in statement.comments if each not in taken]

@@ -1,4 +1,4 @@
-"""One finding for each fault, where the static analysis and an execution both have their say."""
+"""This module keeps one finding for each fault that both the static analysis and an execution report."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""Which of the source's kernels were checked."""
+"""This module counts which of the source's kernels were checked."""
 
 import functools
 import os

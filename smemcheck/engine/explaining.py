@@ -1,4 +1,4 @@
-"""Finding the kernels that `explain` is asked about."""
+"""This module finds the kernels that `explain` is asked about."""
 
 import linecache
 import os

@@ -1,4 +1,4 @@
-"""Applying fixes to copies of the user's files, and keeping those that a new analysis confirms."""
+"""This module applies fixes to copies of the user's files, and keeps those that a new analysis confirms."""
 
 import contextlib
 import linecache
@@ -52,7 +52,7 @@ class Repairs(NamedTuple):
 
 
 class Fault(NamedTuple):
-    """A finding as it can be recognised after edits have moved its lines."""
+    """This is a finding as it can be recognised after edits have moved its lines."""
 
     rule: str
     severity: str
@@ -96,7 +96,7 @@ class Fixer:
         self._refused: dict[tuple[Fault, int], str] = {}
 
     def repair(self, judged: Judged, wanted: Callable[[Diagnostic], bool] = lambda _: True) -> Repairs:
-        """Writes nothing. It ends where no fix is left that holds, so a second run changes nothing."""
+        """Write nothing. It ends where no fix is left that holds, so a second run changes nothing."""
         state, fixed = _State({}, judged, Proposer()), list[Fixed]()
         refusals_are_stale = False
         suspects: set[Fault] = set()  # they failed among others, and are tried alone
@@ -121,7 +121,7 @@ class Fixer:
                 refusals_are_stale = bool(self._refused)
 
     def _options(self, state: _State, diagnostic: Diagnostic) -> list[_Pick | str]:
-        """For each of its remedies, the edits or what stands against them."""
+        """Return, for each of its remedies, the edits or what stands against them."""
         with showing(state.changes):
             outcomes = list(state.proposer.outcomes(diagnostic))
         options: list[_Pick | str] = []
@@ -211,7 +211,7 @@ class Fixer:
 
 
 def _in_one_sentence(reasons: Iterable[str]) -> str:
-    """What stood against each remedy, and then what that leaves to the author."""
+    """Return what stood against each remedy, and then what that leaves to the author."""
     distinct = list(dict.fromkeys(filter(None, reasons)))
     obstacles = [each for each in distinct if not each.startswith(fixes.AUTHORS_CALL)]
     questions = [each.removeprefix(fixes.AUTHORS_CALL) for each in distinct if each not in obstacles]
@@ -253,7 +253,7 @@ def _gone(before: Judged, after: Judged, is_unsafe: set[object]) -> list[Fixed]:
 
 
 def _as_first_placed(fixed: list[Fixed], first: Judged) -> list[Fixed]:
-    """Each with its kernel's line from before any edit, and in that order."""
+    """Return the fixes, each with its kernel's line from before any edit, and in that order."""
     homes = {_kernel_key(each): each.span for each in first.measured}
     return [
         each._replace(diagnostic=replace(each.diagnostic, home=home))
@@ -301,7 +301,10 @@ def write_changes(changes: dict[str, Change]) -> None:
 
 
 def refusal_to_write(file: str, project: Project, named: Sequence[str]) -> str:
-    """Why a file is not the user's to change, or nothing. `named` are the files that were asked to be checked."""
+    """Return why a file is not the user's to change, or nothing.
+
+    `named` are the files that were asked to be checked.
+    """
     real = os.path.realpath(file)
     folders = {os.path.realpath(project.root), *(os.path.dirname(os.path.realpath(each)) for each in named)}
     if not any(real.startswith(os.path.join(folder, "")) for folder in folders):

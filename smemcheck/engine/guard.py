@@ -1,4 +1,4 @@
-"""Checking kernels of the running process: one that is handed over, or each as it is launched."""
+"""This module checks kernels of the running process: one that is handed over, or each as it is launched."""
 
 import contextlib
 import operator
@@ -74,7 +74,7 @@ def _is_whole_number(given: object) -> bool:
 
 
 class Referee:
-    """Decides on each launch that a back end's guard has not seen before."""
+    """It decides on each launch that a back end's guard has not seen before."""
 
     def __init__(
         self,
@@ -120,7 +120,7 @@ class Referee:
         return self._strict or finding.severity == "error"
 
     def _repair(self, findings: list[Finding], resize: Resize) -> tuple[list[Finding], list[Finding]]:
-        """The findings as they stand afterwards, and those of them that still block the launch."""
+        """Return the findings as they stand afterwards, and those of them that still block the launch."""
         afterwards, blocking = [], []
         for finding in findings:
             if _is_shortfall(finding):

@@ -1,4 +1,4 @@
-"""From facts to the report."""
+"""This module turns facts into the report."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

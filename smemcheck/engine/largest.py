@@ -1,4 +1,4 @@
-"""The largest size at which a factory's kernel fits."""
+"""This module finds the largest size at which a factory's kernel fits."""
 
 import bisect
 import json
@@ -21,7 +21,7 @@ class _SizeRefused(Exception):
 
 
 class SizeSearch:
-    """Bisects one whole-number argument at a time, so it takes a larger value to need no less memory."""
+    """It bisects one whole-number argument at a time, so it takes a larger value to need no less memory."""
 
     def __init__(self, project: Project, pool: Pool) -> None:
         self._project, self._pool = project, pool
@@ -29,7 +29,7 @@ class SizeSearch:
         self._largest: dict[str, int | None] = {}
 
     def advice(self, kernel: Kernel) -> str:
-        """A sentence, or nothing."""
+        """Return a sentence, or nothing."""
         sizes = [name for name, value in kernel.arguments.items() if type(value) is int and value > 1]
         found = {name: self._largest_for(kernel, name) for name in sizes[:_MOST_ARGUMENTS] if kernel.factory}
         choices = [f"{name}={size}" for name, size in found.items() if size is not None]

@@ -1,4 +1,4 @@
-"""One row for each distinct kernel, however many files, GPUs and launches it was seen through."""
+"""This module makes one row for each distinct kernel, however many files, GPUs and launches it was seen through."""
 
 import os
 from collections.abc import Iterable

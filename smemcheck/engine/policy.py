@@ -1,4 +1,4 @@
-"""The project's own limits: budgets and the baseline."""
+"""This module applies the project's own limits: budgets and the baseline."""
 
 import fnmatch
 import itertools
@@ -44,7 +44,7 @@ class Policy:
         return [*names, *(f"{file}:{name}" for file in files for name in names), *places, *folders]
 
     def matched(self, kernels: Sequence[Kernel], outcome: Outcome, *, whole: bool) -> "Policy":
-        """Holds a kernel whose key has changed to its old entry, and tells `outcome` of those that have none."""
+        """Hold a kernel whose key has changed to its old entry, and tell `outcome` of those that have none."""
         if self.baseline is None:
             return self
         baseline = self.baseline
@@ -71,7 +71,7 @@ def _has_dynamic(kernel: Kernel) -> bool:
 
 
 def _inherited(baseline: Baseline, keys: Sequence[str], whole: bool) -> dict[str, Figures]:
-    """For each new key, the largest figures among the entries that it takes the place of."""
+    """Return, for each new key, the largest figures among the entries that it takes the place of."""
     by_name: dict[str, list[str]] = {}
     for key in baseline.entries:
         by_name.setdefault(parts_of(key).name, []).append(key)

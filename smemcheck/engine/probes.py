@@ -1,4 +1,4 @@
-"""What may be concluded from kernels whose arguments were guessed."""
+"""This module works out what may be concluded from kernels whose arguments were guessed."""
 
 from collections.abc import Iterable
 
@@ -21,7 +21,7 @@ def explained(definitions: Iterable[Definition], refusals: Iterable[Kernel]) -> 
 
 
 def certain(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """Less those that a guess may have caused."""
+    """Drop the findings that a guess may have caused."""
     return [
         each
         for each in diagnostics

@@ -1,4 +1,4 @@
-"""Dry-running a program."""
+"""This module dry-runs a program."""
 
 import contextlib
 import functools

@@ -1,4 +1,4 @@
-"""The report's row for each kernel."""
+"""This module holds the report's row for each kernel."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,4 @@
-"""One run over a project's targets, factories, scripts and tests."""
+"""This module holds one run over a project's targets, factories, scripts and tests."""
 
 import contextlib
 import functools
@@ -74,7 +74,7 @@ class Run:
         self._targets += targets.resolve(names, base, self.project, self._scanned)
 
     def add_configured(self) -> None:
-        """Everything in [tool.smemcheck]. Only `targets` takes the place of the folder scan."""
+        """Add everything in [tool.smemcheck]. Only `targets` takes the place of the folder scan."""
         config, root = self.project.config, self.project.root
         self.settings = self.project.settings(whole=True)
         self._is_whole = True
@@ -156,7 +156,7 @@ class Run:
         )
 
     def defined(self) -> list[Definition]:
-        """The kernels that can reach shared memory, in the targets and in what the dry runs have imported."""
+        """Return the kernels that can reach shared memory, in the targets and in what the dry runs have imported."""
         found = [each for survey in self._surveys for each in survey.definitions(self._imported)]
         return probes.explained(found, self._refusals)
 
@@ -233,7 +233,7 @@ class Run:
 
 
 class _Announcing(Outcome):
-    """For the back ends that compile in this process."""
+    """This outcome shows the status for the back ends that compile in this process."""
 
     def __init__(self, status: Status) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""The configuration that repeats what a dry run saw."""
+"""This module holds the configuration that repeats what a dry run saw."""
 
 import math
 import os
@@ -12,7 +12,7 @@ Arguments = dict[str, Any]
 
 
 def suggested_configuration(kernels: Sequence[Kernel], root: str = "") -> str | None:
-    """The `factories` entries that repeat the factory calls of a dry run, for the pyproject.toml in `root`."""
+    """Return the `factories` entries that repeat the factory calls of a dry run, for the pyproject.toml in `root`."""
     calls: dict[tuple[str, int], dict[str, Arguments]] = {}
     for kernel in kernels:
         was_launched = kernel.block_dim_origin == "launch" and not kernel.probed
@@ -35,7 +35,7 @@ def suggested_configuration(kernels: Sequence[Kernel], root: str = "") -> str | 
 
 
 def _grids(points: list[Arguments]) -> list[dict[str, list[Any]]]:
-    """One grid if the calls fill it, else one for each call, so that no call is made up."""
+    """Return one grid if the calls fill it, else one for each call, so that no call is made up."""
     grid = {name: list({repr(point.get(name)): point.get(name) for point in points}.values()) for name in points[0]}
     if math.prod(map(len, grid.values())) == len(points):
         return [grid]

@@ -1,4 +1,4 @@
-"""Applying `# smemcheck: ignore[...]` comments, on a kernel's header or on the faulty line."""
+"""This module applies `# smemcheck: ignore[...]` comments, on a kernel's header or on the faulty line."""
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,7 +17,7 @@ def suppress(
     unreached: Sequence[Definition],
     files: Sequence[str] = (),
 ) -> tuple[list[Diagnostic], list[Ignore]]:
-    """The diagnostics that are left, and the comments in kernels and in `files` that suppressed none."""
+    """Return the diagnostics that are left, and the comments in kernels and in `files` that suppressed none."""
     comments_in = functools.cache(Comments)
     owners: list[Kernel | Definition] = [*kernels, *unreached]
     by_header = {(each.span.file, each.span.line): each.ignores for each in owners}

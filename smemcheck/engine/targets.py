@@ -1,4 +1,4 @@
-"""From what the user names to files."""
+"""This module resolves what the user names to files."""
 
 import fnmatch
 import os
@@ -18,14 +18,14 @@ _GIT_TIMEOUT_S = 30
 
 
 def search_path(project: Project) -> list[str]:
-    """Where a project's modules are looked for before the environment's."""
+    """Return where a project's modules are looked for before the environment's."""
     folders = [each for base in (os.getcwd(), project.root) for each in (base, os.path.join(base, "src"))]
     return [folder for folder in dict.fromkeys(folders) if os.path.isdir(folder) and not is_package(folder)]
 
 
 @dataclass
 class ScanLog:
-    """What resolving targets came across, besides their files."""
+    """This is what resolving targets came across, besides their files."""
 
     folders: list[str] = field(default_factory=list)  # the targets that were scanned
     empty: list[str] = field(default_factory=list)  # the names of those that hold no file to check
@@ -116,7 +116,7 @@ def _walk(folder: str, project: Project, log: ScanLog) -> Iterator[str]:
 
 
 def _ignored_by_git(folder: str) -> set[str]:
-    """Nothing where there is no git, and nothing in a folder that is itself ignored, since the user asked for it."""
+    """Return nothing where there is no git, or in a folder that is itself ignored, since the user asked for it."""
     if not any(os.path.exists(each / ".git") for each in (Path(folder), *Path(folder).parents)):
         return set()
     from smemcheck.support.processes import Processes

@@ -1,4 +1,4 @@
-"""Finding the settings that had no effect on a run, so that none passes for a check that found nothing."""
+"""This module finds the settings that had no effect on a run, so that none passes for a check that found nothing."""
 
 import glob
 import os

@@ -1,4 +1,4 @@
-"""The figures that the editor shows in the text: each tile's bytes, and each kernel's total."""
+"""This module holds the figures that the editor shows in the text: each tile's bytes, and each kernel's total."""
 
 from collections import Counter
 from typing import NamedTuple
@@ -68,7 +68,7 @@ def _total(instances: list[Kernel], settings: Settings) -> str:
 
 
 def _against(passes: list[Pass], gpu: Gpu) -> str:
-    """The larger pass, with its static memory."""
+    """Describe the larger pass, with its static memory."""
     used = max(sum(fit.bytes_on(usage, gpu)) for usage in passes)
     if used > gpu.limit:
         return f"{used:,} of {gpu.limit:,} B on {gpu.name}, {used - gpu.limit:,} B over"

@@ -1,4 +1,4 @@
-"""Checking one open file, and finding the fixes that hold for it."""
+"""This module checks one open file, and finds the fixes that hold for it."""
 
 import io
 import linecache
@@ -24,7 +24,7 @@ from smemcheck.workers.pool import Pool
 
 
 class Snapshot(NamedTuple):
-    """A file's text when it was checked, and what was found in it."""
+    """This is a file's text when it was checked, and what was found in it."""
 
     file: str
     text: str
@@ -44,7 +44,7 @@ class Repair(NamedTuple):
 
 
 def check_file(file: str, text: str, pool: Pool, workspaces: Container[str]) -> Snapshot | None:
-    """None for a file that is not the project's to check, such as a library's that was opened to read."""
+    """Return None for a file that is not the project's to check, such as a library's that was opened to read."""
     if not file.endswith(".py") or not os.path.isfile(file) or is_installed(file):
         return None
     project = load_project(_root_for(file, workspaces))
@@ -69,7 +69,7 @@ def _is_excluded(file: str, project: Project) -> bool:
 
 
 def _unsaved(file: str, text: str) -> dict[str, bytes]:
-    """The editor's text, where the disk has another."""
+    """Return the editor's text, where the disk has another."""
     with open(file, "rb") as stream:
         saved = stream.read()
     try:
@@ -100,7 +100,7 @@ def _defines(file: str, call: str, project: Project) -> bool:
 def repair(
     snapshot: Snapshot, wanted: Callable[[Diagnostic], bool], pool: Pool, *, unsafe: bool, unsaved: Container[str]
 ) -> Repair | None:
-    """The edits that `--fix` would make for some findings, verified in the same way."""
+    """Return the edits that `--fix` would make for some findings, verified in the same way."""
     file, project = snapshot.file, snapshot.project
 
     def refusal(edited: str) -> str:

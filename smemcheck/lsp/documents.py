@@ -1,4 +1,4 @@
-"""The editor's documents, which typing moves away from the text that was checked."""
+"""This module holds the editor's documents, which typing moves away from the text that was checked."""
 
 import difflib
 import importlib.util
@@ -44,7 +44,7 @@ def is_saved(file: str, text: str) -> bool:
 
 
 class Moves:
-    """Says where the lines of a checked text are in the current one."""
+    """It says where the lines of a checked text are in the current one."""
 
     def __init__(self, checked: str, current: str) -> None:
         self._lines = lines_of(current)

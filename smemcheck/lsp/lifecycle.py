@@ -1,4 +1,7 @@
-"""The errors that the protocol prescribes before `initialize` and after `shutdown`, where pygls gives none."""
+"""This module gives the errors that the protocol prescribes before `initialize` and after `shutdown`.
+
+pygls gives none.
+"""
 
 from typing import Any
 

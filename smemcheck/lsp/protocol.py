@@ -1,4 +1,4 @@
-"""smemcheck's findings, edits and notes as the protocol spells them."""
+"""This module spells smemcheck's findings, edits and notes as the protocol does."""
 
 import os
 from collections.abc import Iterable, Mapping
@@ -24,7 +24,7 @@ _SEVERITIES = {
 
 
 class Spelling:
-    """Spells the results of one check for the documents as they are now, which are given by their real paths.
+    """It spells the results of one check for the documents as they are now, which are given by their real paths.
 
     Columns are counted in the units that the client has agreed to, UTF-16 by default.
     """

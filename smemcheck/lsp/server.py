@@ -1,4 +1,4 @@
-"""The server's state, and its answers to the client."""
+"""This module holds the server's state, and its answers to the client."""
 
 import asyncio
 import contextlib
@@ -31,7 +31,7 @@ Result = TypeVar("Result")
 
 @dataclass
 class Check:
-    """The check of a document's text as it was at one moment."""
+    """This is the check of a document's text as it was at one moment."""
 
     file: str
     text: str
@@ -59,12 +59,12 @@ class Server(LanguageServer):
             check.task = asyncio.create_task(self._check(uri, check))
 
     def drop_check(self, uri: str) -> None:
-        """Code that hangs must not hold up the save that mends it."""
+        """Code that hangs must not hold up the save that fixes it."""
         if (check := self._checks.pop(uri, None)) is not None:
             self._interrupt(check)
 
     def _interrupt(self, check: Check) -> None:
-        """Again and again, since a pool that is not running yet takes no notice."""
+        """Cancel it again and again, since a pool that is not running yet takes no notice."""
         if check is self._running:
             self._pool.cancel()
             asyncio.get_running_loop().call_later(_CANCEL_INTERVAL, self._interrupt, check)
@@ -178,7 +178,7 @@ class Server(LanguageServer):
         return self._spelling(uri, check).placed(note for kind in kinds for note in kind(snapshot))
 
     async def actions(self, params: types.CodeActionParams) -> list[types.CodeAction]:
-        """None for text that has changed since its check: the edits were not verified for it."""
+        """Return None for text that has changed since its check: the edits were not verified for it."""
         uri = params.text_document.uri
         check = await self._latest(uri)
         if check is None or check.snapshot is None or self.text_of(uri) != check.text:

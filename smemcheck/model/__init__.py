@@ -1,1 +1,1 @@
-"""What every back end lowers to, and what rules make of it. Imports no GPU library."""
+"""This package holds what every back end lowers to, and what rules make of it. It imports no GPU library."""

@@ -1,4 +1,4 @@
-"""What a kernel's compiled code says of its parameters, its TMA descriptors and its launch."""
+"""This module holds what a kernel's compiled code says of its parameters, its TMA descriptors and its launch."""
 
 from typing import Literal
 
@@ -14,7 +14,7 @@ ValueKind = Literal["pointer", "integer", "float", "bits", "bytes"]
 
 
 class Parameter(Struct, frozen=True):
-    """One parameter of a kernel, at its place in the launch's argument buffer."""
+    """This is one parameter of a kernel, at its place in the launch's argument buffer."""
 
     offset: int
     size: int
@@ -27,14 +27,14 @@ class Parameter(Struct, frozen=True):
 
     @property
     def packed_as(self) -> str:
-        """Its type as `--arguments` spells it."""
+        """Return its type as `--arguments` spells it."""
         if self.kind == "bytes":
             return f"bytes{self.size}"
         return "ptr" if self.kind == "pointer" else f"{self.kind[0]}{8 * self.size}"
 
 
 class PackedArgument(Struct, frozen=True):
-    """One entry of `--arguments`."""
+    """This is one entry of `--arguments`."""
 
     name: str
     size: int
@@ -42,7 +42,7 @@ class PackedArgument(Struct, frozen=True):
 
 
 class MisplacedTensorMap(Struct, frozen=True):
-    """A TMA descriptor in a space that the TMA unit cannot read."""
+    """This is a TMA descriptor in a space that the TMA unit cannot read."""
 
     space: Literal["local", "shared"]
     cause: Literal["copy", "kernel-parameter", "function-parameter", "unknown"]
@@ -56,7 +56,7 @@ OptIn = int | Literal["none", "late", "unknown"]
 
 
 class Launch(Struct, frozen=True):
-    """What the host code says of one launch. None stands for an extent that is not a constant."""
+    """This is what the host code says of one launch. None stands for an extent that is not a constant."""
 
     grid: tuple[int | None, ...] = (None, None, None)
     block: tuple[int | None, ...] = (None, None, None)
@@ -64,12 +64,12 @@ class Launch(Struct, frozen=True):
 
     @property
     def block_shape(self) -> tuple[int, ...]:
-        """Empty unless all of it is known."""
+        """Return empty unless all of it is known."""
         return () if None in self.block else tuple(extent or 0 for extent in self.block)
 
 
 class ArrayOverrun(Struct, frozen=True):
-    """An access that is certain to leave a `__shared__` array."""
+    """This is an access that is certain to be out of bounds for a `__shared__` array."""
 
     array: str
     size: int | None  # bytes; None for dynamic memory, which it leaves at the start

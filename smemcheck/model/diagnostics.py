@@ -1,4 +1,4 @@
-"""What rules make of facts. Every report format, `--fix` and the editor render these."""
+"""This module holds what rules make of facts. Every report format, `--fix` and the editor render these."""
 
 import io
 from collections.abc import Iterable
@@ -14,7 +14,10 @@ Severity = Literal["error", "warning", "unchecked"]
 
 
 class Edit(Struct, frozen=True):
-    """Replaces a range of a file. Lines and columns count from 1, and `end_column` is one past the last character."""
+    """An edit replaces a range of a file.
+
+    Lines and columns count from 1, and `end_column` is one past the last character.
+    """
 
     file: str
     line: int
@@ -30,7 +33,7 @@ class Fix(Struct, frozen=True):
 
 
 def edited(text: str, edits: Iterable[Edit]) -> str:
-    """A file's text after its edits, which are in order and do not overlap."""
+    """Return a file's text after its edits, which are in order and do not overlap."""
     starts = [0]
     for line in io.StringIO(text, newline=""):
         starts.append(starts[-1] + len(line))

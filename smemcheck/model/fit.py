@@ -1,4 +1,4 @@
-"""Whether a pass fits a target."""
+"""This module works out whether a pass fits a target."""
 
 from smemcheck.model.gpus import STATIC_LIMIT, Gpu
 from smemcheck.model.kernel import Pass
@@ -7,7 +7,10 @@ _FIRST_WITHOUT_STATIC_CAP = 90
 
 
 def bytes_on(usage: Pass, gpu: Gpu) -> tuple[int, int]:
-    """Dynamic and static bytes. The CPU has no request and no static memory, only what is taken from its arena."""
+    """Return dynamic and static bytes.
+
+    The CPU has no request and no static memory, only what is taken from its arena.
+    """
     if gpu.is_cpu:
         return usage.cpu_needed or 0, 0
     return usage.dynamic, usage.static_on(gpu.name).low
@@ -21,7 +24,7 @@ def static_cap(usage: Pass, gpu: Gpu) -> int:
 
 
 def fits(usage: Pass, gpu: Gpu) -> bool:
-    """By what is known: static bytes may be a lower bound."""
+    """Tell whether it fits by what is known: static bytes may be a lower bound."""
     dynamic, static = bytes_on(usage, gpu)
     return dynamic + static <= gpu.limit and static <= static_cap(usage, gpu)
 
@@ -35,7 +38,7 @@ def in_doubt(usage: Pass, gpu: Gpu) -> bool:
 
 
 def over_static_cap(usage: Pass, gpu: Gpu) -> bool:
-    """Then its module does not compile, whether or not this pass is launched."""
+    """Tell whether it is over the cap. Its module then does not compile, whether or not this pass is launched."""
     return bytes_on(usage, gpu)[1] > static_cap(usage, gpu)
 
 

@@ -1,4 +1,4 @@
-"""The stack of shared memory: frames of buffers, and the calls between them."""
+"""This module holds the stack of shared memory: frames of buffers, and the calls between them."""
 
 from typing import Literal, NamedTuple
 
@@ -11,14 +11,14 @@ CallKind = Literal["helper", "adjoint", "callback", "grad", "custom-grad", "repl
 
 
 class Life(NamedTuple):
-    """The first and last step of its frame that touch a buffer."""
+    """These are the first and last step of its frame that touch a buffer."""
 
     first: int
     last: int
 
 
 class Promotion(Struct, frozen=True):
-    """The operation that moved a tile from registers to shared memory."""
+    """This is the operation that moved a tile from registers to shared memory."""
 
     operation: str
     span: Span
@@ -48,7 +48,7 @@ class Call(Struct, frozen=True):
 
 
 class Frame(Struct, frozen=True):
-    """One compiled function. It takes all its buffers on entry, and its callees stack theirs on top."""
+    """This is one compiled function. It takes all its buffers on entry, and its callees stack theirs on top."""
 
     key: str
     name: str

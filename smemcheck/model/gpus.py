@@ -1,4 +1,4 @@
-"""The known GPUs, their limits, and the names people call them by."""
+"""This module holds the known GPUs, their limits, and the names people call them by."""
 
 import re
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ WARP_SIZE = 32
 
 
 class Product(NamedTuple):
-    """One common product of an architecture, for the figures that programs ask a device for."""
+    """This is one common product of an architecture, for the figures that programs ask a device for."""
 
     name: str
     sms: int
@@ -50,14 +50,14 @@ class Gpu(Struct, frozen=True):
         return _TYPICAL.get(self.arch, Product(f"NVIDIA {self.name}", 64, 32))
 
     def blocks_per_sm(self, used: int) -> int:
-        """Resident blocks, as shared memory alone allows."""
+        """Return resident blocks, as shared memory alone allows."""
         if used > self.limit:
             return 0
         taken = -(-(used + self.reserved) // self.granularity) * self.granularity
         return min(self.max_blocks, self.per_sm // taken) if taken else self.max_blocks
 
     def room_for(self, blocks: int) -> int:
-        """The most bytes a block may use if `blocks` of them are to share an SM."""
+        """Return the most bytes a block may use if `blocks` of them are to share an SM."""
         return min(self.limit, self.per_sm // blocks // self.granularity * self.granularity - self.reserved)
 
 
@@ -133,7 +133,7 @@ def _plain(name: str) -> str:
 
 
 def find_gpu(name: str, custom: Iterable[Gpu] = ()) -> Gpu:
-    """The GPU behind `sm_86`, `8.6`, `rtx4090`, `NVIDIA A100-SXM4-80GB`, `orin`, `cpu` or a configured name."""
+    """Return the GPU behind `sm_86`, `8.6`, `rtx4090`, `NVIDIA A100-SXM4-80GB`, `orin`, `cpu` or a configured name."""
     for gpu in (custom := tuple(custom)):
         if gpu.name == name:
             return gpu

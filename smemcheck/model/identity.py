@@ -1,4 +1,4 @@
-"""When two models are of the same kernel."""
+"""This module works out when two models are of the same kernel."""
 
 import json
 
@@ -6,7 +6,7 @@ from smemcheck.model.kernel import Kernel
 
 
 def instance(kernel: Kernel) -> tuple[object, ...]:
-    """Which kernel it is, at any block_dim."""
+    """Return which kernel it is, at any block_dim."""
     arguments = json.dumps(kernel.arguments, sort_keys=True, default=str)
     return kernel.span.file, kernel.span.line, kernel.qualified_name, kernel.name, kernel.overload, arguments
 

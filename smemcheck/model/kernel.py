@@ -1,4 +1,4 @@
-"""A kernel as the rules see it."""
+"""This module holds a kernel as the rules see it."""
 
 from typing import Any, Literal
 
@@ -19,7 +19,7 @@ LARGEST_BLOCK = 1024
 
 
 class Static(Struct, frozen=True):
-    """Static bytes: at least `low`, at most `high` (None where there is no bound), exact after a compile."""
+    """Static bytes are at least `low` and at most `high` (None where there is no bound), and exact after a compile."""
 
     low: int = 0
     high: int | None = None
@@ -50,13 +50,13 @@ class Pass(Struct, frozen=True):
         return self.static_by_gpu.get(gpu, self.static)
 
     def peak_frames(self) -> list[Frame]:
-        """The frames that are on the stack at the peak, outermost first."""
+        """Return the frames that are on the stack at the peak, outermost first."""
         by_key = {frame.key: frame for frame in self.frames}
         return [*self.frames[:1], *(by_key[call.callee] for call in self.chain)]
 
 
 class Gap(Struct, frozen=True):
-    """Something that could not be checked, and why."""
+    """This is something that could not be checked, and why."""
 
     message: str
     span: Span | None = None
@@ -71,7 +71,7 @@ class Gap(Struct, frozen=True):
 
 
 class Blocker(Struct, frozen=True):
-    """Another kernel of a module, whose static bytes at one block_dim are over a target's cap."""
+    """This is another kernel of a module, whose static bytes at one block_dim are over a target's cap."""
 
     subject: str
     span: Span
@@ -79,7 +79,7 @@ class Blocker(Struct, frozen=True):
 
 
 class Definition(Struct, frozen=True):
-    """A kernel that the source defines and that can reach shared memory, whether or not anything made it."""
+    """This is a kernel that the source defines and that can reach shared memory, whether or not anything made it."""
 
     name: str
     qualified_name: str
@@ -125,7 +125,7 @@ class Kernel(Struct, frozen=True, tag=True):
 
     @property
     def title(self) -> str:
-        """Its name in a message, with what tells it from others of that name."""
+        """Return its name in a message, with what tells it from others of that name."""
         title = f"`{self.name}`"
         if self.enclosing:
             title += f" from `{self.enclosing}`"
@@ -153,7 +153,7 @@ class Kernel(Struct, frozen=True, tag=True):
         )
 
     def access_sites(self) -> list[tuple[Direction, AccessSite]]:
-        """Those of a backward pass count unless it was seen to go unused."""
+        """Return its accesses. Those of a backward pass count unless it was seen to go unused."""
         passes = [(name, usage) for name, usage in self.passes() if name == "forward" or self.backward_use != "unused"]
         return [(direction, site) for direction, usage in passes for site in usage.accesses]
 

@@ -1,4 +1,4 @@
-"""What a launch's values decide about a kernel, and how that adds up over its launches."""
+"""This module works out what a launch's values decide about a kernel, and how that adds up over its launches."""
 
 import itertools
 
@@ -9,7 +9,7 @@ from smemcheck.model.threads import Fact, Race, ThreadFacts
 
 
 def in_any_launch(kernel: Kernel) -> Kernel:
-    """What all launches of it share. Guessed and compiled kernels are told apart by all their facts."""
+    """Return what all launches of it share. Guessed and compiled kernels are told apart by all their facts."""
     if kernel.probed or kernel.compiled_facts:
         return kernel
     passes = {

@@ -1,4 +1,4 @@
-"""The extents that CUDA allows a launch, on every GPU."""
+"""This module holds the extents that CUDA allows a launch, on every GPU."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,7 +14,7 @@ class BadAxis(NamedTuple):
 
 
 def bad_axis(extents: Sequence[int | None], limits: Sequence[int]) -> BadAxis | None:
-    """The first axis that is empty or over its limit. None stands for an extent that is not known."""
+    """Return the first axis that is empty or over its limit. None stands for an extent that is not known."""
     for name, size, limit in zip("xyz", extents, limits, strict=False):
         if size is not None and not 0 < size <= limit:
             return BadAxis(name, size, limit)

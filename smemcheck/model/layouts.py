@@ -1,4 +1,4 @@
-"""Where tiles and views lie in the allocations behind them."""
+"""This module works out where tiles and views lie in the allocations behind them."""
 
 from typing import Literal
 
@@ -13,7 +13,7 @@ DanglingCause = Literal["returned", "rebound", "unbound-in-adjoint", "nulled-in-
 
 
 class Operand(Struct, frozen=True):
-    """Where a view is handed to an operation: as an argument of the call at `span`, or as the expression there."""
+    """A view is handed to an operation here: as an argument of the call at `span`, or as the expression there."""
 
     span: Span | None
     parameter: str = ""
@@ -22,7 +22,7 @@ class Operand(Struct, frozen=True):
 
 
 class Overrun(Struct, frozen=True):
-    """A tile that addresses bytes `low` to `high` of an allocation of `allocated` bytes."""
+    """This is a tile that addresses bytes `low` to `high` of an allocation of `allocated` bytes."""
 
     cause: OverrunCause
     operation: str

@@ -1,4 +1,4 @@
-"""What `explain` says of a pass: why each buffer is there, what room it leaves, and what could be recovered."""
+"""This module holds what `explain` says of a pass: why each buffer is there, and what could be saved."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -67,7 +67,7 @@ def rewrites(kernel: Kernel) -> list[Rewrite]:
 
 
 def rewrites_in(frame: Frame, has_backward: bool) -> Iterator[Rewrite]:
-    """One for each buffer, so a rewrite comes once for every iteration of an unrolled loop."""
+    """Return one for each buffer, so a rewrite comes once for every iteration of an unrolled loop."""
     tiles = [buffer for buffer in frame.buffers if buffer.kind == "tile"]
     copies = Counter((buffer.span, buffer.operation, buffer.shape) for buffer in tiles if buffer.unrolled)
     for buffer in tiles:

@@ -1,4 +1,4 @@
-"""Where a back end puts what it finds."""
+"""This module is where a back end puts what it finds."""
 
 import contextlib
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ Item = Kernel | Gap | Label
 
 
 class Outcome:
-    """Kernels, gaps that belong to no kernel, and notes on answers that a dry run invented."""
+    """It holds kernels, gaps that belong to no kernel, and notes on answers that a dry run invented."""
 
     def __init__(self) -> None:
         self.kernels: list[Kernel] = []
@@ -36,6 +36,6 @@ class Outcome:
 
     @contextlib.contextmanager
     def compiling(self) -> Iterator[None]:
-        """Wraps compiler runs, whose time does not count towards `--timeout`."""
+        """Wrap compiler runs, whose time does not count towards `--timeout`."""
         with clock.compiling():
             yield

@@ -1,4 +1,4 @@
-"""The worst-case depth of a stack of frames, over the call graph."""
+"""This module works out the worst-case depth of a stack of frames, over the call graph."""
 
 from collections.abc import Iterable, Mapping
 
@@ -10,7 +10,7 @@ from smemcheck.support.errors import CannotCheck
 
 
 class CallGraph:
-    """Built once for all the kernels of a module, so that shared helpers are measured once."""
+    """It is built once for all the kernels of a module, so that shared helpers are measured once."""
 
     def __init__(self, frames: Iterable[Frame]) -> None:
         self._frames = {frame.key: frame for frame in frames}
@@ -33,7 +33,7 @@ class CallGraph:
         return tuple(call for call in frame.calls if self.peaks[call.callee])
 
     def chain(self, root: str) -> tuple[Call, ...]:
-        """The calls from `root` to its peak."""
+        """Return the calls from `root` to its peak."""
         chain: list[Call] = []
         while calls := self._pruned[root].calls:
             # Among equals, the call that Warp is likelier to have left out explains a shortfall best.
@@ -42,7 +42,7 @@ class CallGraph:
         return tuple(chain)
 
     def frames_under(self, root: str) -> tuple[Frame, ...]:
-        """`root`, then every frame below it that leads to a buffer."""
+        """Return `root`, then every frame below it that leads to a buffer."""
         return tuple(self._pruned[key] for key in self._pruned_graph.reachable(root))
 
 
@@ -51,7 +51,7 @@ def _graph_of(frames: Mapping[str, Frame]) -> call_graph.CallGraph[str]:
 
 
 def live_peak(frames: tuple[Frame, ...]) -> int:
-    """The most bytes that are in use at one time: the peak if every buffer were freed after its last use."""
+    """Return the most bytes that are in use at one time: the peak if every buffer were freed after its last use."""
     by_key = {frame.key: frame for frame in frames}
     peaks: dict[str, int] = {}
 

@@ -1,4 +1,4 @@
-"""A probe that came to nothing. It travels as a kernel, but is no row and no finding: it says why one is unreached."""
+"""A refusal is a probe that came to nothing. It travels as a kernel, but only says why one is unreached."""
 
 from smemcheck.model.kernel import Gap, Kernel, Pass
 from smemcheck.model.source import Span

@@ -1,4 +1,4 @@
-"""The fixes that a rule can choose, as places and facts. `fixes/` turns them into edits of the user's source.
+"""This module holds the fixes that a rule can choose, as places and facts. `fixes/` turns them into edits.
 
 A span names the expression or statement that starts where it does, or else the first statement of its line.
 """
@@ -24,7 +24,7 @@ class DenseCopy(Struct, frozen=True):
 
 
 class DenseArguments(Struct, frozen=True):
-    """A `DenseCopy` at every call of the helper that `span` calls, since a generic one keeps its first strides."""
+    """Make a `DenseCopy` at every call of the helper that `span` calls, since a generic one keeps its first strides."""
 
     span: Span
     position: int
@@ -147,7 +147,7 @@ SavingKind = Literal["accumulate", "in-place", "alias", "loop"]  # the least int
 
 
 class Saving(Struct, frozen=True):
-    """A rewrite of the operation at `span` that frees `size` bytes."""
+    """This is a rewrite of the operation at `span` that frees `size` bytes."""
 
     kind: SavingKind
     span: Span
@@ -162,13 +162,13 @@ class Shrink(Struct, frozen=True):
 
 
 class AuthorsChoice(Struct, frozen=True):
-    """No edit: what `--fix` says where it has none. `question` completes "only the author can decide"."""
+    """This is what `--fix` says where it has no edit. `question` completes "only the author can decide"."""
 
     question: str
 
 
 class AllOf(Struct, frozen=True):
-    """Remedies that only help together, such as a copy of each of two operands."""
+    """These are remedies that only help together, such as a copy of each of two operands."""
 
     parts: tuple["Remedy", ...]
 

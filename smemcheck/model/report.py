@@ -1,4 +1,4 @@
-"""The report: the public, read-only result of a check. Its fields are those of the JSON format."""
+"""The report is the public, read-only result of a check. Its fields are those of the JSON format."""
 
 from typing import Any
 
@@ -67,7 +67,7 @@ class Finding(Struct, frozen=True):
 
     @property
     def faulty_place(self) -> Place | None:
-        """Where a reader should look first. Without one, that is `file` and `line`, which are the kernel's."""
+        """Return where a reader should look first. Without one, that is `file` and `line`, which are the kernel's."""
         if self.related and self.related[0].message != LAUNCHED_HERE:
             return self.related[0]
         return None
@@ -115,14 +115,14 @@ class KernelRow(Struct, frozen=True):
 
 
 class Accesses(Struct, frozen=True):
-    """How many accesses were shown to stay in range, of all."""
+    """This counts how many accesses were shown to stay in range, of all."""
 
     proved: int = 0
     total: int = 0
 
 
 class Coverage(Struct, frozen=True):
-    """Kernel definitions that can reach shared memory, and how many of them were checked."""
+    """This counts the kernel definitions that can reach shared memory, and how many of them were checked."""
 
     checked: int
     total: int

@@ -1,4 +1,4 @@
-"""Places in the user's source."""
+"""This module holds places in the user's source."""
 
 import ast
 import linecache
@@ -14,7 +14,7 @@ _IGNORE = re.compile(r"#\s*smemcheck:\s*ignore\[([^\]]*)\]")
 
 
 class Span(Struct, frozen=True):
-    """Part of one line. It carries the line's text, so that notebooks and cached results render too.
+    """This is part of one line. It carries the line's text, so that notebooks and cached results render too.
 
     `file` is absolute. Lines count from 1; columns count characters from 0, and an empty range means the whole line.
     """
@@ -39,7 +39,7 @@ def line_span(file: str, line: int) -> Span:
 
 
 def calling_site(*libraries: str) -> Span | None:
-    """The innermost running line that is outside smemcheck and the named top-level packages."""
+    """Return the innermost running line that is outside smemcheck and the named top-level packages."""
     skipped = {"smemcheck", "contextlib", *libraries}
     frame = sys._getframe(1)
     while str(frame.f_globals.get("__name__")).partition(".")[0] in skipped:
@@ -50,13 +50,13 @@ def calling_site(*libraries: str) -> Span | None:
 
 
 def ignored_rules(header: Iterable[str]) -> tuple[str, ...]:
-    """The rule names in the `# smemcheck: ignore[...]` comments of a kernel's decorator and `def` lines."""
+    """Return the rule names in the `# smemcheck: ignore[...]` comments of a kernel's decorator and `def` lines."""
     names = (name.strip() for line in header for group in _IGNORE.findall(line) for name in group.split(","))
     return tuple(dict.fromkeys(names))
 
 
 def ignored_by(function: ast.FunctionDef, lines: Sequence[str], first_line: int) -> tuple[str, ...]:
-    """The rules that a function, parsed from `lines`, ignores. A comment on a line of its own does not count."""
+    """Return the rules that a function, parsed from `lines`, ignores. A comment on a line of its own does not count."""
     body_line = getattr(function.body[0], "lineno", function.lineno + 1)  # a code transformer's node may have none
     header = lines[first_line - 1 : max(function.lineno, body_line - 1)]
     return ignored_rules(line for line in header if not line.lstrip().startswith("#"))

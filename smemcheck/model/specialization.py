@@ -1,4 +1,4 @@
-"""A kernel as it was compiled for the arguments of one launch, perhaps as one choice of an autotuner."""
+"""This module holds a kernel as it was compiled for one launch's arguments, perhaps as an autotuner's choice."""
 
 from typing import Literal
 
@@ -15,7 +15,7 @@ DescriptorPart = Literal["base", "stride", "start"]
 
 
 class Escape(Struct, frozen=True):
-    """An access that is proven to leave the storage behind one of the launch's arguments."""
+    """This is an access that is proved to be out of bounds for the storage behind one of the launch's arguments."""
 
     kind: AccessKind
     span: Span
@@ -32,7 +32,7 @@ class Escape(Struct, frozen=True):
 
 
 class MisalignedDescriptor(Struct, frozen=True):
-    """An access through a tensor descriptor, with a figure that TMA needs to be a multiple of 16 B."""
+    """This is an access through a tensor descriptor, with a figure that TMA needs to be a multiple of 16 B."""
 
     span: Span
     argument: str
@@ -42,7 +42,7 @@ class MisalignedDescriptor(Struct, frozen=True):
 
 
 class Caught(Struct, frozen=True):
-    """What became of a launch's `OutOfResources` in a program that catches it."""
+    """This is what became of a launch's `OutOfResources` in a program that catches it."""
 
     handler: Span
     by_name: bool  # else by a base class, such as `Exception`

@@ -1,4 +1,7 @@
-"""What was seen of a block's threads. Each fact names its witness; the rules decide what is a fault, and how grave."""
+"""This module holds what was seen of a block's threads.
+
+Each fact names its witness; the rules decide what is a fault, and how grave.
+"""
 
 from typing import Literal
 
@@ -24,7 +27,7 @@ class Witness(Struct, frozen=True):
 
 
 class OutOfBounds(Struct, frozen=True):
-    """Positions `start` to `start + extent` on one axis, which has `length`."""
+    """The access takes positions `start` to `start + extent` on one axis, which has `length`."""
 
     site: Site
     basis: Basis
@@ -40,7 +43,7 @@ class OutOfBounds(Struct, frozen=True):
 
 
 class DivergentBarrier(Struct, frozen=True):
-    """The threads that reach an operation which needs more of them."""
+    """These are the threads that reach an operation which needs more of them."""
 
     site: Site
     basis: Basis
@@ -80,7 +83,7 @@ class Race(Struct, frozen=True):
 
 
 class RepeatedUpdate(Struct, frozen=True):
-    """Threads that all make the same update of one element."""
+    """These are threads that all make the same update of one element."""
 
     site: Site
     basis: Basis
@@ -100,7 +103,7 @@ class UnwrittenRead(Struct, frozen=True):
 
 
 class Alignment(Struct, frozen=True):
-    """An access that moves `required` bytes at a time, at `remainder` bytes past a multiple of that."""
+    """This is an access that moves `required` bytes at a time, at `remainder` bytes past a multiple of that."""
 
     site: Site
     basis: Basis
@@ -130,7 +133,7 @@ class StrideMismatch(Struct, frozen=True):
 
 
 class BlockNeed(Struct, frozen=True):
-    """An operation that asks something of the block, which it does not get."""
+    """This is an operation that asks something of the block, which it does not get."""
 
     site: Site
     basis: Basis
@@ -142,7 +145,7 @@ class BlockNeed(Struct, frozen=True):
 
 
 class UnevenArgument(Struct, frozen=True):
-    """A cooperative operation whose threads each pass it another array or offset."""
+    """This is a cooperative operation whose threads each pass it another array or offset."""
 
     site: Site
     basis: Basis

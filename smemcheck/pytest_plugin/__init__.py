@@ -1,4 +1,4 @@
-"""The pytest plugin. Switched off, it is only these options, a marker and a fixture."""
+"""This is the pytest plugin. Switched off, it is only these options, a marker and a fixture."""
 
 import os
 from typing import TYPE_CHECKING, Any
@@ -40,7 +40,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def option(config: pytest.Config, name: str) -> Any:
-    """Also before pytest has parsed the whole command line."""
+    """Read an option, also before pytest has parsed the whole command line."""
     return config.getoption(name, None) or getattr(config.known_args_namespace, name, None)
 
 

@@ -1,4 +1,4 @@
-"""The `smemcheck` fixture."""
+"""This module holds the `smemcheck` fixture."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -14,7 +14,7 @@ from smemcheck.report.findings_text import findings_text
 
 
 class Fixture:
-    """`smemcheck.analyze` and `smemcheck.check`, with the run's targets and the project's budgets."""
+    """It offers `smemcheck.analyze` and `smemcheck.check`, with the run's targets and the project's budgets."""
 
     def __init__(self, item: pytest.Item) -> None:
         self._project = project_for(item)[1]

@@ -1,4 +1,4 @@
-"""The guard that is in force from pytest's start to its end, and the launches that it has refused."""
+"""This module holds the guard that is in force from pytest's start to its end, and the launches that it has refused."""
 
 import contextlib
 from collections.abc import Callable
@@ -53,7 +53,7 @@ class Guards:
         self.switch_to(None)
 
     def take_refusals(self) -> str:
-        """The findings of those since the last call, whatever has caught their exceptions."""
+        """Return the findings of those since the last call, whatever has caught their exceptions."""
         taken = [self._refusals.pop(0) for _ in range(len(self._refusals))]
         return "\n\n".join(dict.fromkeys(taken))
 

@@ -1,4 +1,4 @@
-"""A test item for each configured target, factory and script, and one for the `tests` entries."""
+"""This module makes a test item for each configured target, factory and script, and one for the `tests` entries."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path

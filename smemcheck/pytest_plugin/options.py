@@ -1,4 +1,4 @@
-"""The project's configuration, under pytest's options and a test's marker."""
+"""This module gives the project's configuration, under pytest's options and a test's marker."""
 
 import pytest
 
@@ -16,7 +16,7 @@ def project_of(config: pytest.Config) -> Project:
 
 
 def project_for(item: pytest.Item) -> tuple[bool, Project]:
-    """Whether the guard is on for this test, and with which settings."""
+    """Tell whether the guard is on for this test, and with which settings."""
 
     def read(enabled: bool = True, gpus: list[str] | str = "", backward: bool | None = None) -> tuple[bool, Project]:
         named = (gpus,) if gpus and isinstance(gpus, str) else tuple(gpus)

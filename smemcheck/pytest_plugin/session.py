@@ -1,4 +1,4 @@
-"""The plugin, switched on."""
+"""This module is the plugin when it is switched on."""
 
 from collections.abc import Generator
 from pathlib import Path
@@ -93,7 +93,7 @@ class Session:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
-        """pytest-xdist's hook. A worker that has crashed leaves no output."""
+        """This is pytest-xdist's hook. A worker that has crashed leaves no output."""
         if encoded := getattr(node, "workeroutput", {}).get("smemcheck"):
             self._summary.merge(encoded)
 

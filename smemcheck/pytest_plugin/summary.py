@@ -1,4 +1,4 @@
-"""The closing summary. Each of xdist's workers keeps one, and sends it when it ends."""
+"""This module holds the closing summary. Each of xdist's workers keeps one, and sends it when it ends."""
 
 import os
 import pickle
@@ -100,7 +100,7 @@ class Summary:
         return [*lines, *self._unreached_lines(defined), summary(report).partition("; ")[2]]
 
     def _finding_lines(self) -> list[str]:
-        """Errors first. pytest has shown each in full, as a failure or a warning."""
+        """List the errors first. pytest has shown each in full, as a failure or a warning."""
         lines = [f"{heading}: {message}" for heading, message in sorted(self.findings.items())]
         if len(lines) > _MOST_SHOWN:
             lines[_MOST_SHOWN:] = [f"and {len(lines) - _MOST_SHOWN} more findings"]

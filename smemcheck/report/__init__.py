@@ -1,1 +1,1 @@
-"""Renderers, one file a format."""
+"""This package holds the renderers, one file for each format."""

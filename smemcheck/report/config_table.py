@@ -1,4 +1,4 @@
-"""The table of a specialised kernel's configs by GPU."""
+"""This module holds the table of a specialised kernel's configs by GPU."""
 
 import re
 import textwrap
@@ -16,7 +16,7 @@ _MOST_ROWS = 12
 
 
 def config_table(kernels: Sequence[Kernel], settings: Settings) -> str:
-    """One table for each kernel and specialisation of its arguments. Empty if there are no such kernels."""
+    """Return one table for each kernel and specialisation of its arguments. Empty if there are no such kernels."""
     groups: dict[tuple[Span, str], list[TritonKernel]] = {}
     for kernel in kernels:
         if isinstance(kernel, TritonKernel):

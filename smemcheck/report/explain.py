@@ -1,4 +1,4 @@
-"""One kernel's memory map, as text."""
+"""This module renders one kernel's memory map, as text."""
 
 from smemcheck.config.settings import Settings
 from smemcheck.model import memory_map
@@ -67,7 +67,7 @@ def rewrite_lines(kernel: Kernel) -> list[str]:
 
 
 def lists(kernel: Kernel) -> dict[str, list[str]]:
-    """Those that have entries, by title."""
+    """Return those that have entries, by title."""
     by_title = {
         "Accesses that were not shown to stay in range": doubt_lines(kernel),
         "Rewrites that shrink the request": rewrite_lines(kernel),

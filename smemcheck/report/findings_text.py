@@ -1,4 +1,4 @@
-"""Findings as a compiler would print them: the source lines, with carets."""
+"""This module renders findings as a compiler would print them: the source lines, with carets."""
 
 from collections.abc import Iterable
 
@@ -35,7 +35,7 @@ def group_text(group: Group, view: View) -> str:
 
 
 def brief_text(group: Group, color: bool) -> str:
-    """With no source and no help."""
+    """Render it with no source and no help."""
     message = clipped(group.finding.message.partition("\n")[0], 2 * WIDTH)
     location = _location(group.finding)
     if location not in message:
@@ -74,7 +74,7 @@ def _excerpts(finding: Finding, margin: str, color: bool) -> list[str]:
 
 
 def _window(place: Place) -> tuple[str, int, int]:
-    """As much of the line as can be shown, and the marked range in it."""
+    """Return as much of the line as can be shown, and the marked range in it."""
     source, start, end = printable(place.source), place.column - 1, place.end_column - 1
     if len(source) > WIDEST_SOURCE and end > WIDEST_SOURCE - 3 and start > _CONTEXT:
         dropped = start - _CONTEXT

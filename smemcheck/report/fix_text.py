@@ -1,4 +1,4 @@
-"""A fix's edits, as a small diff."""
+"""This module renders a fix's edits, as a small diff."""
 
 import difflib
 import linecache
@@ -33,7 +33,7 @@ def _how(fix: Fix, view: View) -> str:
 
 
 def _changes(file: str, fix: Fix) -> list[tuple[int, str, str]]:
-    """Number, sign and text. Numbers are those of the file as it is, so an added line has 0, and a neighbour."""
+    """Yield each line's number, sign and text. Numbers are those of the file as it is, so an added line has 0."""
     path = os.path.abspath(file)
     linecache.checkcache(path)
     text = "".join(linecache.getlines(path))

@@ -1,4 +1,4 @@
-"""The report as GitHub Actions workflow commands, which annotate a pull request."""
+"""This module renders the report as GitHub Actions workflow commands, which annotate a pull request."""
 
 from smemcheck.model.report import Report
 from smemcheck.report.grouping import Group, by_line

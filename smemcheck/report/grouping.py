@@ -1,4 +1,4 @@
-"""One entry for each faulty line, however many kernels, argument sets and GPUs hit it."""
+"""This module makes one entry for each faulty line, however many kernels, argument sets and GPUs hit it."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -13,7 +13,7 @@ class Group(NamedTuple):
 
     @property
     def remarks(self) -> list[str]:
-        """What follows the message in every format."""
+        """Return what follows the message in every format."""
         remarks = [f"note: {self._repeats()}"] if self.others else []
         if self.finding.help:
             remarks.append(f"help: {self.finding.help}")
@@ -39,7 +39,7 @@ class Group(NamedTuple):
 
 
 def place_of(finding: Finding) -> tuple[str | None, int | None]:
-    """The faulty line, else the kernel's."""
+    """Return the faulty line, else the kernel's."""
     if faulty := finding.faulty_place:
         return faulty.file, faulty.line
     return finding.file, finding.line

@@ -1,4 +1,4 @@
-"""One self-contained page: each pass's memory map, drawn beside the source. It has no script."""
+"""This module renders one self-contained page with no script: each pass's memory map, drawn beside the source."""
 
 import linecache
 from collections.abc import Iterable, Sequence
@@ -73,7 +73,7 @@ def _kernel(kernel: Kernel, settings: Settings) -> str:
 
 
 def _map(usage: Pass, colors: dict[tuple[str, int], str]) -> str:
-    """The stack at its peak, from address 0 down."""
+    """Draw the stack at its peak, from address 0 down."""
     frames = usage.peak_frames()
     total, requested = sum(frame.size for frame in frames), usage.requested or 0
     end_of_request = f'<div class="request">the request ends at {requested:,} B</div>'

@@ -1,4 +1,4 @@
-"""The report as JSON."""
+"""This module renders the report as JSON."""
 
 import json
 

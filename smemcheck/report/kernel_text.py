@@ -1,4 +1,4 @@
-"""Kernels' figures, as text."""
+"""This module renders kernels' figures, as text."""
 
 from collections.abc import Sequence
 
@@ -78,7 +78,7 @@ def _verdict(usage: Pass, gpu: Gpu) -> str:
 
 
 def tightest_text(kernels: Sequence[Kernel], settings: Settings, most: int) -> str:
-    """The definitions that come nearest to a limit, each at its largest."""
+    """Return the definitions that come nearest to a limit, each at its largest."""
     shares = []
     for kernel in kernels:
         passes = [usage for name, usage in kernel.passes() if name == "forward" or kernel.backward_use != "unused"]

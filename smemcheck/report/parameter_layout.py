@@ -1,4 +1,4 @@
-"""What `explain` prints for a compiled kernel: its parameter layout."""
+"""This module holds what `explain` prints for a compiled kernel: its parameter layout."""
 
 from smemcheck.model.binary import CudaKernel, Parameter
 

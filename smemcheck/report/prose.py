@@ -1,4 +1,4 @@
-"""Text for a terminal: colour, wrapping, and keeping the user's own text harmless."""
+"""This module prepares text for a terminal: colour, wrapping, and keeping the user's own text harmless."""
 
 import re
 import textwrap

@@ -1,4 +1,4 @@
-"""Places as GitHub wants them: in a file of the repository, named from its root."""
+"""This module names places as GitHub wants them: in a file of the repository, from its root."""
 
 import os
 from pathlib import Path
@@ -19,12 +19,12 @@ class Repository(NamedTuple):
         return cls(Path(repository_root(str(here)) or (workspace if here.is_relative_to(workspace) else here)))
 
     def path(self, file: str) -> str:
-        """Absolute for a file outside."""
+        """Return the path from the repository's root, or the absolute one for a file outside."""
         path = Path(os.path.abspath(file))
         return (path.relative_to(self.root) if path.is_relative_to(self.root) else path).as_posix()
 
     def anchor(self, finding: Finding) -> Place | None:
-        """The faulty line. Where that is in a library, the nearest line that the repository has."""
+        """Return the faulty line or, where that is in a library, the nearest line that the repository has."""
         places = [finding.faulty_place] if finding.faulty_place else []
         if finding.file:
             places.append(whole_line(finding.file, finding.line or 0))

@@ -1,4 +1,4 @@
-"""The rules' documentation, as Markdown that reads well in a terminal too."""
+"""This module holds the rules' documentation, as Markdown that reads well in a terminal too."""
 
 from collections.abc import Iterable
 

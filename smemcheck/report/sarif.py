@@ -1,4 +1,4 @@
-"""The report as SARIF 2.1.0, for code scanning."""
+"""This module renders the report as SARIF 2.1.0, for code scanning."""
 
 import json
 import os

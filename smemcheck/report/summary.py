@@ -1,4 +1,4 @@
-"""The line that ends every report."""
+"""This module holds the line that ends every report."""
 
 from collections import Counter
 

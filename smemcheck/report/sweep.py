@@ -1,4 +1,4 @@
-"""A sweep's verdicts, as runs of neighbouring values."""
+"""This module renders a sweep's verdicts, as runs of neighbouring values."""
 
 import itertools
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""Plain tables for a terminal."""
+"""This module holds plain tables for a terminal."""
 
 import io
 from collections.abc import Iterable, Sequence

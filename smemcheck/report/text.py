@@ -1,4 +1,4 @@
-"""The report for a terminal. It fits a screen, and what matters most is at its end."""
+"""This module renders the report for a terminal. It fits a screen, and what matters most is at its end."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -25,7 +25,7 @@ _MOST_SUGGESTED_LINES = 15
 
 
 class _Room(NamedTuple):
-    """How many of each thing are shown. Findings that are not shown in full get a line or two each."""
+    """This is how many of each thing are shown. Findings that are not shown in full get a line or two each."""
 
     tightest: int = 5
     notes: int = 8

@@ -1,4 +1,4 @@
-"""How a text report is to be shown."""
+"""This module holds how a text report is to be shown."""
 
 from collections.abc import Callable
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""The commands that advice names, spelled so that they work when pasted."""
+"""This module holds the commands that advice names, spelled so that they work when pasted."""
 
 import os
 import re
@@ -13,7 +13,7 @@ _LONGEST_CALL = 110
 
 
 def explain_command(kernel: Kernel, gpu: str, settings: Settings) -> str | None:
-    """None for a kernel that only its program can make."""
+    """Return None for a kernel that only its program can make."""
     target = _explain_target(kernel)
     if target is None:
         return None

@@ -1,4 +1,4 @@
-"""The remedies for a view that is taken for a dense tile."""
+"""This module holds the remedies for a view that is taken for a dense tile."""
 
 from collections.abc import Iterable
 

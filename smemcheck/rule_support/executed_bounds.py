@@ -1,4 +1,4 @@
-"""The part of `tile-overrun` and `out-of-bounds` that an execution shows."""
+"""This module holds the part of `tile-overrun` and `out-of-bounds` that an execution shows."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""The shape of a rule, and the facts that it decides on."""
+"""This module holds the shape of a rule, and the facts that it decides on."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
@@ -14,14 +14,14 @@ OfBackend = TypeVar("OfBackend", bound=Kernel)
 
 
 class Allowance(NamedTuple):
-    """The dynamic bytes that the project lets a kernel take."""
+    """This is the dynamic bytes that the project lets a kernel take."""
 
     budget: int | None
     recorded: Mapping[Direction, int]  # in the baseline
 
 
 class Ignore(NamedTuple):
-    """One rule name in a suppression comment."""
+    """This is one rule name in a suppression comment."""
 
     kernel: str | None  # None outside kernels
     span: Span
@@ -61,7 +61,10 @@ class Evidence(NamedTuple):
 
 
 class Example(NamedTuple):
-    """One file in two versions. A test checks that the first has the rule's finding, and the second has none."""
+    """This is one file in two versions.
+
+    A test checks that the first has the rule's finding, and the second has none.
+    """
 
     faulty: str
     fixed: str

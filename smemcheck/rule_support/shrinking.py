@@ -1,4 +1,4 @@
-"""The remedies for a kernel that takes too much shared memory."""
+"""This module holds the remedies for a kernel that takes too much shared memory."""
 
 from collections import Counter
 from typing import get_args
@@ -10,7 +10,7 @@ from smemcheck.model.source import Span
 
 
 def without_backward(kernel: Kernel) -> list[Remedy]:
-    """Never for a backward pass that is launched, or recorded on a tape."""
+    """Offer to drop the backward pass, but never one that is launched or recorded on a tape."""
     if kernel.backward is None:
         return []
     if kernel.backward_use == "launched":

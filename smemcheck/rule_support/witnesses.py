@@ -1,4 +1,4 @@
-"""How the rules put a fault that an execution showed: who did what, to which element."""
+"""This module words a fault that an execution showed: who did what, to which element."""
 
 from collections.abc import Iterable
 

@@ -1,4 +1,4 @@
-"""What the rules on threads share: how grave a fact is, and how its place and its witness are put."""
+"""This module holds what the rules on threads share: how grave a fact is, and how its place and its witness are put."""
 
 from collections.abc import Iterable
 
@@ -31,12 +31,12 @@ def operation_text(site: Site) -> str:
 
 
 def has_scatters(kernel: Kernel) -> bool:
-    """Whether its Warp has `tile_scatter_masked` and `tile_scatter_add`."""
+    """Tell whether its Warp has `tile_scatter_masked` and `tile_scatter_add`."""
     return not kernel.toolchain.startswith(("Warp 1.10.", "Warp 1.11.", "Warp 1.12."))
 
 
 def witness_text(witness: Witness) -> str:
-    """Empty, or starting with a space."""
+    """Return a text that is empty or starts with a space."""
     parts = []
     if witness.thread is not None:
         parts.append(f"in thread {witness.thread}")

@@ -1,4 +1,4 @@
-"""The rules. Each file here defines one as `RULE`, and nothing else needs to know of it."""
+"""Each file in this package defines one rule as `RULE`, and nothing else needs to know of it."""
 
 import functools
 import importlib

@@ -76,7 +76,7 @@ def _agrees(parameter: Parameter, argument: PackedArgument) -> bool:
 
 
 def _swapped(parameters: Sequence[Parameter], packed: Sequence[PackedArgument]) -> int | None:
-    """The first of a pointer and a 64-bit integer that have changed places."""
+    """Return the first of a pointer and a 64-bit integer that have changed places."""
     pairs = [
         (parameter.kind, argument.kind) if not parameter.maybe_pointer else None
         for parameter, argument in zip(parameters, packed, strict=False)
@@ -86,7 +86,7 @@ def _swapped(parameters: Sequence[Parameter], packed: Sequence[PackedArgument]) 
 
 
 def _fields(parameter: Parameter, packed: Sequence[PackedArgument], end: int) -> list[int]:
-    """Where each argument ends, if a run of them fills a struct field by field. Else nothing."""
+    """Return where each argument ends, if a run of them fills a struct field by field. Else nothing."""
     ends: list[int] = []
     limit = parameter.offset + parameter.size
     for argument in packed:

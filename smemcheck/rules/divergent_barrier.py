@@ -143,7 +143,7 @@ def _is_write(barrier: DivergentBarrier) -> bool:
 
 
 def _behind(branch: Span, site: Site) -> Span:
-    """The operation, or the call that leads to it, in the function that has the branch."""
+    """Return the operation, or the call that leads to it, in the function that has the branch."""
     spans = [site.span, *(call.span for call in site.calls)]
     following = [each for each in spans if each.file == branch.file and each.line >= branch.line]
     return min(following, key=lambda each: each.line, default=site.span)

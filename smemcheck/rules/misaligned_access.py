@@ -55,7 +55,7 @@ _DESCRIPTOR_WORDING = {
 
 
 def _check_descriptors(evidence: Evidence) -> Iterator[Diagnostic]:
-    """One finding for each argument and fault, however many lines and configs share it."""
+    """Give one finding for each argument and fault, however many lines and configs share it."""
     said = set()
     for kernel in evidence.kernels_of(TritonKernel):
         for found in kernel.specialization.misaligned:

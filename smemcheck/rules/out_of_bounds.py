@@ -97,7 +97,7 @@ def _tile_window(kernel: Kernel, direction: Direction, window: OutOfBounds) -> D
 
 
 def _check_shared_arrays(evidence: Evidence) -> Iterator[Diagnostic]:
-    """One finding for each kernel and array, at the access that goes furthest in any launch."""
+    """Give one finding for each kernel and array, at the access that goes furthest in any launch."""
     faults: dict[tuple[Span, str], list[tuple[CudaKernel, ArrayOverrun]]] = {}
     for kernel in evidence.kernels_of(CudaKernel):
         for overrun in kernel.binary.overruns:
@@ -116,7 +116,7 @@ def _where(distance: int) -> str:
 
 
 def _check_arguments(evidence: Evidence) -> Iterator[Diagnostic]:
-    """One finding for each line and argument, however many configs and GPUs share the fault."""
+    """Give one finding for each line and argument, however many configs and GPUs share the fault."""
     faults: dict[tuple[Span, Span, str], list[tuple[TritonKernel, Escape]]] = {}
     for kernel in evidence.kernels_of(TritonKernel):
         for escape in kernel.specialization.escapes:

@@ -53,7 +53,7 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
 
 
 def _to_report(kernel: Kernel, usage: Pass, settings: Settings) -> list[Gpu]:
-    """Each named target that it does not fit. With none named, the largest, if it fits none."""
+    """Return each named target that it does not fit. With none named, the largest, if it fits none."""
     targets = settings.targets_of(kernel)
     over = [gpu for gpu in targets if not fit.fits(usage, gpu)]
     if settings.gpus or not over:
@@ -62,7 +62,7 @@ def _to_report(kernel: Kernel, usage: Pass, settings: Settings) -> list[Gpu]:
 
 
 def _blocked(evidence: Evidence) -> Iterator[Diagnostic]:
-    """Once for each sibling and block_dim, unless that sibling is reported for itself."""
+    """Report it once for each sibling and block_dim, unless that sibling is reported for itself."""
     settings = evidence.settings
     judged = [kernel for kernel in evidence.kernels if not kernel.probed]
     told = {(kernel.span, kernel.block_dim) for kernel in judged}
@@ -204,7 +204,7 @@ def _is_survived(caught: Caught, launch: Span | None, gaps: Sequence[Gap]) -> bo
 
 
 def _excess(kernel: TritonKernel, gpu: Gpu) -> str:
-    """What it needs too much of, or nothing."""
+    """Return what it needs too much of, or nothing."""
     shared, columns = kernel.forward.dynamic, kernel.specialization.tensor_memory
     parts = []
     if shared > gpu.limit:

@@ -54,7 +54,7 @@ _ELEMENT_SIZES = (2, 4, 8, 16)
 
 
 class Cause(NamedTuple):
-    """Something on the way to the peak that Warp is known to leave out of a request."""
+    """This is something on the way to the peak that Warp is known to leave out of a request."""
 
     rank: int  # 0 for what every release leaves out
     size: int
@@ -92,7 +92,7 @@ def _check_executions(evidence: Evidence) -> Iterator[Diagnostic]:
 
 
 def _check_launch_bytes(evidence: Evidence) -> Iterator[Diagnostic]:
-    """One finding for each kernel and launch line, at the largest shortfall of any of its block sizes."""
+    """Give one finding for each kernel and launch line, at the largest shortfall of any of its block sizes."""
     worst: dict[object, tuple[int, Diagnostic]] = {}
     for kernel in evidence.kernels_of(CudaKernel):
         requested, needed = kernel.forward.requested, kernel.forward.needed

@@ -1,1 +1,1 @@
-"""Plumbing that knows nothing of kernels: files, processes, patching, errors."""
+"""This package holds plumbing that knows nothing of kernels: files, processes, patching, errors."""

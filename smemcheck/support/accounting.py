@@ -1,4 +1,4 @@
-"""Telling the result cache what a job depends on. Outside a worker process nobody listens."""
+"""This module tells the result cache what a job depends on. Outside a worker process nobody listens."""
 
 import contextlib
 import threading

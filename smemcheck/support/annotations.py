@@ -1,4 +1,4 @@
-"""Reading the annotations of the user's code, which may name what only a type checker imports."""
+"""This module reads the annotations of the user's code, which may name what only a type checker imports."""
 
 import contextlib
 import inspect

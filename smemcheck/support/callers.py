@@ -1,4 +1,4 @@
-"""Whose code is running."""
+"""This module works out whose code is running."""
 
 import functools
 import os
@@ -13,7 +13,7 @@ _PASSING_ON = ("smemcheck.workers.protection", "smemcheck.workers.children", "sm
 
 
 def running_frames() -> Iterator[FrameType]:
-    """Innermost first."""
+    """Yield the frames, innermost first."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         yield frame
@@ -32,13 +32,13 @@ def is_users(file: str) -> bool:
 
 @functools.cache
 def _installed_project() -> tuple[str, ...]:
-    """The folder that smemcheck was started in, if the user works inside site-packages."""
+    """Return the folder that smemcheck was started in, if the user works inside site-packages."""
     here = os.path.join(os.getcwd(), "")
     return (here,) if is_installed(here) and not is_standard(here) else ()
 
 
 def users_line() -> tuple[str, int]:
-    """The file and line of the innermost call in the project's own code, or else in a library's."""
+    """Return the file and line of the innermost call in the project's own code, or else in a library's."""
     frames = [frame for frame in running_frames() if not frame.f_code.co_filename.startswith(("<", OWN_FOLDER))]
     users = [frame for frame in frames if is_users(frame.f_code.co_filename)]
     libraries = [frame for frame in frames if module_name(frame).partition(".")[0] not in sys.stdlib_module_names]
@@ -48,7 +48,7 @@ def users_line() -> tuple[str, int]:
 
 
 def is_projects_call(*, directly: bool = False) -> bool:
-    """Not smemcheck's own, nor what an installed library does whenever it is imported.
+    """Tell whether the call is neither smemcheck's own, nor what an installed library does whenever it is imported.
 
     `directly` also leaves out what a library does when the project calls it.
     """

@@ -1,4 +1,4 @@
-"""Keeping compiles out of a job's `--timeout`. Outside a worker process there is no clock to stop."""
+"""This module keeps compiles out of a job's `--timeout`. Outside a worker process there is no clock to stop."""
 
 import contextlib
 from collections.abc import Callable, Iterator

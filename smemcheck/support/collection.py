@@ -1,4 +1,4 @@
-"""Holding off the garbage collector, which would take half the time of work that builds large trees."""
+"""This module holds off the garbage collector, which would take half the time of work that builds large trees."""
 
 import contextlib
 import gc

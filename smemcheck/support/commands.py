@@ -1,4 +1,4 @@
-"""Commands that users write as one text."""
+"""This module splits commands that users write as one text."""
 
 import os
 import re
@@ -10,7 +10,7 @@ _WINDOWS_PATH = re.compile(r"\\[\w.]")  # a shell has no use for such an escape
 
 
 def split_command(text: str) -> list[str]:
-    r"""Words as a shell splits them, except that backslashes escape nothing on Windows or beside a Windows path.
+    r"""Return words as a shell splits them, except that backslashes escape nothing on Windows or beside a Windows path.
 
     As the first word, `tools\sim.py` names the same script on every system.
     """

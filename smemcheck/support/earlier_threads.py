@@ -1,4 +1,4 @@
-"""The threads that were already running when a dry run began in their process. Their work is not part of it."""
+"""This module tracks the threads that were already running when a dry run began. Their work is not part of it."""
 
 import contextlib
 import threading

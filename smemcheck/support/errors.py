@@ -1,4 +1,4 @@
-"""Errors that reach the user as one message, and telling smemcheck's own bugs from the user's."""
+"""This module holds the errors that reach the user as one message, and tells smemcheck's own bugs from the user's."""
 
 import dis
 import errno
@@ -20,7 +20,7 @@ class UsageError(ValueError):
 
 
 class CannotCheck(Exception):
-    """The analysis cannot finish. Becomes an `unchecked` finding."""
+    """The analysis cannot finish. This becomes an `unchecked` finding."""
 
     help = ""
 
@@ -41,7 +41,7 @@ class InternalError(CannotCheck):
 
 
 class TimedOut(BaseException):
-    """Raised in the checked code by a worker's alarm. Not an Exception, which that code might swallow."""
+    """A worker's alarm raises this in the checked code. It is no Exception, which that code might swallow."""
 
 
 _REPEATABLE = (*_MISTAKES, CannotCheck, FileNotFoundError, ModuleNotFoundError, SyntaxError, SystemExit)
@@ -57,7 +57,7 @@ def show_if_debugging(error: BaseException) -> None:
 
 
 def record(error: BaseException) -> None:
-    """For an error that is reported. Its job is tried again next time, unless the code and its inputs explain it."""
+    """Note an error that is reported. Its job is tried again next time, unless the code and its inputs explain it."""
     show_if_debugging(error)
     seen: list[BaseException] = []
     link: BaseException | None = error
@@ -84,7 +84,7 @@ def _instruction(entry: TracebackType) -> str:
 
 
 def is_own_bug(error: BaseException, *, through_libraries: bool = False) -> bool:
-    """Whether smemcheck's own code failed, where it did not mean to raise.
+    """Tell whether smemcheck's own code failed, where it did not mean to raise.
 
     With `through_libraries`, so does a failure inside the standard library or NumPy when smemcheck called it.
     """
@@ -105,7 +105,7 @@ def is_full_disk(error: BaseException) -> bool:
 
 
 def describe(error: BaseException) -> str:
-    """An exception as the last line of its traceback would show it."""
+    """Return an exception as the last line of its traceback would show it."""
     text = str(error).strip()
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
@@ -116,7 +116,7 @@ def describe_os_error(error: OSError) -> str:
 
 
 def suggestion(word: str, known: list[str]) -> str:
-    """A sentence that offers the nearest known word, or nothing."""
+    """Return a sentence that offers the nearest known word, or nothing."""
     import difflib
 
     close = difflib.get_close_matches(word, known, n=1, cutoff=0.6)

@@ -1,4 +1,4 @@
-"""Writing files whole, and naming contents by a digest."""
+"""This module writes files whole, and names contents by a digest."""
 
 import contextlib
 import functools
@@ -25,7 +25,7 @@ def write_atomically(path: str, data: bytes) -> None:
 
 
 def _replaced(path: str, data: bytes, draft: str) -> bool:
-    """Renames a new file over the old one, unless that would lose the old one's owner or its other names."""
+    """Rename a new file over the old one, unless that would lose the old one's owner or its other names."""
     try:
         old = os.stat(path)
     except FileNotFoundError:
@@ -53,7 +53,7 @@ def _replaced(path: str, data: bytes, draft: str) -> bool:
 
 
 def _overwrite(path: str, data: bytes, backup: str) -> None:
-    """Writes into the file itself. A copy stands beside it for as long as it is neither the old nor the new one."""
+    """Write into the file itself. A copy stands beside it for as long as it is neither the old nor the new one."""
     with open(path, "rb") as stream:
         old = stream.read()
     is_whole = True
@@ -96,7 +96,7 @@ def _fill(file: io.FileIO, data: bytes) -> None:
 
 
 def _descriptor_named(path: str) -> int | None:
-    """As by /dev/stdout. Opening that again would lose the place in a file that the shell has opened."""
+    """Return the descriptor that a path like /dev/stdout names. Opening that again would lose the place in the file."""
     for _ in range(_MOST_LINKS):
         folder, name = os.path.split(path)
         if name.isdecimal() and os.path.realpath(folder) == os.path.realpath("/dev/fd"):

@@ -1,4 +1,4 @@
-"""Short texts that change when a file, a folder of sources or smemcheck itself does."""
+"""This module holds short texts that change when a file, a folder of sources or smemcheck itself does."""
 
 import functools
 import os
@@ -34,7 +34,7 @@ def sources_in(folder: str) -> list[str]:
 
 @functools.cache
 def own_version() -> str:
-    """Of smemcheck and Python. It goes by the files, so that an edited checkout counts as another version."""
+    """Return a version of smemcheck and Python. It goes by the files, so that an edited checkout counts as another."""
     folders = sorted(
         parent for parent, _, _ in os.walk(os.path.dirname(smemcheck.__file__)) if "__pycache__" not in parent
     )

@@ -1,4 +1,4 @@
-"""Acting on a library only if, and as soon as, the checked program imports it."""
+"""This module acts on a library only if, and as soon as, the checked program imports it."""
 
 import contextlib
 import sys

@@ -1,4 +1,4 @@
-"""From a module's name to its files and back, without running any of its code."""
+"""This module leads from a module's name to its files and back, without running any of its code."""
 
 import importlib.machinery
 import importlib.util
@@ -9,7 +9,7 @@ _NAMESPACE_DEPTH = 3  # folders without __init__.py that may lie between a file 
 
 
 def find_module(name: str, first: Sequence[str]) -> list[str]:
-    """A module's file or a package's folders."""
+    """Return a module's file or a package's folders."""
     top, *rest = name.split(".")
     spec = importlib.machinery.PathFinder.find_spec(top, list(first))
     if spec is None or not spec.origin:
@@ -30,7 +30,7 @@ def is_package(folder: str) -> bool:
 
 
 def module_of(file: str, relative_levels: int = 0) -> tuple[str, str]:
-    """The folder to put on the import path, and the file's dotted name from there."""
+    """Return the folder to put on the import path, and the file's dotted name from there."""
     folder, parts = os.path.dirname(file), [os.path.basename(file).removesuffix(".py")]
 
     def inside_package(candidate: str) -> bool:
@@ -49,18 +49,21 @@ def module_of(file: str, relative_levels: int = 0) -> tuple[str, str]:
 
 
 def is_script(file: str, relative_levels: int = 0) -> bool:
-    """Whether it is meant to be run by its path, which puts its own folder first on the import path."""
+    """Tell whether it is meant to be run by its path, which puts its own folder first on the import path."""
     return not relative_levels and not is_package(os.path.dirname(file))
 
 
 def neighbouring_folders(file: str) -> list[str]:
-    """Where the modules beside a script are. Python runs a link from its target's folder, but imports it in place."""
+    """Return where the modules beside a script are.
+
+    Python runs a link from its target's folder, but imports it in place.
+    """
     folder = os.path.dirname(file)
     return [os.path.dirname(os.path.realpath(file)), folder] if os.path.islink(file) else [folder]
 
 
 def location_of(file: str, root: str) -> str:
-    """How the configuration in `root` names a module: by its dotted name where that finds it, else by its path."""
+    """Return how the configuration in `root` names a module: by its dotted name if that works, else by its path."""
     name = module_of(file)[1]
     found = find_module(name, [root, os.path.join(root, "src")])
     if file in found or os.path.dirname(file) in found:

@@ -1,4 +1,4 @@
-"""Letting a run see edited text in place of some files, which stay as they are."""
+"""This module lets a run see edited text in place of some files, which stay as they are."""
 
 import contextlib
 import contextvars
@@ -14,7 +14,7 @@ _edited: contextvars.ContextVar[Mapping[str, bytes]] = contextvars.ContextVar("e
 
 @contextlib.contextmanager
 def showing(texts: Mapping[str, bytes]) -> Iterator[None]:
-    """For the runs that this thread makes inside. `texts` are by path."""
+    """Show the `texts`, which are by path, to the runs that this thread makes inside."""
     token = _edited.set({**edited(), **{os.path.realpath(path): text for path, text in texts.items()}})
     names = {spell(path): text for path, text in texts.items() for spell in (os.path.abspath, os.path.realpath)}
     try:
@@ -30,7 +30,7 @@ def showing(texts: Mapping[str, bytes]) -> Iterator[None]:
 
 
 def edited() -> Mapping[str, bytes]:
-    """By real path."""
+    """Return the edited texts by real path."""
     return _edited.get({})
 
 

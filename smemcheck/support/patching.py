@@ -1,4 +1,4 @@
-"""Replacing attributes for a while."""
+"""This module replaces attributes for a while."""
 
 import contextlib
 from collections.abc import Callable

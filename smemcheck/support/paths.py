@@ -1,4 +1,4 @@
-"""Whose a file is, and how its path is shown."""
+"""This module works out whose a file is, and how its path is shown."""
 
 import os
 import sys
@@ -12,7 +12,7 @@ def absolute(file: str) -> str:
 
 
 def shown_path(file: str) -> str:
-    """Relative to the current folder where the file is inside it."""
+    """Return the path, relative to the current folder where the file is inside it."""
     here = os.path.join(os.getcwd(), "")
     return file.removeprefix(here).replace(os.sep, "/")
 
@@ -22,7 +22,7 @@ def is_installed(file: str) -> bool:
 
 
 def is_standard(file: str) -> bool:
-    """Whether it belongs to Python's own library."""
+    """Tell whether it belongs to Python's own library."""
     return file.startswith(_STANDARD_FOLDERS) and not _is_in_site_packages(file)
 
 

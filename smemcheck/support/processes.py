@@ -1,4 +1,4 @@
-"""The one way in which smemcheck starts, waits for and stops another process."""
+"""This module is the one way in which smemcheck starts, waits for and stops another process."""
 
 import contextlib
 import os
@@ -26,7 +26,7 @@ def start(
     folder: str | None = None,
     own_group: bool = True,
 ) -> Process:
-    """With pipes for its input and output. A group of its own lets `kill` reach its children too."""
+    """Start it with pipes for its input and output. A group of its own lets `kill` reach its children too."""
     try:
         with own_work():  # in a worker, the checked code's programs are redirected or refused
             return subprocess.Popen(
@@ -63,7 +63,7 @@ def kill_descendants(parent: int) -> None:
 
 
 class Processes(contextlib.AbstractContextManager["Processes"]):
-    """Runs tools, from any thread, so that all can be stopped at once. Their temporary files go to `scratch`."""
+    """It runs tools, from any thread, so that all can be stopped at once. Their temporary files go to `scratch`."""
 
     def __init__(self, title: str, timeout: float | None, *, own_groups: bool = True) -> None:
         try:

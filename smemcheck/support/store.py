@@ -1,4 +1,4 @@
-"""smemcheck's own cache folder. Reading and writing it never fail."""
+"""This module keeps smemcheck's own cache folder. Reading and writing it never fail."""
 
 import contextlib
 import functools
@@ -24,27 +24,27 @@ _pinned_folder: str | None = None
 
 
 def cache_folder() -> str:
-    """smemcheck's own cache, apart from Warp's and Triton's. It may be missing or read-only."""
+    """Return smemcheck's own cache, apart from Warp's and Triton's. It may be missing or read-only."""
     chosen = _pinned_folder or os.environ.get("SMEMCHECK_CACHE_DIR")
     return os.path.abspath(chosen) if chosen else os.path.join(users_cache_folder(), "smemcheck")
 
 
 def pin_cache_folder() -> None:
-    """For a worker, before its imports go through the cache and checked code can change the environment."""
+    """Pin it in a worker, before its imports go through the cache and checked code can change the environment."""
     global _pinned_folder
     _pinned_folder = cache_folder()
 
 
 @functools.cache
 def users_cache_folder() -> str:
-    """The folder for the caches of all programs."""
+    """Return the folder for the caches of all programs."""
     import platformdirs
 
     return platformdirs.user_cache_dir()
 
 
 def cache_read(store: Store, key: str) -> bytes | None:
-    """What `cache_write` stored, or None if it is missing or damaged."""
+    """Return what `cache_write` stored, or None if it is missing or damaged."""
     try:
         with own_work(), open(os.path.join(cache_folder(), store, key), "rb") as stream:
             checksum, data = stream.read(32), stream.read()
@@ -73,7 +73,7 @@ def write_derived(kind: str, file: str, content: bytes, derived: bytes) -> None:
 
 
 def _prune(store: Store) -> None:
-    """Once a day. Only a file that `cache_read` accepts is removed, since the folder may hold the user's too."""
+    """Prune once a day. Only a file that `cache_read` accepts is removed, since the folder may hold the user's too."""
     folder, now = os.path.join(cache_folder(), store), time.time()
     mark = os.path.join(folder, ".smemcheck-pruned")
     if os.path.exists(mark) and os.path.getmtime(mark) > now - _DAY_S:

@@ -1,10 +1,10 @@
-"""Text from file names that are not valid Unicode."""
+"""This module handles text from file names that are not valid Unicode."""
 
 from typing import Any
 
 
 def encodable(value: Any) -> Any:
-    """Plain data with each undecodable byte of its texts written as an escape."""
+    """Return plain data with each undecodable byte of its texts written as an escape."""
     if isinstance(value, str):
         return value.encode(errors="backslashreplace").decode()
     if isinstance(value, dict):

@@ -1,1 +1,1 @@
-"""Running a job in another process, and the cache of its results."""
+"""This package runs a job in another process, and the cache of its results."""

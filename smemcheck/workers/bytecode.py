@@ -1,4 +1,4 @@
-"""Importing a project's modules as their source now reads.
+"""This module imports a project's modules as their source now reads.
 
 Python trusts a .pyc file while the source keeps its size and the second of its last change.
 """
@@ -18,12 +18,12 @@ from smemcheck.workers.protection import view
 
 
 def distrust_stale_bytecode() -> None:
-    """For the rest of the process."""
+    """Distrust bytecode that may be stale, for the rest of the process."""
     Patches().wrap(SourceFileLoader, "get_code", _from_current_source)
 
 
 def keep_bytecode_in_cache() -> None:
-    """In place of the .pyc files that a worker may not write, and for the rest of the process."""
+    """Use the cache in place of the .pyc files that a worker may not write, for the rest of the process."""
     Patches().wrap(SourceFileLoader, "source_to_code", _through_cache)
 
 

@@ -1,4 +1,4 @@
-"""The result cache. An entry holds while every question that its job asked of the files has the same answer."""
+"""This module is the result cache. An entry holds while each question that its job asked has the same answer."""
 
 import os
 import sys
@@ -58,7 +58,7 @@ class ResultCache:
             cache_write("results", place, msgspec.msgpack.encode(entry))
 
     def _in_this_environment(self, key: str) -> str:
-        """So that the shell, the hook and the editor do not replace each other's results."""
+        """Key it by the environment, so that the shell, the hook and the editor do not replace each other's results."""
         return digest(key, self._whole_environment)
 
     def _is_current(self, entry: Entry) -> bool:

@@ -1,4 +1,4 @@
-"""A job's line to the pool, and its clock."""
+"""This module holds a job's line to the pool, and its clock."""
 
 import contextlib
 import faulthandler
@@ -23,7 +23,7 @@ _HAS_ALARM = hasattr(signal, "setitimer")
 
 
 class Channel(Outcome):
-    """Sends each result as it is found, so that a crash loses none."""
+    """It sends each result as it is found, so that a crash loses none."""
 
     def __init__(self, stream: IO[bytes], timeout: float) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""The processes that the checked code starts.
+"""This module follows the processes that the checked code starts.
 
 A fork goes on with the dry run, and a process that multiprocessing spawns begins its own. Any other gets a note.
 """
@@ -48,7 +48,7 @@ class Children:
         self._has_started_any = False
 
     def watch(self) -> None:
-        """For the rest of the process."""
+        """Watch for the rest of the process."""
         sys.addaudithook(self._audit)
         restrictions.listeners.append(self._refused)
         _for_good.enter_context(after_import("multiprocessing.spawn", self._watch_spawning))
@@ -113,7 +113,7 @@ class Children:
                 raise
 
     def _watch_bare_starts(self) -> Patches:
-        """As joblib's, for which Python raises no audit event."""
+        """Watch starts such as joblib's, for which Python raises no audit event."""
 
         def watching(start: Any) -> Any:
             def starting(*arguments: Any) -> Any:

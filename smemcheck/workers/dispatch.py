@@ -1,4 +1,4 @@
-"""Getting each job's result: from the cache where it holds, else from a worker."""
+"""This module gets each job's result: from the cache where it holds, else from a worker."""
 
 import contextlib
 from collections.abc import Callable, Sequence
@@ -35,7 +35,10 @@ def results_of(
     watch: Callable[[Activity], None] | None = None,
     pool: "Pool | None" = None,
 ) -> list[Result]:
-    """In the order of `jobs`. Each is stored as it arrives, so that an interrupted run keeps its work."""
+    """Return the results in the order of `jobs`.
+
+    Each is stored as it arrives, so that an interrupted run keeps its work.
+    """
     cache = ResultCache() if reuse else None
     ended: dict[int, tuple[Outcome, Done]] = {}
     for at, job in enumerate(jobs):
@@ -71,7 +74,7 @@ def results_of(
 
 
 def _note_on(diverted: list[Diverted], job: Job) -> Label:
-    """One for the whole run. `job` is the first that wrote."""
+    """Return one note for the whole run. `job` is the first that wrote."""
     paths = list(dict.fromkeys(shown_path(each.path) for each in diverted))
     named = ", ".join(paths[:_MOST_NAMED])
     if len(paths) > _MOST_NAMED:

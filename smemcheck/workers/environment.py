@@ -1,4 +1,4 @@
-"""The environment variables that the checked code sees."""
+"""This module holds the environment variables that the checked code sees."""
 
 import os
 
@@ -12,7 +12,7 @@ _FIXED = {"CUDA_VISIBLE_DEVICES": "", "OPENBLAS_NUM_THREADS": "1", "MPLBACKEND":
 
 
 def inherited() -> dict[str, str]:
-    """Those that a worker takes from this process."""
+    """Return the variables that a worker takes from this process."""
     left_out = {*_OF_THE_SHELL, *_OF_A_SESSION, *_IN_SCRATCH, *_FIXED}
     return {
         name: value for name, value in os.environ.items() if name not in left_out and not name.startswith(_OF_A_COMMIT)

@@ -1,4 +1,4 @@
-"""Keeping account of all that a job's result can depend on, or finding that this cannot be done."""
+"""This module keeps account of all that a job's result can depend on, or finds that this cannot be done."""
 
 import os
 import sys
@@ -46,7 +46,7 @@ class Footprint(accounting.Ledger):
         self._is_accounted_for = True
 
     def watch(self) -> None:
-        """For the rest of the process."""
+        """Watch for the rest of the process."""
         self._note_start_up()
         accounting.ledger = self
         patches = Patches()
@@ -98,7 +98,7 @@ class Footprint(accounting.Ledger):
         self._is_accounted_for = False
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
-        """Finds nothing. It notes where a new file would take this import's place, or let a failed one succeed."""
+        """Find nothing. It notes where a new file would take this import's place, or let a failed one succeed."""
         if accounting.this_thread.is_own_work:
             return
         for folder in sys.path if path is None else path:
@@ -114,7 +114,7 @@ class Footprint(accounting.Ledger):
                 self._ask("content", base + suffix)
 
     def _ask(self, kind: str, subject: str) -> str | None:
-        """The answer, if the question is new."""
+        """Return the answer, if the question is new."""
         if (question := (kind, subject)) in self._asked:
             return None
         self._asked.add(question)
@@ -149,7 +149,7 @@ class Footprint(accounting.Ledger):
                 self._whole_environment = True
 
     def _note_modules(self) -> None:
-        """For those that no read showed: native ones, and those from before the watch."""
+        """Note the modules that no read showed: native ones, and those from before the watch."""
         for name in sys.modules.keys() - self._modules:
             self._modules.add(name)
             if (file := _file_of(sys.modules.get(name))) and self._counts(file):
@@ -164,7 +164,7 @@ class Footprint(accounting.Ledger):
         self._watch_native_code()
 
     def _loading_library(self, name: object) -> None:
-        """Through ctypes, by a library that is not known to read nothing, or of the project's own."""
+        """Note a library that ctypes loads, if it is the project's own or its caller is not known to read nothing."""
         if accounting.this_thread.is_own_work or name is None:
             return
         packages = (module_name(frame).partition(".")[0] for frame in running_frames())

@@ -1,4 +1,4 @@
-"""One worker process, as the pool sees it."""
+"""This module holds one worker process, as the pool sees it."""
 
 import contextlib
 import os
@@ -89,7 +89,7 @@ class Worker:
         processes.kill(self._process)
 
     def close(self) -> int:
-        """Its exit status."""
+        """Close it, and return its exit status."""
         self.kill()
         assert self._process.stdin is not None
         with contextlib.suppress(OSError):
@@ -155,5 +155,5 @@ def _show(output: bytes) -> None:
 
 
 def surroundings() -> object:
-    """What a new worker would inherit."""
+    """Return what a new worker would inherit."""
     return os.getcwd(), environment.inherited()

@@ -1,4 +1,4 @@
-"""What is sent to worker processes, and what comes back."""
+"""This module holds what is sent to worker processes, and what comes back."""
 
 import pickle
 import struct
@@ -20,7 +20,7 @@ _HEADER = struct.Struct("<I")
 
 
 class Setup(Struct, frozen=True):
-    """What a worker does once, before any of the user's code."""
+    """This is what a worker does once, before any of the user's code."""
 
     settings: Settings
     path: tuple[str, ...]
@@ -30,7 +30,7 @@ class Setup(Struct, frozen=True):
 
 
 class Workplace(Struct, frozen=True):
-    """The files as one run's jobs are to see them."""
+    """This holds the files as one run's jobs are to see them."""
 
     run: int  # no two runs share what they have imported
     places: Places | None  # None where writes are allowed
@@ -70,7 +70,7 @@ class Deadline(Struct, tag=True):
 
 
 class Inputs(Struct):
-    """All that a job's result can depend on."""
+    """This is all that a job's result can depend on."""
 
     files: tuple[bytes, ...]  # packed answers, for each stage and for the job
     variables: tuple[bytes, ...]  # the names of the environment variables that it read
@@ -106,18 +106,18 @@ class Activity(NamedTuple):
 
 
 def send_request(stream: IO[bytes], request: Request) -> None:
-    """Pickled, so that the worker loads only the back end whose job it is."""
+    """Send it pickled, so that the worker loads only the back end whose job it is."""
     _write(stream, pickle.dumps(request))
 
 
 def receive_request(stream: IO[bytes]) -> Any:
-    """None when the stream has ended."""
+    """Return None when the stream has ended."""
     data = _read(stream)
     return pickle.loads(data) if data else None
 
 
 def send_reply(stream: IO[bytes], reply: Reply) -> None:
-    """Plain data only, since it comes from a process that runs the user's code."""
+    """Send plain data only, since it comes from a process that runs the user's code."""
     try:
         data = msgspec.msgpack.encode(reply)
     except UnicodeEncodeError:

@@ -1,4 +1,7 @@
-"""Which of the project's files native code may have read, as MuJoCo reads a model. Python sees nothing of that."""
+"""This module works out which of the project's files native code may have read, as MuJoCo reads a model.
+
+Python sees nothing of that.
+"""
 
 import ctypes
 import os
@@ -33,7 +36,7 @@ class NativeReads:
             self._watch(folder)
 
     def since_last_asked(self) -> list[str] | None:
-        """None if nobody can say, as when one of them has changed since the watch began."""
+        """Return None if nobody can say, as when one of them has changed since the watch began."""
         files = self._reported()
         if files is None:
             # An empty file may be where the shell sends the report.

@@ -1,4 +1,4 @@
-"""Running jobs in worker processes, which may crash or hang without harm to the others."""
+"""This module runs jobs in worker processes, which may crash or hang without harm to the others."""
 
 import contextlib
 import itertools
@@ -63,7 +63,7 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
                 worker.keep_stages(0)
 
     def cancel(self) -> None:
-        """From another thread."""
+        """End the run from another thread."""
         self._cancelled.set()
 
     def retire(self, worker: Worker) -> int:
@@ -85,7 +85,7 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
 
 
 class _Round:
-    """One run's jobs, on a pool's workers."""
+    """This is one run's jobs, on a pool's workers."""
 
     def __init__(self, pool: Pool, setups: list[Setup], tasks: list[Task], listeners: Listeners) -> None:
         self._pool, self._setups, self._tasks, self._listeners = pool, setups, tasks, listeners
@@ -115,7 +115,7 @@ class _Round:
         return [worker for worker in self._pool.workers if worker.task is not None]
 
     def _start_next(self, width: int) -> None:
-        """On the idle worker that has done the most of a waiting task's stages, or else on a new one."""
+        """Start a task on the idle worker that has done the most of a waiting task's stages, or else on a new one."""
         workers = self._pool.workers
         while not self._pool.inbox.empty() and not self._busy():  # a worker may have died between runs
             self._receive(*self._pool.inbox.get())

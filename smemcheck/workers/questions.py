@@ -1,4 +1,4 @@
-"""Questions about the files, which a job asks as it runs and the cache asks again before it reuses the result."""
+"""A job asks questions about the files as it runs, and the cache asks them again before it reuses the result."""
 
 import os
 import sys
@@ -36,7 +36,7 @@ def _names(folder: str, wanted: Callable[[str], bool]) -> str:
 
 
 def _origin(module: str) -> str:
-    """Where an import hook from Python's start-up, as of an editable install, puts it."""
+    """Return where an import hook from Python's start-up, as of an editable install, puts it."""
     for finder in _HOOKS:
         try:
             spec = finder.find_spec(module, None)

@@ -1,4 +1,4 @@
-"""Results from the processes that the checked code starts. Each leaves them in a file, for the job to pass on."""
+"""This module passes on the results of the processes that the checked code starts. Each leaves them in a file."""
 
 import os
 from collections.abc import Iterator

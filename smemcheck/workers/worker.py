@@ -1,4 +1,7 @@
-"""The worker process. It loads a toolchain once, then forks for each stage and job, so that none changes another."""
+"""This module holds the worker process.
+
+It loads a toolchain once, then forks for each stage and job, so that none changes another.
+"""
 
 import gc
 import os
@@ -131,7 +134,7 @@ class _Worker:
             self._finish(self._run(task.job))
 
     def _load_toolchain(self) -> object:
-        """What the preparation gives, or why it cannot."""
+        """Return what the preparation gives, or why it cannot."""
         try:
             return self._preparation.start(self)
         except CannotCheck as error:
@@ -161,7 +164,7 @@ class _Worker:
         self._footprint.end_stage()
 
     def _run(self, job: Job) -> str:
-        """Why the job itself is wrong, or nothing."""
+        """Return why the job itself is wrong, or nothing."""
         if isinstance(self._started, CannotCheck):
             unaccounted("the toolchain did not load")
             self.outcome.add(Gap.of(self._started))
@@ -204,7 +207,7 @@ class _Worker:
             )
 
     def _fork(self) -> str | None:
-        """In the new process, an empty folder of its own; in this one, None once the other has ended.
+        """Fork. Return an empty folder in the new process, and None in this one once the other has ended.
 
         Where there is no fork, this process goes on as the new one, and the pool gives it no second job.
         """

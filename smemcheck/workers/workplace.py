@@ -1,4 +1,4 @@
-"""Which folders a run's jobs may write to."""
+"""This module works out which folders a run's jobs may write to."""
 
 import contextlib
 import os
@@ -13,7 +13,7 @@ from smemcheck.workers.protection.places import SHARED_MEMORY, Places, is_inside
 
 
 def places_for(jobs: Sequence[Job], setup: Setup, scratch: str) -> Places:
-    """Only smemcheck's own folders. Its cache is not its own if the project lies inside."""
+    """Allow only smemcheck's own folders. Its cache is not its own if the project lies inside."""
     libraries = [folder for folder in setup.path if is_installed(folder + os.sep)]
     folders = {os.getcwd(), *(os.path.dirname(job.span.file) for job in jobs if job.span)}
     project = [os.path.realpath(folder) for folder in folders | (set(setup.path) - set(libraries))]
@@ -30,7 +30,7 @@ def places_for(jobs: Sequence[Job], setup: Setup, scratch: str) -> Places:
 
 
 def is_housekeeping(path: str) -> bool:
-    """Whether a diverted write is not worth a note: a new entry in a cache, or a new semaphore."""
+    """Tell whether a diverted write is not worth a note: a new entry in a cache, or a new semaphore."""
     with own_work():
         caches = map(os.path.realpath, (users_cache_folder(), cache_folder(), SHARED_MEMORY))
         return not os.path.lexists(path) and any(is_inside(path, each) or is_inside(each, path) for each in caches)

@@ -1,1 +1,1 @@
-"""The back end for CUDA C++ and PTX."""
+"""This package is the back end for CUDA C++ and PTX."""

@@ -1,4 +1,4 @@
-"""CUDA's side of the back-end protocol."""
+"""This module holds CUDA's side of the back-end protocol."""
 
 import os
 

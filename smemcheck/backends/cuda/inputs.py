@@ -1,4 +1,4 @@
-"""Checking the files that the user named: PTX as it is, and sources once nvcc has compiled them."""
+"""This module checks the files that the user named: PTX as it is, and sources once nvcc has compiled them."""
 
 import os
 import re
@@ -198,7 +198,7 @@ def _contents(path: str) -> str:
 
 
 def _merged(kernels: list[CudaKernel]) -> list[CudaKernel]:
-    """One row for a kernel that came out the same for several targets, or from several sources."""
+    """Return one row for a kernel that came out the same for several targets, or from several sources."""
     rows: dict[object, CudaKernel] = {}
     for kernel in kernels:
         figures = (

@@ -1,4 +1,4 @@
-"""What the user says about each kernel's launch."""
+"""This module holds what the user says about each kernel's launch."""
 
 import textwrap
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""From a PTX module and its launches to the kernels that the rules see: one for each distinct launch."""
+"""This module lowers a PTX module and its launches to the kernels that the rules see, one for each distinct launch."""
 
 import math
 from collections import Counter
@@ -26,7 +26,7 @@ from smemcheck.support.errors import CannotCheck
 
 
 class Unit(NamedTuple):
-    """One PTX module, and what it was built for."""
+    """This is one PTX module, and what it was built for."""
 
     module: Module
     places: Places
@@ -78,7 +78,7 @@ class _Lowering:
         self._program.forget(function)
 
     def _launches(self, function: Function) -> list[HostLaunch]:
-        """The distinct ones, with what the user states in place of what the host code says."""
+        """Return the distinct ones, with what the user states in place of what the host code says."""
         stated, own_words = self._stated.dynamic_bytes(self._names[function]), set(words_of(function))
         distinct: dict[HostLaunch, HostLaunch] = {}
         for launch in self._unit.launches.get(function.name) or [HostLaunch()]:
@@ -91,7 +91,7 @@ class _Lowering:
         return list(distinct.values())
 
     def _kernel(self, function: Function, span: Span, maps: Maps, gaps: list[Gap]) -> CudaKernel:
-        """What holds for every launch."""
+        """Return what holds for every launch."""
         unit, name = self._unit, self._names[function]
         static = static_bytes(self._program, function)
         facts = Binary(

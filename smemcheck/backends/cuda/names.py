@@ -1,4 +1,4 @@
-"""Readable names for mangled C++ symbols."""
+"""This module makes readable names of mangled C++ symbols."""
 
 import ctypes
 import re
@@ -17,7 +17,7 @@ class Name(NamedTuple):
 
     @property
     def instance(self) -> str:
-        """The qualified name with its template arguments."""
+        """Return the qualified name with its template arguments."""
         head = self.signature[: _last_group(self.signature)] if self.signature else self.qualified
         return head.removeprefix("void ").replace("(anonymous namespace)::", "")
 
@@ -30,7 +30,7 @@ class Name(NamedTuple):
         return wanted.replace(" ", "") in {spelling.replace(" ", "") for spelling in spellings if spelling}
 
     def distinct(self) -> str:
-        """What tells it from other kernels of its name, at a length that fits in a message."""
+        """Return what tells it from other kernels of its name, at a length that fits in a message."""
         text = self.signature.removeprefix("void ") or self.symbol
         return text if len(text) <= _LONGEST else f"{text[: _LONGEST - 43]}...{text[-40:]}"
 
@@ -67,7 +67,7 @@ def _qualified_parts(mangled: str) -> list[str]:
 
 @cache
 def _cxx_runtime() -> tuple[Any, Any] | None:
-    """The C++ library's demangler, and the function that frees what it returns."""
+    """Return the C++ library's demangler, and the function that frees what it returns."""
     for library in ("libstdc++.so.6", "libc++abi.dylib"):
         try:
             runtime = ctypes.CDLL(library)
@@ -92,7 +92,7 @@ def _demangled(mangled: str) -> str:
 
 
 def _last_group(signature: str) -> int:
-    """Where the bracket that ends `signature` opens."""
+    """Return where the bracket that ends `signature` opens."""
     depth = 0
     for index in reversed(range(len(signature))):
         depth += (signature[index] == ")") - (signature[index] == "(")

@@ -1,4 +1,4 @@
-"""A kernel's parameter layout, and the types that a user says are packed for it."""
+"""This module holds a kernel's parameter layout, and the types that a user says are packed for it."""
 
 import re
 from collections.abc import Sequence

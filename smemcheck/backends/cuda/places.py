@@ -1,4 +1,4 @@
-"""Finding the user's own line for a kernel or an instruction."""
+"""This module finds the user's own line for a kernel or an instruction."""
 
 import os
 import re
@@ -43,7 +43,7 @@ class Places:
         return self.span(self._origin, next((number for number, text in lines if mention.match(text)), 1))
 
     def header(self, kernel: Span) -> list[str]:
-        """The lines of a kernel's declaration, from its `__global__` or decorator to its opening brace."""
+        """Return the lines of a kernel's declaration, from its `__global__` or decorator to its opening brace."""
         lines = self._lines_of(kernel.file)
         if not 0 < kernel.line <= len(lines):
             return []
@@ -58,7 +58,7 @@ class Places:
         return ignored_rules(re.sub(r"//|/\*", "#", line) for line in self.header(kernel))
 
     def of_site(self, site: InstructionSite, kernel: Span) -> list[Span]:
-        """The innermost line of the user's that leads to an instruction, then the kernel's own call."""
+        """Return the innermost line of the user's that leads to an instruction, then the kernel's own call."""
         stack = [(self._files[each.file], each.line) for each in self._stack(site) if each.file in self._files]
         own = [place for place in stack if place[0] not in self._libraries]
         if not own:
@@ -73,7 +73,7 @@ class Places:
         return [Label(first, message), *(Label(span, "called from here") for span in outer)]
 
     def in_prologue(self, site: InstructionSite) -> bool | None:
-        """Whether the instruction comes before its function's first statement; None with no line information."""
+        """Tell whether the instruction comes before its function's first statement; None with no line information."""
         stack = inline_stacks(site.body)[site.instruction.loc]
         return stack == (defined_at(site.body.function),) if stack else None
 
@@ -106,7 +106,7 @@ class Places:
 
 
 def source_text(file: str) -> str:
-    """Nothing if it cannot be read: PTX often names files of the machine that built it."""
+    """Return nothing if it cannot be read: PTX often names files of the machine that built it."""
     if not os.path.isfile(file):
         return ""
     try:
@@ -126,6 +126,6 @@ def _located(path: str, folder: str) -> str:
 
 
 def _leads_in(line: str) -> bool:
-    """Whether a line above a kernel's name is still part of its declaration."""
+    """Tell whether a line above a kernel's name is still part of its declaration."""
     code = re.sub(r"//.*|#.*|/\*.*?\*/", "", line)
     return bool(line.strip()) and not re.search(r"[;{}]", code) and (bool(code.strip()) or "smemcheck" in line)

@@ -1,4 +1,4 @@
-"""A kernel's static shared bytes, laid out as ptxas does."""
+"""This module holds a kernel's static shared bytes, laid out as ptxas does."""
 
 from functools import lru_cache
 

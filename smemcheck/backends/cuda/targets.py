@@ -1,4 +1,4 @@
-"""Which architectures to compile for, and which GPUs the result holds for."""
+"""This module works out which architectures to compile for, and which GPUs the result holds for."""
 
 from smemcheck.model.gpus import DEFAULT, KNOWN, Gpu
 
@@ -8,7 +8,10 @@ def arch_of(target: str) -> int:
 
 
 def compile_targets(gpus: list[Gpu], built_for: tuple[str, ...]) -> dict[str, list[Gpu]]:
-    """Each target to compile, with the named GPUs that it stands for. With none named, the build's own targets."""
+    """Return each target to compile, with the named GPUs that it stands for.
+
+    With none named, the build's own targets.
+    """
     if not gpus:
         return {target: [] for target in built_for or (_widest(DEFAULT.arch),)}
     targets: dict[str, list[Gpu]] = {}

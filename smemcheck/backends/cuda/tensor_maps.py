@@ -1,4 +1,4 @@
-"""What tracing found out about a kernel's TMA descriptors, placed in the source."""
+"""This module holds what tracing found out about a kernel's TMA descriptors, placed in the source."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -40,7 +40,7 @@ def untraced_maps(places: Places, kernel: Span, found: Maps) -> list[Gap]:
 
 
 def misplaced_maps(places: Places, kernel: Span, uses: Sequence[MapUse]) -> tuple[MisplacedTensorMap, ...]:
-    """One entry for each line that makes a copy, with all the instructions that read that copy."""
+    """Return one entry for each line that makes a copy, with all the instructions that read that copy."""
     groups: dict[tuple[str, tuple[Span, ...]], list[MapUse]] = {}
     for use in uses:
         copied = tuple(places.of_site(use.copied_at, kernel)) if use.copied_at else ()

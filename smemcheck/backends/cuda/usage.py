@@ -1,4 +1,4 @@
-"""What tracing found out about the shared memory of one launch, placed in the source."""
+"""This module holds what tracing found out about the shared memory of one launch, placed in the source."""
 
 from collections.abc import Iterator
 
@@ -22,7 +22,7 @@ class Usage:
 
     @property
     def is_exact(self) -> bool:
-        """Whether no thread can pass `needed`."""
+        """Tell whether no thread can pass `needed`."""
         dynamic = [extent for extent in self._found.extents if extent.region is None or extent.region.is_dynamic]
         return all(extent.is_known and extent.high <= self.needed for extent in dynamic)
 
@@ -33,7 +33,7 @@ class Usage:
         return self._labels(access.site, access.thread, f"addresses up to byte {access.end:,}")
 
     def overruns(self) -> tuple[ArrayOverrun, ...]:
-        """The furthest for each array and line."""
+        """Return the furthest for each array and line."""
         furthest: dict[tuple[object, Span], Stray] = {}
         for stray in sorted(self._found.strays, key=lambda stray: -abs(stray.distance)):
             furthest.setdefault((stray.region.name, self._line_of(stray.site)), stray)

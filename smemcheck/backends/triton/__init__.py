@@ -1,1 +1,1 @@
-"""The back end for Triton programs."""
+"""This package is the back end for Triton programs."""

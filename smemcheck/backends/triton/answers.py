@@ -1,4 +1,4 @@
-"""Keeps track of the answers that a dry run invents for the program."""
+"""This module keeps track of the answers that a dry run invents for the program."""
 
 import os
 import sys
@@ -24,11 +24,11 @@ class Answers:
 
     @property
     def launching(self) -> bool:
-        """Whether it is Triton, and not the program, that asks."""
+        """Tell whether it is Triton, and not the program, that asks."""
         return getattr(self.thread, "launching", False)
 
     def note(self, message: str, span: Span | None = None) -> None:
-        """Once for each line of the program."""
+        """Note it once for each line of the program."""
         span = span or program_site()
         if span is not None and (label := Label(span, message)) not in self._noted:
             self._noted.add(label)
@@ -44,7 +44,7 @@ class Answers:
 
 
 def _asked_by_test() -> bool:
-    """True in the file of the test that is running, and in any `assert...` helper that it calls."""
+    """Tell whether the caller is in the file of the running test, or in an `assert...` helper that the test calls."""
     if os.environ.get("SMEMCHECK_DRY_RUN"):  # under `smemcheck run`, tests that pass are reported as skipped
         return False
     frames: list[FrameType] = []

@@ -1,4 +1,4 @@
-"""A launch's arguments as the compiled function receives them."""
+"""This module gives a launch's arguments as the compiled function receives them."""
 
 import sys
 from collections.abc import Hashable, Iterator, Sequence
@@ -20,7 +20,7 @@ def leaves(name: str, kind: Any, value: Any) -> Iterator[Leaf]:
 
 
 def tensor_behind(value: Any) -> Any:
-    """The PyTorch tensor that a value is or wraps, as descriptors and `triton.reinterpret` do, or None."""
+    """Return the PyTorch tensor that a value is or wraps, as descriptors and `triton.reinterpret` do, or None."""
     torch = sys.modules.get("torch")
     while torch is not None and value is not None and not isinstance(value, torch.Tensor):
         value = getattr(value, "base", None)
@@ -36,7 +36,7 @@ def is_in_host_memory(value: Any) -> bool:
 
 
 def parameters(arguments: Sequence[Leaf], types: Sequence[str]) -> list[tuple[Parameter, Any]]:
-    """One for each of the IR's parameter `types`, with the tensor that it points into."""
+    """Return a parameter for each of the IR's parameter `types`, with the tensor that it points into."""
     found: list[tuple[Parameter, Any]] = []
     for name, kind, value in arguments:
         if not kind.startswith(("*", "tensordesc")):
@@ -72,7 +72,7 @@ def _region(tensor: Any) -> Region:
 
 
 def fingerprint(value: Any) -> Hashable:
-    """Equal for two arguments that no compiler, heuristic or address can tell apart."""
+    """Return a value that is equal for two arguments that no compiler, heuristic or address can tell apart."""
     if value is None or isinstance(value, int | float | str):
         return type(value).__name__, value
     if isinstance(value, tuple | list):

@@ -1,4 +1,7 @@
-"""Triton's side of the back-end protocol. It has no files of its own: its kernels are found by dry runs."""
+"""This module holds Triton's side of the back-end protocol.
+
+It has no files of its own: its kernels are found by dry runs.
+"""
 
 from contextlib import AbstractContextManager
 

@@ -1,4 +1,4 @@
-"""The address check of one compiled specialisation, over all its launches."""
+"""This module checks the addresses of one compiled specialisation, over all its launches."""
 
 import sys
 from collections.abc import Sequence
@@ -35,7 +35,7 @@ class Bounds:
         self._steps = 0
 
     def bind(self, arguments: Sequence[Leaf], grid: Index) -> Launch:
-        """What addresses depend on. It also forgets the contents of the tensors that the kernel would write."""
+        """Return what addresses depend on. It also forgets the contents of the tensors that the kernel would write."""
         found = parameters(arguments, self._code.module.parameter_types)
         forget([tensor for (_, tensor), written in zip(found, self._written, strict=True) if written])
         flow, kept = self._code.flow, []

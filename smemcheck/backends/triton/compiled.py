@@ -1,4 +1,4 @@
-"""What the program gets in place of Triton's `CompiledKernel`."""
+"""This module holds what the program gets in place of Triton's `CompiledKernel`."""
 
 import collections
 import functools

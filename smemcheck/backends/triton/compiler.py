@@ -1,4 +1,4 @@
-"""Gets a kernel's bytes from Triton's own compiler, stopped as soon as it has laid out memory."""
+"""This module gets a kernel's bytes from Triton's own compiler, stopped as soon as it has laid out memory."""
 
 import contextlib
 import functools
@@ -40,11 +40,11 @@ def fits(found: Measurement | None, gpu: Gpu) -> bool:
 
 
 class _Allocated(Exception):
-    """Leaves the lowering to LLVM, which takes most of a compile."""
+    """This exception ends the lowering to LLVM, which takes most of a compile."""
 
 
 class Recipe(NamedTuple):
-    """What Triton's `compile` takes."""
+    """This is what Triton's `compile` takes."""
 
     source: Any
     target: Any
@@ -52,7 +52,7 @@ class Recipe(NamedTuple):
 
 
 def most_stages(recipe: Recipe, gpu: Gpu, settings: Settings) -> int:
-    """The largest `num_stages` below the recipe's own that fits, or 0."""
+    """Return the largest `num_stages` below the recipe's own that fits, or 0."""
     for stages in range(recipe.options["num_stages"] - 1, 0, -1):
         fewer = Compilation(recipe.source, recipe.target, {**recipe.options, "num_stages": stages})
         if fits(fewer.measure(settings), gpu):
@@ -61,7 +61,7 @@ def most_stages(recipe: Recipe, gpu: Gpu, settings: Settings) -> int:
 
 
 class Compilation:
-    """One specialisation of a kernel. Constructing it runs Triton's front end."""
+    """This is one specialisation of a kernel. Constructing it runs Triton's front end."""
 
     def __init__(self, source: Any, target: Any, options: dict[str, Any]) -> None:
         self._source, self._target, self._given = source, target, options
@@ -89,14 +89,14 @@ class Compilation:
         return measurement
 
     def _is_customised(self) -> bool:
-        """Whether something may replace the IR, or add to its memory after the allocation."""
+        """Tell whether something may replace the IR, or add to its memory after the allocation."""
         options = (
             getattr(self.options, name, None) for name in ("ir_override", "instrumentation_mode", "min_shared_mem")
         )
         return any(options) or knobs.compilation.override or knobs.runtime.add_stages_inspection_hook is not None
 
     def _measure_early(self) -> Measurement | None:
-        """None if there is no place to stop at which the figure is final."""
+        """Return None if there is no place to stop at which the figure is final."""
         passes = getattr(libtriton.nvidia.passes, "ttnvgpuir", None)
         stages: dict[str, Any] = {}
         self._backend.add_stages(stages, self.options, self._source.language)
@@ -141,7 +141,7 @@ class Compilation:
 
 
 def compile_in_full(source: Any, target: Any, options: dict[str, Any] | None) -> Any:
-    """Triton's own `compile`, kept away from the user's cache."""
+    """Run Triton's own `compile`, away from the user's cache."""
     with _ONE_AT_A_TIME, tempfile.TemporaryDirectory(prefix="smemcheck-") as folder, knobs.cache.scope():
         knobs.cache.dir = folder
         vars(knobs.cache)["manager_class"] = None  # a remote cache is the user's too
@@ -150,7 +150,7 @@ def compile_in_full(source: Any, target: Any, options: dict[str, Any] | None) ->
 
 @functools.cache
 def _installation() -> str:
-    """Tells two builds of one version apart. Triton's own key reads half a gigabyte."""
+    """Return what tells two builds of one version apart. Triton's own key reads half a gigabyte."""
     files = (libtriton.__file__, os.path.join(LIBRARY, "backends", "nvidia", "compiler.py"))
     stamps = [(status.st_size, status.st_mtime_ns) for status in map(os.stat, filter(os.path.exists, files))]
     return f"{triton.__version__} {stamps}"

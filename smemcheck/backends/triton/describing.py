@@ -1,4 +1,4 @@
-"""A compiled specialisation as a row of the report."""
+"""This module holds a compiled specialisation as a row of the report."""
 
 import math
 from typing import Any
@@ -15,7 +15,7 @@ TOOLCHAIN = f"Triton {triton.__version__}"
 
 
 def definition(function: Any) -> tuple[Span, tuple[str, ...]]:
-    """The `def` line of a JIT function, and the rules that its header suppresses."""
+    """Return the `def` line of a JIT function, and the rules that its header suppresses."""
     lines = function.raw_src
     index = next((index for index, line in enumerate(lines) if line.lstrip().startswith("def ")), 0)
     last = next((at for at in range(index, len(lines)) if lines[at].partition("#")[0].rstrip().endswith(":")), index)
@@ -50,7 +50,7 @@ def unmeasured_row(source: Any, options: dict[str, Any], gpu: Gpu) -> TritonKern
 
 
 def _specialisation(source: Any, path: tuple[int, ...], kind: Any) -> str:
-    """The type, then `:16` for a multiple of 16. An argument that Triton made constant shows as its value."""
+    """Return the type, then `:16` for a multiple of 16. An argument that Triton made constant shows as its value."""
     if isinstance(kind, tuple):
         return f"({', '.join(_specialisation(source, (*path, index), each) for index, each in enumerate(kind))})"
     if kind == "constexpr":

@@ -1,4 +1,4 @@
-"""What `triton.runtime.driver.active` is during a dry run."""
+"""This module holds what `triton.runtime.driver.active` is during a dry run."""
 
 from importlib import import_module
 from typing import Any

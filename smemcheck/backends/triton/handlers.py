@@ -1,4 +1,4 @@
-"""Whether the program would catch an error that is raised now.
+"""This module works out whether the program would catch an error that is raised now.
 
 A dry run raises only those. Any other would end the program, and hide the launches after it.
 """
@@ -37,7 +37,7 @@ def handler_of(error: type[Exception]) -> Caught | None:
 
 @functools.lru_cache(maxsize=256)
 def _clauses(source: str, first_line: int, line: int) -> list[ast.expr]:
-    """What the handlers around a line of one function name, innermost first."""
+    """Return what the handlers around a line of one function name, innermost first."""
     try:
         tree = ast.parse(source)
     except SyntaxError:  # the file has changed, or is a notebook's cell

@@ -1,4 +1,7 @@
-"""Where the dry run enters Triton. Triton's own code still binds, specialises, prunes and computes grids."""
+"""This module is where the dry run enters Triton.
+
+Triton's own code still binds, specialises, prunes and computes grids.
+"""
 
 import collections
 from collections.abc import Callable, Hashable
@@ -105,7 +108,7 @@ class Hooks:
         return run
 
     def _try_once(self, launch: Callable[[], None], **_: object) -> list[float]:
-        """Stands in for the benchmark: the first config that fits wins."""
+        """Stand in for the benchmark: the first config that fits wins."""
         current: Round = self._answers.thread.round
         current.is_trying = True
         try:

@@ -1,4 +1,4 @@
-"""Turns Triton's compiles and launches into rows of the report."""
+"""This module turns Triton's compiles and launches into rows of the report."""
 
 import contextlib
 import operator
@@ -30,7 +30,7 @@ from smemcheck.support.files import digest
 
 @dataclass
 class Round:
-    """The launches that one call of an autotuner makes."""
+    """This is the launches that one call of an autotuner makes."""
 
     function: Any  # the JIT function under the autotuner; its hooks may launch others
     tuned: tuple[str, ...]
@@ -89,7 +89,7 @@ class Recorder:
                 self._note_retry(variant)
 
     def refusal(self, variant: Variant) -> Exception | None:
-        """Only for a program that catches it: its fallback is what would really run."""
+        """Return the error to raise, but only for a program that catches it: its fallback is what would really run."""
         found = variant.measurement
         if found is None or fits(found, self._gpu):
             return None

@@ -1,4 +1,4 @@
-"""Runs a PyTorch and Triton program with no GPU, and records what its launches would need."""
+"""This module runs a PyTorch and Triton program with no GPU, and records what its launches would need."""
 
 import contextlib
 import sys

@@ -1,4 +1,4 @@
-"""The parts of Triton beside its compiler that would reach for a GPU, or stop the program."""
+"""This module holds the parts of Triton beside its compiler that would reach for a GPU, or stop the program."""
 
 import importlib
 import sys

@@ -1,4 +1,4 @@
-"""One specialisation of a kernel under one config: its row, and what its launches add to it."""
+"""This module holds one specialisation of a kernel under one config: its row, and what its launches add to it."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -69,7 +69,7 @@ class Variant:
         return [leaf for (name, kind), value in pairs for leaf in leaves(name, kind, value)]
 
     def row_to_report(self, site: Span | None, tuning: str = "", tuned: tuple[str, ...] = ()) -> TritonKernel | None:
-        """None if the report has it all already."""
+        """Return None if the report has it all already."""
         self._last_report = site, tuning, tuned
         accesses = tuple(self._bounds.accesses) if self._bounds else ()
         facts = replace(
@@ -97,7 +97,7 @@ class Variant:
         return row
 
     def closing_row(self) -> TritonKernel | None:
-        """What is left when the program ends: a kernel that was only compiled, or what its last launch added."""
+        """Return what is left when the program ends: a kernel that was only compiled, or what its last launch added."""
         if not self._reported:
             return None if self.rejected and self.launched else self.row_to_report(self.row.launch)
         return self.row_to_report(*self._last_report)

@@ -1,1 +1,1 @@
-"""Dry-running a project's tests for their launches."""
+"""This package dry-runs a project's tests for their launches."""

@@ -1,4 +1,4 @@
-"""Which test to try next, when there is time for only some of them."""
+"""This module works out which test to try next, when there is time for only some of them."""
 
 import linecache
 import math
@@ -21,7 +21,7 @@ Function = tuple[str, str]  # a test's file, and its name without parameters
 
 @dataclass
 class _Lead:
-    """The tests whose wording suggests that they launch one kernel."""
+    """These are the tests whose wording suggests that they launch one kernel."""
 
     matches: list[tuple[float, Function]]  # with their scores, the likeliest last
     followed: int = 0
@@ -83,7 +83,7 @@ class Agenda:
 
 
 class _Wording:
-    """Ranks tests by the words that they share with a kernel's name. A rare word counts for more."""
+    """It ranks tests by the words that they share with a kernel's name. A rare word counts for more."""
 
     def __init__(self, functions: Sequence[Function]) -> None:
         self._count = len(functions)
@@ -100,7 +100,7 @@ class _Wording:
                 self._uses[word][function] = _NAME_WEIGHT
 
     def matches(self, words: set[str]) -> list[tuple[float, Function]]:
-        """The best last."""
+        """Return the matching tests, with the best last."""
         scores: defaultdict[Function, float] = defaultdict(float)
         for word in sorted(words):
             for function, weight in self._uses[word].items():
@@ -124,7 +124,7 @@ def _function_of(case: Case) -> Function:
 
 
 def _sources_in(file: str) -> dict[str, str]:
-    """By name, the text from each test function's `def` to the next one's."""
+    """Return by name, the text from each test function's `def` to the next one's."""
     _, *parts = re.split(r"\bdef (test\w*)", "".join(linecache.getlines(file)))
     return dict(zip(parts[::2], parts[1::2], strict=True))
 
@@ -135,7 +135,7 @@ def _words_of(definition: Definition) -> set[str]:
 
 
 def _words(text: str) -> set[str]:
-    """Each name, and its parts."""
+    """Return each name, and its parts."""
     names = set(re.findall(r"\w+", text))
     parts = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", " ".join(names))
     return {word.lower() for word in (*names, *parts)}

@@ -1,4 +1,4 @@
-"""Importing test files so that a failed assertion does not end its test, and later launches are seen too."""
+"""This module imports test files so that a failed assertion does not end its test, and later launches are seen too."""
 
 import ast
 import contextlib
@@ -54,7 +54,7 @@ class _Loader(SourceFileLoader):
 
 
 class _GoOn(ast.NodeTransformer):
-    """Guards each statement that can assert: `assert`, a bare call, and a `with` block such as `raises`."""
+    """It guards each statement that can assert: `assert`, a bare call, and a `with` block such as `raises`."""
 
     def visit(self, node: ast.AST) -> ast.AST:
         self.generic_visit(node)

@@ -1,4 +1,4 @@
-"""What a test framework hands over."""
+"""This module holds what a test framework hands over."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol

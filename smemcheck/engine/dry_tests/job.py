@@ -1,4 +1,4 @@
-"""The job that dry-runs the configured tests."""
+"""This module holds the job that dry-runs the configured tests."""
 
 import importlib.util
 import itertools
@@ -56,7 +56,7 @@ class TestsJob(DryRunJob, frozen=True):
 
 
 class Runner(Outcome):
-    """Runs the tests, and takes what the dry run finds while each of them does."""
+    """It runs the tests, and takes what the dry run finds while each of them does."""
 
     def __init__(self, job: TestsJob, host: Host) -> None:
         super().__init__()
@@ -125,7 +125,7 @@ class Runner(Outcome):
             self.note(self.job.span, f"the tests launched no kernel on {self.job.gpu}")
 
     def _named(self, cases: Sequence[Case]) -> list[Case]:
-        """In the order of their names."""
+        """Return the tests in the order of their names."""
         found: dict[TestName, Case] = {}
         for name in self.job.tests:
             matching = {case.name: case for case in cases if name.includes(case.name)}

@@ -1,4 +1,4 @@
-"""How tests are named: `path`, `path::Class::test[parameters]` as in pytest, or dotted as in unittest."""
+"""This module reads tests' names: `path`, `path::Class::test[parameters]` as in pytest, or dotted as in unittest."""
 
 import os
 from collections.abc import Sequence

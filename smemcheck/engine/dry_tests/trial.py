@@ -1,4 +1,4 @@
-"""The job that tries tests for `init`, to learn which of them launch which kernels."""
+"""This module holds the job that tries tests for `init`, to learn which of them launch which kernels."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ from smemcheck.model.source import Label, Span
 
 
 class Largest:
-    """For each definition and GPU, the first of its largest instances."""
+    """It keeps, for each definition and GPU, the first of its largest instances."""
 
     def __init__(self, kernels: Iterable[Kernel] = ()) -> None:
         self.kernels: dict[object, Kernel] = {}
@@ -23,7 +23,7 @@ class Largest:
             self.offer(kernel)
 
     def offer(self, kernel: Kernel) -> bool:
-        """Whether it is larger than any so far."""
+        """Tell whether it is larger than any so far."""
         if kernel.gaps or not kernel.takes_memory:
             return False
         key = (kernel.span, kernel.only_gpus, kernel.backward_use)

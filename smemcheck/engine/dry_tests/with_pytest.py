@@ -1,4 +1,4 @@
-"""Collecting and running tests with pytest, which takes unittest's too."""
+"""This module collects and runs tests with pytest, which takes unittest's too."""
 
 import functools
 import tempfile

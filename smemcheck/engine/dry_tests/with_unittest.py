@@ -1,4 +1,4 @@
-"""Collecting and running tests where pytest is not installed."""
+"""This module collects and runs tests where pytest is not installed."""
 
 import functools
 import importlib

@@ -1,1 +1,1 @@
-"""Keeping the checked code from changing the user's files. It needs only the standard library."""
+"""This package keeps the checked code from changing the user's files. It needs only the standard library."""

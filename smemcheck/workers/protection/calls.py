@@ -1,4 +1,4 @@
-"""Routing Python's file functions through the view, for the rest of the process."""
+"""This module routes Python's file functions through the view, for the rest of the process."""
 
 import _io
 import builtins
@@ -90,7 +90,7 @@ def _marking_reads(real: Function) -> Function:
 
 
 def install() -> None:
-    """Before other imports, since a module can keep a function where no search finds it."""
+    """Call this before other imports, since a module can keep a function where no search finds it."""
     if isinstance(builtins.open, Routed):
         return
     replacements: dict[object, object] = {builtins.open: _Open(builtins.open, _opener), _RealFileIO: FileIO}
@@ -113,7 +113,7 @@ def install() -> None:
 
 
 def _replace_everywhere(replacements: dict[object, object]) -> None:
-    """Also in classes and default arguments: an editable install imports pathlib, which keeps them there, early."""
+    """Look in classes and default arguments too: pathlib keeps them there, and an editable install imports it early."""
 
     def replaced(value: object) -> object:
         function = value.__func__ if type(value) is staticmethod else value

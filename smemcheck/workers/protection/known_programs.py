@@ -1,4 +1,4 @@
-"""Which programs may start where the system cannot keep them from the user's files."""
+"""This module works out which programs may start where the system cannot keep them from the user's files."""
 
 import itertools
 import os
@@ -51,7 +51,7 @@ def is_harmless_line(line: str, environment: Mapping[Any, Any] | None) -> bool:
 
 
 def words_of(line: str) -> list[str]:
-    """At least one."""
+    """Split it into words, of which there is at least one."""
     try:
         return [word.strip('"') for word in shlex.split(line, posix=os.name == "posix")] or [line]
     except ValueError:

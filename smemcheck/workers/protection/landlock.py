@@ -1,4 +1,4 @@
-"""Having Linux refuse the writes of native code and of other programs, where no supervisor can divert them."""
+"""This module has Linux refuse the writes of native code and of other programs, where no supervisor can divert them."""
 
 import contextlib
 import os
@@ -21,7 +21,7 @@ _DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/tty", "/dev/ptmx", "/de
 
 
 def version() -> int:
-    """0 where there is no Landlock."""
+    """Return 0 where there is no Landlock."""
     return max(system_call(_CREATE_RULESET, 0, 0, _ASK_VERSION), 0) if sys.platform == "linux" else 0
 
 

@@ -1,4 +1,4 @@
-"""Libraries that open files in native code. They are handed the path of the copy."""
+"""This module hands the path of the copy to the libraries that open files in native code."""
 
 import copy
 import functools
@@ -14,7 +14,7 @@ from smemcheck.workers.protection.view import Function
 
 
 class _Writer(NamedTuple):
-    """A function that writes a whole file."""
+    """This is a function that writes a whole file."""
 
     module: str
     name: str
@@ -120,7 +120,7 @@ def _open_dbm(real: Function, name: Any, /, *rest: Any) -> Any:
 
 
 def _diverting_connection(real: Any) -> type:
-    """A class in place of `sqlite3.Connection`, of which the real class's objects count as instances."""
+    """Return a class in place of `sqlite3.Connection`, of which the real class's objects count as instances."""
 
     class AnyConnection(type):
         def __instancecheck__(cls, value: object) -> bool:

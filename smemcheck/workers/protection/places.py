@@ -1,4 +1,4 @@
-"""Where the checked code may really write."""
+"""This module works out where the checked code may really write."""
 
 import os
 from collections.abc import Iterable
@@ -8,7 +8,10 @@ SHARED_MEMORY = "/dev/shm"  # where Linux keeps semaphores and shared memory
 
 
 class Places(NamedTuple):
-    """Real paths of folders. Of those that hold a path, the innermost decides; a path in none is protected."""
+    """These are real paths of folders.
+
+    Of those that hold a path, the innermost decides; a path in none is protected.
+    """
 
     writable: tuple[str, ...]
     protected: tuple[str, ...]

@@ -1,4 +1,4 @@
-"""Starting other programs among the copies: in a folder, or with files, that exist only there."""
+"""This module starts other programs among the copies: in a folder, or with files, that exist only there."""
 
 import contextlib
 import os
@@ -37,7 +37,7 @@ def announce(shadow: str) -> None:
 
 
 def will_join(environment: Mapping[Any, Any] | None) -> bool:
-    """Whether a Python that starts in this environment diverts its writes."""
+    """Tell whether a Python that starts in this environment diverts its writes."""
     environment = os.environ if environment is None else environment
     return all(environment.get(name) == value for name, value in _joining(environment).items())
 
@@ -89,7 +89,7 @@ def _arguments(command: list[Any], folder: Any) -> Iterator[Any]:
 
 
 def _with_copies(text: Any, folder: Any = None) -> Any:
-    """A shell command, or an argument such as `--input=a.txt`, with each word that names a copy replaced."""
+    """Return a shell command, or an argument such as `--input=a.txt`, with each word that names a copy replaced."""
 
     def replaced(word: re.Match[str]) -> str:
         copy = _copy_of(word[0], folder)

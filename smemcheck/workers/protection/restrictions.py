@@ -1,4 +1,4 @@
-"""Where the system cannot stop native writes, running only the programs and native code that are known to make none.
+"""Where the system cannot stop native writes, this module runs only the programs and code that are known to make none.
 
 That is macOS, Windows, and a Linux with neither seccomp's user notification nor Landlock.
 """
@@ -38,7 +38,7 @@ class Refused(PermissionError):
 
 
 def install() -> None:
-    """For the rest of the process."""
+    """Install the restrictions for the rest of the process."""
     global is_active
     is_active = True
     sys.addaudithook(_audit)
@@ -147,7 +147,7 @@ def _importing_lazily(real: Function, name: str, *rest: Any, **options: Any) -> 
 
 
 class _Unloaded:
-    """A library that was not loaded, or anything in it."""
+    """This is a library that was not loaded, or anything in it."""
 
     def __init__(self, library: str) -> None:
         self.__library = library

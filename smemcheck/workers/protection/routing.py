@@ -1,4 +1,4 @@
-"""Putting a handler in front of a library's function, as soon as the library is imported."""
+"""This module puts a handler in front of a library's function, as soon as the library is imported."""
 
 import contextlib
 import functools
@@ -15,7 +15,7 @@ _for_good = contextlib.ExitStack()
 
 
 def route(module: str, name: str, handler: Function) -> None:
-    """For the rest of the process. `handler` gets the real function first, and `name` may be dotted."""
+    """Route it for the rest of the process. `handler` gets the real function first, and `name` may be dotted."""
 
     def routing(real: Function) -> Function:
         @functools.wraps(real)

@@ -1,4 +1,4 @@
-"""Linux's seccomp user notification: chosen system calls of a process wait until another process answers them."""
+"""With seccomp's user notification, chosen system calls of a process wait until another process answers them."""
 
 import ctypes
 import os
@@ -84,7 +84,7 @@ def system_call(*arguments: int | bytes) -> int:
 
 
 class HeldCall:
-    """The next system call that waits on `listener`. Each method raises OSError if the caller has gone."""
+    """This is the next system call that waits on `listener`. Each method raises OSError if the caller has gone."""
 
     def __init__(self, listener: int) -> None:
         self._listener = listener

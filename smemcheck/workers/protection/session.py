@@ -1,4 +1,4 @@
-"""Turning protection on in a worker, and in the Python programs that it starts."""
+"""This module turns protection on in a worker, and in the Python programs that it starts."""
 
 import json
 import mmap
@@ -68,7 +68,7 @@ def changes() -> list[Claim]:
 
 
 def join() -> None:
-    """In a Python program that the checked code has started."""
+    """Join the job's shadow, in a Python program that the checked code has started."""
     if shared := os.environ.get(SHADOW_VARIABLE):
         folder, writable, protected, is_restricted = json.loads(shared)
         view.shadow = Shadow(folder, Places(tuple(writable), tuple(protected)))

@@ -1,4 +1,4 @@
-"""A private copy of each file that the checked code changes.
+"""This module keeps a private copy of each file that the checked code changes.
 
 A path is *claimed* when it is first changed. From then on it, and all below it, exist only in the shadow folder, so a
 deleted file is a claim with no copy. Claims go to a journal, by which a job's child processes share them.
@@ -64,7 +64,7 @@ class Shadow:
             pass
 
     def resolve(self, path: str, *, follow: bool, links: int = 0) -> str:
-        """An absolute path without its symbolic links, as the checked code sees them."""
+        """Return an absolute path without its symbolic links, as the checked code sees them."""
         parent, name = os.path.split(path)
         if parent == path:
             return path
@@ -79,7 +79,7 @@ class Shadow:
         return self.resolve(os.path.join(parent, os.readlink(link)), follow=True, links=links + 1)
 
     def locate(self, path: str) -> str:
-        """Where to read it."""
+        """Return where to read it."""
         return self._copy_of(path) if self._is_claimed(path) else path
 
     def holds(self, located: str) -> bool:
@@ -100,11 +100,11 @@ class Shadow:
         return found
 
     def guards(self, path: str) -> bool:
-        """Whether a change to it needs a claim first."""
+        """Tell whether a change to it needs a claim first."""
         return self.places is not None and not self._is_claimed(path) and self.places.protects(path)
 
     def for_change(self, path: str, *, keep: bool) -> str:
-        """Where to change it. Without `keep` its bytes are about to be discarded, so they are not copied."""
+        """Return where to change it. Without `keep` its bytes are about to be discarded, so they are not copied."""
         if self.guards(path):
             if not os.path.isdir(os.path.dirname(path)):
                 raise failure(errno.ENOENT)
@@ -122,7 +122,7 @@ class Shadow:
         self._claim(Claim(path, "", 0))
 
     def changes(self) -> list[Claim]:
-        """What would now be different, less what libraries keep for themselves."""
+        """Return what would now be different, less what libraries keep for themselves."""
         self.has_claims()
         users = [claim for claim in self._claims.values() if claim.file and is_users(claim.path)]
         changed = [claim for claim in users if _state(claim.path) != _state(self._copy_of(claim.path))]

@@ -1,4 +1,4 @@
-"""Diverting the writes that Python does not make: those of native code and of other programs, on Linux.
+"""This module diverts the writes that Python does not make: those of native code and of other programs, on Linux.
 
 The process forks. The child goes on, with each system call that changes a file held until the parent has answered it.
 The supervisor is the parent since Linux commonly lets a process read only the memory of its descendants.
@@ -23,7 +23,7 @@ _PIDFD_OPEN = 434  # on every architecture; conda's builds of Python lack `os.pi
 
 
 def start(places: Places, choose_shadow: Callable[[], None]) -> bool:
-    """Whether the process is supervised from here on. It may return in a fork, whose parent ends when it does.
+    """Tell whether the process is supervised from here on. It may return in a fork, whose parent ends when it does.
 
     The supervisor calls `choose_shadow` before each answer.
     """

@@ -1,4 +1,4 @@
-"""Linux's system calls that change files, and how each is carried out on the private copies instead."""
+"""This module lists Linux's system calls that change files, and carries each out on the private copies instead."""
 
 import contextlib
 import ctypes
@@ -123,7 +123,7 @@ def _flags_position(call: _SystemCall) -> int | None:
 
 
 def _diverted_arguments(held: HeldCall, call: _SystemCall, places: Places | None) -> list[Any] | None:
-    """None if the call can go through. `places` is None for a read."""
+    """Return None if the call can go through. `places` is None for a read."""
     if places is not None:
         arguments, paths = _decode(held, call)
         return arguments if any(_is_protected(each, places) and _is_file(each, call) for each in paths) else None
@@ -136,7 +136,7 @@ def _diverted_arguments(held: HeldCall, call: _SystemCall, places: Places | None
 
 
 def _decode(held: HeldCall, call: _SystemCall) -> tuple[list[Any], list[str]]:
-    """The action's arguments, and those of them that are paths."""
+    """Return the action's arguments, and those of them that are paths."""
     arguments: list[Any] = []
     paths, folder = [], _CURRENT_FOLDER
     for kind, word in zip(call.parameters.split(), held.arguments, strict=False):

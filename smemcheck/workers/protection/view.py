@@ -1,4 +1,4 @@
-"""The files as the checked code sees them: what each of Python's file functions does in a worker.
+"""This module shows the files as the checked code sees them: it defines each of Python's file functions in a worker.
 
 A function that stands for one of Python's takes the real one first. All run as smemcheck's own work,
 and tell the ledger what was read.
@@ -38,7 +38,7 @@ def is_diverted(path: str) -> bool:
 
 
 def is_protected(path: str) -> bool:
-    """Whether native code that wrote to this very path would change a file of the user's."""
+    """Tell whether native code that wrote to this very path would change a file of the user's."""
     return shadow.places is not None and shadow.places.protects(os.path.realpath(path))
 
 
@@ -48,7 +48,7 @@ def current_folder(real: Function) -> str | bytes:
 
 
 def read(real: Function, path: Any, *rest: Any, **options: Any) -> Any:
-    """For functions that look at a path and change nothing."""
+    """Stand in for a function that looks at a path and changes nothing."""
     if (named := _absolute(path, options.get("dir_fd"))) is None:
         return real(path, *rest, **options)
     accounting.ledger.looked_at(named)
@@ -56,7 +56,7 @@ def read(real: Function, path: Any, *rest: Any, **options: Any) -> Any:
 
 
 def for_reading(path: Any) -> Any:
-    """Where native code is to find a file."""
+    """Return where native code is to find a file."""
     return read(lambda located: located, path)
 
 
@@ -119,7 +119,7 @@ def list_entries(real: Function, path: Any = None) -> Any:
 
 
 class _Entry:
-    """A DirEntry under the path that the checked code knows it by."""
+    """This is a DirEntry under the path that the checked code knows it by."""
 
     def __init__(self, entry: os.DirEntry[str], path: str | bytes) -> None:
         self._entry, self.path, self.name = entry, path, os.path.basename(path)
@@ -152,7 +152,7 @@ def create(real: Function, path: Any, *rest: Any, dir_fd: int | None = None, **o
 
 
 def new(path: Any, dir_fd: int | None = None) -> Any:
-    """Where to make something that must not be there yet."""
+    """Return where to make something that must not be there yet."""
     if not (resolved := _resolved(path, dir_fd, follow=False)):
         return path
     if shadow.guards(resolved) and os.path.lexists(resolved):
@@ -165,14 +165,14 @@ def link_symbolically(real: Function, src: Any, dst: Any, *rest: Any, dir_fd: in
 
 
 def link(real: Function, src: Any, dst: Any, **options: Any) -> Any:
-    """To a copy, since the original could be changed through its new name."""
+    """Link to a copy, since the original could be changed through its new name."""
     source = existing(src, options.pop("src_dir_fd", None), follow=options.get("follow_symlinks", True))
     target = new(dst, options.pop("dst_dir_fd", None))
     return real(source, target, **options)
 
 
 def existing(path: Any, dir_fd: int | None = None, *, follow: bool, keep: bool = True) -> Any:
-    """Where to change a file that must be there already."""
+    """Return where to change a file that must be there already."""
     if not (resolved := _resolved(path, dir_fd, follow=follow)):
         return path
     if shadow.guards(resolved) and not os.path.lexists(resolved):
@@ -182,14 +182,14 @@ def existing(path: Any, dir_fd: int | None = None, *, follow: bool, keep: bool =
 
 
 def created_or_changed(path: Any, *, keep: bool) -> Any:
-    """Where native code is to open a file for writing."""
+    """Return where native code is to open a file for writing."""
     if not (resolved := _resolved(path, None, follow=True)):
         return path
     return _to_open(resolved, os.O_CREAT if keep else os.O_CREAT | os.O_TRUNC)
 
 
 def alter(real: Function, path: Any, *rest: Any, dir_fd: int | None = None, **options: Any) -> Any:
-    """For a change of length, mode, owner, times or attributes."""
+    """Stand in for a change of length, mode, owner, times or attributes."""
     if isinstance(path, int) and shadow.places is not None and _is_for_reading(path):
         return None  # only a descriptor for writing is sure not to be an original's
     follow = _follows(real, options)
@@ -249,7 +249,7 @@ def _follows(real: Function, options: dict[str, Any]) -> bool:
 
 
 def _absolute(path: Any, dir_fd: int | None) -> str | None:
-    """None for a descriptor, and for what the real function refuses. `..` stays, since it may follow a link."""
+    """Return None for a descriptor, and for what the real function refuses. `..` stays, since it may follow a link."""
     if not isinstance(path, str | bytes | os.PathLike) or not (text := os.fsdecode(path)) or "\0" in text:
         return None
     if os.name == "nt":  # where `..` is plain text, and NUL is in every folder
@@ -274,7 +274,7 @@ def _folder_of(descriptor: int) -> str:
 
 
 def _resolved(path: Any, dir_fd: int | None, *, follow: bool) -> str | None:
-    """None for what is no path of a file."""
+    """Return None for what is no path of a file."""
     if (named := _absolute(path, dir_fd)) is None or named.startswith("\\\\.\\"):
         return None
     shadow.has_claims()

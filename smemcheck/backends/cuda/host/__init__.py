@@ -1,1 +1,1 @@
-"""Reading launches from host code, which the host compiler folds and nothing runs."""
+"""This package reads launches from host code, which the host compiler folds and nothing runs."""

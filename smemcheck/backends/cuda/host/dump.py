@@ -1,4 +1,4 @@
-"""Finds the probe's markers in GCC's dump, and pairs each launch with its configuration and its opt-in."""
+"""This module finds the probe's markers in GCC's dump, and pairs each launch with its configuration and its opt-in."""
 
 import os
 import re
@@ -42,7 +42,7 @@ class HostLaunch(Struct, frozen=True):
 
 @dataclass(eq=False)
 class _Node:
-    """A marker, or the start of a basic block."""
+    """This is a marker, or the start of a basic block."""
 
     kind: str = ""  # "call" is a launch through a pointer that was resolved too late for inlining
     operands: list[str] = field(default_factory=list)
@@ -63,7 +63,7 @@ class _Node:
 def read_launches(
     dump: str, *, words: Sequence[Word], limit: int, source: str, folder: str
 ) -> dict[str, list[HostLaunch]]:
-    """By the kernel's symbol in the PTX. An opt-in above `limit` fails."""
+    """Return the launches by the kernel's symbol in the PTX. An opt-in above `limit` fails."""
     plain = _PLACE.sub("", dump)
     symbols = dict(_REGISTRATION.findall(plain))
     functions = enumerate(dump.split("\n;; Function "))
@@ -119,7 +119,7 @@ def _markers(function: str, number: int, kernels: Container[str]) -> list[_Node]
 
 
 def _launches_after(configure: _Node) -> list[_Node]:
-    """None if another launch may come between, as when an argument's expression makes one."""
+    """Return None if another launch may come between, as when an argument's expression makes one."""
     next_markers = [node for node in configure.onward(lambda node: bool(node.kind)) if node.kind]
     return next_markers if all(node.kind in ("launch", "call") for node in next_markers) else []
 
@@ -134,7 +134,7 @@ def _arguments(launch: _Node, words: Sequence[Word]) -> Iterator[tuple[Word, int
 
 
 def _opt_in(launch: _Node, opt_ins: list[_Node]) -> OptIn:
-    """The largest that may come before the launch."""
+    """Return the largest that may come before the launch."""
     earlier = [each for each in opt_ins if each.function != launch.function or launch in each.onward()]
     if not earlier:
         return "late" if any(each in launch.onward() for each in opt_ins) else "none"
@@ -143,7 +143,7 @@ def _opt_in(launch: _Node, opt_ins: list[_Node]) -> OptIn:
 
 
 def _handed_on(dump: str) -> set[str]:
-    """The names in statements that are not understood. What is done to a kernel there cannot be seen."""
+    """Return the names in statements that are not understood. What is done to a kernel there cannot be seen."""
     understood = ("__smemcheck_", "__cudaRegisterFunction", "# DEBUG")
     statements = (line for line in dump.split("\n") if line.startswith("  ") and not _ONLY_ASKS.search(line))
     others = "\n".join(line for line in statements if not any(word in line for word in understood))

@@ -1,4 +1,4 @@
-"""Rewrites nvcc's host code so that GCC's optimiser works out each launch.
+"""This module rewrites nvcc's host code so that GCC's optimiser works out each launch.
 
 The runtime's launch functions get bodies that pass their figures to undefined marker functions. After inlining and
 unrolling, whatever is constant stands as a number in the marker's call, in GCC's dump of the optimised code.
@@ -87,7 +87,7 @@ _UNSIGNED = {1: "unsigned char", 2: "unsigned short", 4: "unsigned", 8: "unsigne
 
 
 class Word(NamedTuple):
-    """Some bytes of one argument."""
+    """These are some bytes of one argument."""
 
     parameter: int
     offset: int
@@ -103,7 +103,7 @@ def words_of(kernel: Function) -> list[Word]:
 
 
 def all_words(module: Module) -> list[Word]:
-    """What each launch marker is given, after the kernel."""
+    """Return what each launch marker is given, after the kernel."""
     return sorted({word for kernel in module.kernels for word in words_of(kernel)})
 
 
@@ -112,7 +112,7 @@ def has_launches(host: str) -> bool:
 
 
 def without_arguments(host: str) -> str | None:
-    """The program as it runs with an empty command line, where its defaults are constants. None if it takes none."""
+    """Return the program as it runs with no arguments, so that its defaults are constants, or None if it takes none."""
     changed, count = _ARGUMENT_COUNT.subn(r"\g<0> \1 = 1;", host)
     return changed if count else None
 
@@ -148,7 +148,7 @@ def compiler_flags(host: str, dump: str) -> list[str]:
 
 
 def _with_short_loops_unrolled(host: str) -> Iterator[str]:
-    """Such as a loop over block sizes. Unasked, GCC unrolls no loop that makes a call."""
+    """Unroll short loops, such as one over block sizes. Unasked, GCC unrolls no loop that makes a call."""
     number, is_system_header = 1, False
     for line in host.split("\n"):
         if marker := _LINE_MARKER.match(line):
@@ -160,7 +160,10 @@ def _with_short_loops_unrolled(host: str) -> Iterator[str]:
 
 
 def _device_properties(gpu: Gpu | None) -> list[tuple[str, str, int]]:
-    """Each with its attribute's name. Programs size a launch by them, or choose between two."""
+    """List the device's properties with their attributes' names.
+
+    Programs size a launch by them, or choose between two.
+    """
     known = [
         ("sharedMemPerBlock", "MaxSharedMemoryPerBlock", STATIC_LIMIT),
         ("maxThreadsPerBlock", "MaxThreadsPerBlock", LARGEST_BLOCK),

@@ -1,1 +1,1 @@
-"""Reading PTX text. Nothing here knows about the rules."""
+"""This package reads PTX text. Nothing here knows about the rules."""

@@ -1,4 +1,4 @@
-"""A function's instructions, in basic blocks."""
+"""This module holds a function's instructions, in basic blocks."""
 
 import re
 from dataclasses import dataclass, field
@@ -61,7 +61,7 @@ class Body:
 
 
 def listed(operand: str) -> list[str]:
-    """The members of `{a,b}`, `(a,b)` or `a|b`."""
+    """Return the members of `{a,b}`, `(a,b)` or `a|b`."""
     return _REGISTER.findall(operand)
 
 

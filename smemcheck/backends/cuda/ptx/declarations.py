@@ -1,4 +1,4 @@
-"""Declarations of variables and parameters."""
+"""This module holds declarations of variables and parameters."""
 
 import math
 import re
@@ -29,12 +29,12 @@ class Variable(NamedTuple):
 
     @property
     def is_dynamic(self) -> bool:
-        """`extern __shared__`, whose size the launch gives."""
+        """Tell whether it is `extern __shared__`, whose size the launch gives."""
         return self.space == "shared" and self.linkage == "extern" and self.size == 0
 
 
 def integer(text: str) -> int | None:
-    """The value of an integer literal, or None if `text` is something else."""
+    """Return the value of an integer literal, or None if `text` is something else."""
     match = _INTEGER.fullmatch(text)
     if match is None:
         return None
@@ -53,7 +53,7 @@ def aligned(offset: int, align: int) -> int:
 
 
 def declared(text: str) -> list[Variable]:
-    """The variables of one declaration, given without its semicolon."""
+    """Return the variables of one declaration, given without its semicolon."""
     match = _DECLARATION.match(text)
     element = _element(match[1]) if match else None
     declarators = [_DECLARATOR.fullmatch(part) for part in match[2].split(",")] if match else []
@@ -78,7 +78,7 @@ def _extent(text: str) -> int:
 
 @lru_cache(maxsize=1024)
 def _element(directives: str) -> Variable | None:
-    """What the directives before a name say, as a variable with no name."""
+    """Return what the directives before a name say, as a variable with no name."""
     words = re.findall(r"\.(\w+)", directives)
     space = next((word for word in words if word in _SPACES), None)
     type_ = next((word for word in words if scalar_bytes(word) or word in ("pred", *_HANDLES)), None)

@@ -1,4 +1,4 @@
-"""The loops of a function, and an order in which to visit its blocks."""
+"""This module holds the loops of a function, and an order in which to visit its blocks."""
 
 from collections import defaultdict
 from collections.abc import Callable
@@ -10,7 +10,10 @@ from smemcheck.backends.cuda.ptx.body import Block, Body
 
 @dataclass(eq=False, slots=True)
 class Loop:
-    """Positions `first` to `last` in the order. The first is its header; the last stands for going round again."""
+    """A loop spans positions `first` to `last` in the order.
+
+    The first is its header; the last stands for the back edge.
+    """
 
     first: int
     last: int
@@ -48,12 +51,12 @@ class Flow:
             self.order.append(block)
 
     def loop_at(self, block: Block) -> Loop | None:
-        """The loop that this block is the header of."""
+        """Return the loop that this block is the header of."""
         loop = self.loop_of[block]
         return loop if loop and loop.first == self.position[block] else None
 
     def loop_after(self, block: Block) -> Loop | None:
-        """The loop that this block leads into with no further branch."""
+        """Return the loop that this block leads into with no further branch."""
         while (loop := self.loop_at(block)) is None and len(block.successors) == 1:
             if self.position[block.successors[0]] <= self.position[block]:
                 return None
@@ -62,7 +65,7 @@ class Flow:
 
     @cached_property
     def meeting_points(self) -> dict[Block, Block]:
-        """For each block, the first one that all its paths to a return go through.
+        """Return, for each block, the first one that all its paths to a return go through.
 
         networkx finds the same, but importing and calling it takes a quarter of the time allowed for a large file.
         """
@@ -100,7 +103,7 @@ def _reverse_postorder(entry: Block, onward: Callable[[Block], list[Block]]) -> 
 
 
 def _nest(blocks: list[Block]) -> tuple[dict[Block | None, list[Block]], set[Block]]:
-    """The blocks directly inside each loop, by its header, and the set of headers."""
+    """Return the blocks directly inside each loop, by its header, and the set of headers."""
     rank = {block: index for index, block in enumerate(blocks)}
     before: dict[Block, list[Block]] = defaultdict(list)
     latches: dict[Block, list[Block]] = defaultdict(list)

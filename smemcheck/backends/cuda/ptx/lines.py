@@ -1,4 +1,4 @@
-"""Line information: from an instruction to the source lines that it was inlined through."""
+"""This module leads from an instruction to the source lines that it was inlined through."""
 
 import re
 from functools import lru_cache
@@ -27,7 +27,7 @@ def defined_at(function: Function) -> Position | None:
 
 @lru_cache(maxsize=16)
 def inline_stacks(body: Body) -> list[tuple[Position, ...]]:
-    """By `Instruction.loc`, the positions from the innermost inlined function out to the body's own."""
+    """Return, by `Instruction.loc`, the positions from the innermost inlined function out to the body's own."""
     stacks: list[tuple[Position, ...]] = [()]
     latest: dict[Position, tuple[Position, ...]] = {}
     for text in body.locs:

@@ -1,4 +1,7 @@
-"""The outline of a PTX file: its target, variables and functions. Bodies stay text until something needs them."""
+"""This module holds the outline of a PTX file: its target, variables and functions.
+
+Bodies stay text until something needs them.
+"""
 
 import codecs
 import math
@@ -47,14 +50,14 @@ class Function:
     most_threads: int | None  # from `.maxntid`
 
     def mentions(self, names: Collection[str]) -> set[str]:
-        """Those of the names that the body uses."""
+        """Return those of the names that the body uses."""
         if len(names) > _FEW_NAMES:
             return {symbol for symbol in _SYMBOL.findall(self.text) if symbol in names}
         return {name for name in names if name in self.text and _whole_word(name).search(self.text)}
 
     @cached_property
     def variables(self) -> list[Variable]:
-        """The shared and local variables that the body declares."""
+        """Return the shared and local variables that the body declares."""
         return [variable for text in _STORAGE.findall(self.text) for variable in declared(text)]
 
 
@@ -92,14 +95,14 @@ def _whole_word(name: str) -> re.Pattern[str]:
 
 
 def decode(data: bytes) -> str:
-    """File contents as text with plain newlines. PTX saved from a C string ends in a NUL."""
+    """Return file contents as text with plain newlines. PTX saved from a C string ends in a NUL."""
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     text = data.decode("utf-16", "replace") if wide else data.decode("utf-8-sig", "replace")
     return text.replace("\r\n", "\n").rstrip("\0")
 
 
 def read_module(source: str) -> Module:
-    """Raises CannotCheck, and nothing else, for text that is not whole PTX."""
+    """Raise CannotCheck, and nothing else, for text that is not whole PTX."""
     text = _COMMENT.sub(_blanked, source)
     header = _HEADER.match(text)
     if header is None:
@@ -142,7 +145,7 @@ def read_module(source: str) -> Module:
 
 
 def _blanked(match: re.Match[str]) -> str:
-    """A comment as white space that keeps the line numbers."""
+    """Return a comment as white space that keeps the line numbers."""
     found = match[0]
     return found if found[0] == '"' else "\n" * found.count("\n") or " "
 
@@ -162,7 +165,7 @@ def _why_not_ptx(source: str) -> str:
 
 
 def _path(quoted: str) -> str:
-    """The path of a `.file`, which may come as a folder and a name, with C escapes."""
+    """Return the path of a `.file`, which may come as a folder and a name, with C escapes."""
 
     def unescaped(match: re.Match[bytes]) -> bytes:
         return bytes([int(match[1], 8)]) if match[1] else match[2]

@@ -1,4 +1,4 @@
-"""What an instruction's name says about it."""
+"""This module holds what an instruction's name says about it."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -23,7 +23,7 @@ class Opcode(NamedTuple):
 
     @property
     def brief(self) -> str:
-        """Enough of the name to recognise it by."""
+        """Return enough of the name to recognise it by."""
         head, tensor, _ = self.text.partition(".tensor.")
         return head + ".tensor" if tensor else self.text
 

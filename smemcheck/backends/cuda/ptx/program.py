@@ -1,4 +1,4 @@
-"""A module's call graph, and its functions parsed on first use."""
+"""This module holds a PTX module's call graph, and parses its functions on first use."""
 
 import re
 from functools import cached_property
@@ -18,7 +18,7 @@ _RUNTIME = re.compile(r"vprintf|malloc|free|__assertfail|_*cuda[A-Z_].*|__cxa_\w
 
 
 class Reach(NamedTuple):
-    """What a function may run."""
+    """This is what a function may run."""
 
     functions: list[Function]  # itself first
     shared: set[str]  # the names of the module's shared variables that it uses
@@ -49,7 +49,7 @@ class Program:
 
     @cached_property
     def pointed_to(self) -> list[Function]:
-        """The functions that a call through a pointer may reach."""
+        """Return the functions that a call through a pointer may reach."""
         names = set().union(*self.module.tables.values())
         for function in self.module.functions.values():
             names.update(_ADDRESS_TAKEN.findall(function.text))

@@ -1,1 +1,1 @@
-"""Getting PTX out of CUDA sources with the user's nvcc."""
+"""This package gets PTX out of CUDA sources with the user's nvcc."""

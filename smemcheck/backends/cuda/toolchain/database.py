@@ -1,4 +1,4 @@
-"""The CUDA sources of a `compile_commands.json`."""
+"""This module lists the CUDA sources of a `compile_commands.json`."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""Turning the flags of a real build into those of a compile that writes nothing but PTX."""
+"""This module turns the flags of a real build into those of a compile that writes nothing but PTX."""
 
 import os
 import re
@@ -56,7 +56,7 @@ def for_ptx(arguments: Sequence[str], folder: str) -> Flags:
 
 
 def from_clang(arguments: Sequence[str], folder: str) -> list[str]:
-    """Those of another compiler's flags that mean the same to nvcc."""
+    """Return those of another compiler's flags that mean the same to nvcc."""
     kept: list[str] = []
     words = _expanded(arguments, folder, depth=0)
     for word in words:
@@ -74,7 +74,7 @@ def from_clang(arguments: Sequence[str], folder: str) -> list[str]:
 
 
 def _expanded(arguments: Sequence[str], folder: str, depth: int) -> Iterator[str]:
-    """With options files read in, so that their flags are filtered and count towards the cache's key."""
+    """Return the flags with options files read in, so that those are filtered too and count towards the cache's key."""
     words = iter(arguments)
     for word in words:
         option, joined, value = word.partition("=")

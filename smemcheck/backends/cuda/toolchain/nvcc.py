@@ -1,4 +1,4 @@
-"""Compiling one source for one target, through the cache."""
+"""This module compiles one source for one target, through the cache."""
 
 import os
 import re
@@ -102,7 +102,7 @@ class _Nvcc:
         self._source = ["-x", "cu", f"-gencode=arch={virtual},code={virtual}", *job.flags, job.source]
 
     def files_read(self) -> list[str]:
-        """By the device's pass and the host's. A header that newly hides another of its name changes the list."""
+        """List the files that the device and host passes read. A header that newly hides another changes the list."""
         rule = os.fsdecode(self._run("-M", *self._source)).partition(" : ")[2]
         names = (line.strip().removesuffix(" \\").replace("\\ ", " ") for line in rule.splitlines())
         return [os.path.join(self._job.folder, name) for name in names if name]

@@ -1,1 +1,1 @@
-"""Following addresses through a kernel, by running its PTX on partly known values."""
+"""This package follows addresses through a kernel, by running its PTX on partly known values."""

@@ -1,4 +1,4 @@
-"""The instructions that take an address: what they do to memory, and what they show about the kernel."""
+"""This module interprets the instructions that take an address, and records what they show about the kernel."""
 
 from smemcheck.backends.cuda.ptx.body import Instruction, listed
 from smemcheck.backends.cuda.trace.arithmetic import held_in, widened
@@ -53,7 +53,7 @@ def store(frame: Frame, instruction: Instruction) -> None:
 
 
 def other_access(frame: Frame, instruction: Instruction) -> None:
-    """Atomics, barriers, matrix loads and asynchronous copies."""
+    """Handle atomics, barriers, matrix loads and asynchronous copies."""
     op = instruction.op
     operands = [operand for operand in instruction.operands if operand.startswith("[")]
     for index, operand in enumerate(operands):
@@ -69,7 +69,7 @@ def other_access(frame: Frame, instruction: Instruction) -> None:
 
 
 def _width(frame: Frame, instruction: Instruction, index: int, count: int) -> int:
-    """The least number of bytes that the instruction touches at the `index`th of its `count` addresses."""
+    """Return the least number of bytes that the instruction touches at the `index`th of its `count` addresses."""
     op = instruction.op
     if index == count - 1 and "mbarrier" in op.text:
         return 8

@@ -1,4 +1,4 @@
-"""Integer and address arithmetic on partly known values."""
+"""This module holds integer and address arithmetic on partly known values."""
 
 import operator
 from collections.abc import Callable
@@ -53,7 +53,7 @@ _HUGE = 1 << 62
 
 
 def wrapped(number: int, size: int) -> int:
-    """As a register of `size` bytes holds it. Size 0 is a predicate."""
+    """Return the number as a register of `size` bytes holds it. Size 0 is a predicate."""
     return number & ((1 << 8 * size) - 1 or 1)
 
 
@@ -73,14 +73,14 @@ def held_in(value: Value, size: int) -> Value:
 
 
 def widened(value: Value, op: Opcode) -> Value:
-    """A number of the instruction's source type, in 64 bits."""
+    """Return a number of the instruction's source type, in 64 bits."""
     if isinstance(value, Lanes):
         return number_from(read_as(value, op))
     return wrapped(typed(value, op), 8) if isinstance(value, int) else value
 
 
 def moved(address: Value, distance: Number | None) -> Value:
-    """An address plus a number of bytes, which may be unknown."""
+    """Return an address plus a number of bytes, which may be unknown."""
     if isinstance(address, Pointer):
         return address.plus(distance)
     if isinstance(address, frozenset):

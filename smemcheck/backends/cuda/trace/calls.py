@@ -1,4 +1,4 @@
-"""Following a call into its callee, as if it were inlined."""
+"""This module follows a call into its callee, as if it were inlined."""
 
 from collections.abc import Callable
 
@@ -74,7 +74,7 @@ def _skip(
     arguments: list[str],
     results: list[str],
 ) -> None:
-    """A call that cannot be followed. Its results are unknown, and so is the local memory that it was handed."""
+    """Skip a call that cannot be followed. Its results are unknown, and so is the local memory that it was handed."""
     memory, program = frame.state.memory, frame.run.program
     handed: list[Pointer] = []
     for argument in map(frame.read, arguments):

@@ -1,4 +1,4 @@
-"""One activation of a function: its registers and the names it can see."""
+"""This module holds one activation of a function: its registers and the names it can see."""
 
 import re
 from functools import lru_cache
@@ -37,14 +37,14 @@ class Frame:
 
     @property
     def is_sure(self) -> bool:
-        """Whether some thread of any launch that has work to do runs the current instruction."""
+        """Tell whether some thread of any launch that has work to do runs the current instruction."""
         if not self.called_surely or not (self.guard in (1, PER_THREAD) or isinstance(self.guard, Lanes)):
             return False
         return all(loop in self.widened and loop and loop.holds(self.position) for _, loop in self.state.doubts)
 
     @property
     def threads(self) -> Threads | None:
-        """Those that run the current instruction."""
+        """Return those that run the current instruction."""
         return self.threads_where(self.guard)
 
     def threads_where(self, test: Value) -> Threads | None:
@@ -53,7 +53,7 @@ class Frame:
         return self.state.threads
 
     def test(self, guard: str) -> Value:
-        """An instruction's guard, as a plain 0 or 1 if the threads on this path agree."""
+        """Return an instruction's guard, as a plain 0 or 1 if the threads on this path agree."""
         value = self.read(guard) if guard else 1
         if isinstance(value, Lanes) and (results := value.numbers[self.state.threads]).min() == results.max():
             return int(results[0])
@@ -86,13 +86,13 @@ class Frame:
             self.state.registers[register] = chosen(self.guard, value, self.state.registers[register])
 
     def address(self, operand: str) -> Value:
-        """Where `[base+offset]` or `[base,{coordinates}]` points."""
+        """Return where `[base+offset]` or `[base,{coordinates}]` points."""
         name, offset = _split(operand)
         base = self.read(name)
         return base if offset == 0 else moved(base, offset)
 
     def owned_regions(self) -> list[tuple[Region, int]]:
-        """Its local variables and their sizes."""
+        """Return its local variables and their sizes."""
         return [(self._region(each.name), each.size) for each in self.body.function.variables if each.space == "local"]
 
     def _variable(self, name: str) -> Variable | None:

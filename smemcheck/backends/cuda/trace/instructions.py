@@ -1,4 +1,4 @@
-"""What each instruction does to the registers."""
+"""This module holds what each instruction does to the registers."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -43,7 +43,10 @@ def _move(frame: Frame, instruction: Instruction) -> None:
 
 
 def _change_space(frame: Frame, instruction: Instruction) -> None:
-    """An address stays that of the same byte. One made from a global or constant address cannot be private."""
+    """Convert an address, which stays that of the same byte.
+
+    One made from a global or constant address is not private.
+    """
     value, modifiers = frame.read(instruction.operands[1]), instruction.op.modifiers
     if not is_address(value):
         is_public = "to" not in modifiers and modifiers[0] in ("global", "const", "param")
@@ -149,7 +152,7 @@ def _elect(frame: Frame, instruction: Instruction) -> None:
 
 
 def _opaque(frame: Frame, instruction: Instruction) -> None:
-    """Any other instruction: its results are unknown numbers."""
+    """Handle any other instruction, whose results are unknown numbers."""
     operands = instruction.operands
     if any(operand.startswith("[") for operand in operands):
         accesses.other_access(frame, instruction)

@@ -1,4 +1,4 @@
-"""Tracing one kernel: a whole block where its shape is known, else any thread, and then the first."""
+"""This module traces one kernel: a whole block where its shape is known, else any thread, and then the first."""
 
 import math
 from typing import NamedTuple
@@ -28,7 +28,7 @@ Extents = tuple[int | None, ...]
 
 
 class Given(NamedTuple):
-    """What is known of a launch."""
+    """This is what is known of a launch."""
 
     requested: int | None = None
     grid: Extents = (None, None, None)
@@ -50,7 +50,7 @@ class Maps(NamedTuple):
 
 
 class Tracer:
-    """Traces the kernels of one file, which share the steps for work that only raises a lower bound."""
+    """It traces the kernels of one file, which share the steps for work that only raises a lower bound."""
 
     def __init__(self, program: Program, deadline: float | None) -> None:
         self._program, self._deadline = program, deadline
@@ -87,14 +87,14 @@ class Tracer:
         )
 
     def _search_iterations(self, kernel: Function, given: Given, runs: list[Run]) -> list[tuple[InstructionSite, str]]:
-        """Replaces the run for any block, if it lost an address by skipping a loop's iterations."""
+        """Replace the run for any block, if it lost an address by skipping a loop's iterations."""
         if runs[0].lost_in_loops:
             any_block = tuple(0 if extent == 1 else None for extent in given.grid)
             runs[0] = self._run(kernel, given, ThreadSet.BLOCK, any_block, is_patient=True)
         return [(site, _past_limit("the iterations of a loop")) for site in runs[0].lost_in_loops.values()][:1]
 
     def _search_blocks(self, kernel: Function, given: Given, runs: list[Run]) -> list[tuple[InstructionSite, str]]:
-        """Adds a run for each block, if some access is in doubt for any block and in no doubt for a given one."""
+        """Add a run for each block, if some access is in doubt for any block and in no doubt for a given one."""
         grid = [extent for extent in given.grid if extent]
         doubtful, steps = _in_doubt(runs[0], given), 0
         if not doubtful or len(grid) < len(given.grid) or math.prod(grid) == 1:
@@ -113,7 +113,7 @@ class Tracer:
         return []
 
     def trace_maps(self, kernel: Function) -> Maps:
-        """For any launch. A run that has just measured the kernel for one has done the work already."""
+        """Trace the descriptors for any launch. A run that has just measured the kernel has done the work already."""
         if self._latest and self._latest[0] is kernel and not self._latest[1].arguments:
             run = self._latest[2]
         else:
@@ -161,7 +161,7 @@ def _past_limit(what: str) -> str:
 
 
 def _last_tensor_use(program: Program, flow: Flow) -> int:
-    """The position after which the kernel can no longer use a descriptor."""
+    """Return the position after which the kernel can no longer use a descriptor."""
     for block in reversed(flow.order):
         if isinstance(block, Block) and any(_may_use_map(program, each) for each in block.instructions):
             position, loop = flow.position[block], flow.loop_of[block]

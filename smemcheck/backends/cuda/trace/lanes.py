@@ -1,4 +1,4 @@
-"""Numbers that are known for each thread of a block, and arithmetic on them."""
+"""This module holds numbers that are known for each thread of a block, and arithmetic on them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ Number: TypeAlias = int | Lanes
 
 
 class Meeting(NamedTuple):
-    """The threads that come by each of two paths. A thread is in both if data decides its way."""
+    """These are the threads that come by each of two paths. A thread is in both if data decides its way."""
 
     ours: Threads
     theirs: Threads
@@ -32,13 +32,13 @@ def numbers_of(number: Number) -> Any:
 
 
 def number_from(numbers: Any, size: int = 8) -> Number:
-    """As a register of `size` bytes holds them, and as a plain int if all threads agree."""
+    """Return the numbers as a register of `size` bytes holds them, and as a plain int if all threads agree."""
     held = numbers.astype(np.uint64) & np.uint64((1 << 8 * min(size, 8)) - 1 or 1)
     return int(held[0]) if (held == held[0]).all() else Lanes(held)
 
 
 def read_as(number: Number, op: Opcode) -> Any:
-    """As the instruction's source type, widened to 64 bits."""
+    """Return the numbers as the instruction's source type, widened to 64 bits."""
     kind = "i" if op.signed else "u"
     return numbers_of(number).astype(f"{kind}{min(op.size or 1, 8)}").astype(f"{kind}8")
 
@@ -70,7 +70,7 @@ def binary(name: str, op: Opcode, a: Number, b: Number) -> Number | None:
 
 
 def merged(ours: Number, theirs: Number, meeting: Meeting) -> Number | None:
-    """Each thread's own number, unless one of them may have either of two."""
+    """Return each thread's own number, unless one of them may have either of two."""
     differs = (numbers_of(ours) != numbers_of(theirs)) & meeting.theirs
     if not differs.any():
         return ours
@@ -80,5 +80,5 @@ def merged(ours: Number, theirs: Number, meeting: Meeting) -> Number | None:
 
 
 def split(test: Lanes) -> Meeting:
-    """The threads for which a predicate fails, and those for which it holds."""
+    """Return the threads for which a predicate fails, and those for which it holds."""
     return Meeting(test.numbers == 0, test.numbers != 0)

@@ -1,4 +1,4 @@
-"""What one path has stored. Debug builds keep nearly every pointer in local memory between uses."""
+"""This module holds what one path has stored. Debug builds keep nearly every pointer in local memory between uses."""
 
 import itertools
 import operator
@@ -103,7 +103,7 @@ class Memory:
         self._set(region, index, _written(old, slot) if old and size < 8 else (slot,))
 
     def _store_somewhere(self, pointer: Pointer, size: int, value: Value, site: InstructionSite) -> None:
-        """A store at an unknown index. A number is taken not to land on an address, as their types differ."""
+        """Store at an unknown index. A number is taken not to land on an address, as their types differ."""
         is_pointer = size == 8 and (is_address(value) or is_from_host(value))
         if is_pointer and not self.word(pointer.region, pointer.offset // 8):
             self._set(pointer.region, pointer.offset // 8, (Slot(0, 8, value, site),))
@@ -125,7 +125,7 @@ class Memory:
             self._own.discard((region, page))
 
     def words_of(self, pointer: Pointer) -> Iterator[tuple[int, Word]]:
-        """What is stored in the variable that `pointer` points into."""
+        """Return what is stored in the variable that `pointer` points into."""
         low, high = pointer.region.variable_at(pointer.offset)
         first, last = low // 8, (high - 1) // 8
         numbers: range | list[int] = range(first // _PAGE_WORDS, last // _PAGE_WORDS + 1)
@@ -159,7 +159,10 @@ class Memory:
 
 
 def differences(ours: dict[K, V], theirs: dict[K, V]) -> list[tuple[K, V]]:
-    """The items of `theirs` that are not the very objects in `ours`. Most are, so the search stays out of Python."""
+    """Return the items of `theirs` that are not the very objects in `ours`.
+
+    Most are, so the search stays out of Python.
+    """
     absent = itertools.repeat(ours)  # not None, which is a value
     return list(
         itertools.compress(theirs.items(), map(operator.is_not, theirs.values(), map(ours.get, theirs, absent)))
@@ -167,7 +170,7 @@ def differences(ours: dict[K, V], theirs: dict[K, V]) -> list[tuple[K, V]]:
 
 
 def _cut(slot: Slot, start: int, end: int) -> Slot | None:
-    """The part of a slot that lies between two offsets."""
+    """Return the part of a slot that lies between two offsets."""
     start, end = max(start, slot.start), min(end, slot.start + slot.size)
     if end - start == slot.size:
         return slot
@@ -190,7 +193,7 @@ def _written(word: Word, new: Slot) -> Word:
 
 
 def _joined(ours: Word, theirs: Word, by_thread: bool | Meeting) -> Word:
-    """`ours` itself where it already covers `theirs`."""
+    """Return `ours` itself where it already covers `theirs`."""
     values = [join(slot.value, _read(theirs, slot.start, slot.size), by_thread) for slot in ours]
     if all(value == slot.value for value, slot in zip(values, ours, strict=True)):
         return ours

@@ -1,4 +1,4 @@
-"""One run over a kernel: what it assumes, and what it has seen."""
+"""This module holds one run over a kernel: what it assumes, and what it has seen."""
 
 import enum
 import time
@@ -26,7 +26,7 @@ class Access(NamedTuple):
 
 
 class Stray(NamedTuple):
-    """An access that is certain to leave a static array, or to come before the start of dynamic memory."""
+    """This is an access that is certain to be out of bounds for a static array, or to come before dynamic memory."""
 
     distance: int  # bytes past the end; negative for bytes before the start
     site: InstructionSite
@@ -36,7 +36,7 @@ class Stray(NamedTuple):
 
 @dataclass(slots=True)
 class Extent:
-    """The bytes that one instruction may touch in one shared array."""
+    """This is the bytes that one instruction may touch in one shared array."""
 
     site: InstructionSite
     region: Region | None  # None where not even that is known
@@ -52,7 +52,7 @@ class Extent:
 
 
 class MapUse(NamedTuple):
-    """A tensor instruction whose descriptor is in local or shared memory."""
+    """This is a tensor instruction whose descriptor is in local or shared memory."""
 
     site: InstructionSite
     space: str

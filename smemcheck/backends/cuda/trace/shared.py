@@ -1,4 +1,4 @@
-"""Recording the bytes of shared memory that an instruction touches."""
+"""This module records the bytes of shared memory that an instruction touches."""
 
 from typing import NamedTuple
 
@@ -55,7 +55,7 @@ def _follows_a_cut_loop(frame: Frame | None) -> bool:
 
 
 def _starts(frame: Frame, instruction: Instruction, offset: Number) -> tuple[_Start, _Start] | None:
-    """The lowest and highest address of any thread."""
+    """Return the lowest and highest address of any thread."""
     if frame.threads is None:
         assert isinstance(offset, int)
         return (_Start(signed(offset, 4), None),) * 2

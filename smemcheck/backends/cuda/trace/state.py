@@ -1,4 +1,4 @@
-"""What is known at one point of one path."""
+"""This module holds what is known at one point of one path."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -47,7 +47,7 @@ class State:
         return changed
 
     def _is_surer_than(self, other: "State") -> bool:
-        """Whether it brings every thread that the other does, with no more doubts."""
+        """Tell whether it brings every thread that the other does, with no more doubts."""
         if not self.doubts <= other.doubts:
             return False
         return self.threads is None or other.threads is None or not (other.threads & ~self.threads).any()

@@ -1,4 +1,4 @@
-"""What may be known about a register or a word of memory. None stands for "nothing"."""
+"""This module holds what may be known about a register or a word of memory. None stands for "nothing"."""
 
 import bisect
 import enum
@@ -13,7 +13,7 @@ from smemcheck.backends.cuda.trace.lanes import Lanes, Meeting, Number, merged, 
 
 @dataclass(eq=False, slots=True)
 class Region:
-    """A declared piece of memory. nvcc keeps all of a function's local variables in one."""
+    """This is a declared piece of memory. nvcc keeps all of a function's local variables in one."""
 
     space: str  # a state space, or "code" for a function
     name: str
@@ -61,12 +61,12 @@ class Pointer(Struct, frozen=True, gc=False):
 
     @property
     def is_private(self) -> bool:
-        """Whether it points to memory that the TMA unit cannot read a descriptor from."""
+        """Tell whether it points to memory that the TMA unit cannot read a descriptor from."""
         return self.region.space in ("local", "shared")
 
 
 class Argument(NamedTuple):
-    """Bytes of a kernel parameter, as the host passed them."""
+    """These are bytes of a kernel parameter, as the host passed them."""
 
     parameter: int
     offset: int
@@ -74,7 +74,7 @@ class Argument(NamedTuple):
 
 
 class Part(NamedTuple):
-    """Some bytes of an address. Struct copies move addresses in pieces."""
+    """These are some bytes of an address. Struct copies move addresses in pieces."""
 
     whole: "Value"
     offset: int
@@ -96,7 +96,7 @@ Value: TypeAlias = int | Lanes | Pointer | Argument | Part | Mark | frozenset[At
 
 
 class InstructionSite(Struct, gc=False):
-    """An instruction, with the calls that led to it."""
+    """This is an instruction, with the calls that led to it."""
 
     body: Body
     instruction: Instruction
@@ -112,7 +112,7 @@ def is_from_host(value: Value) -> bool:
 
 
 def atoms(value: Value) -> frozenset[Atom]:
-    """The places that a value may point to. A null pointer points nowhere."""
+    """Return the places that a value may point to. A null pointer points nowhere."""
     if isinstance(value, frozenset):
         return value
     if isinstance(value, Pointer):
@@ -132,7 +132,7 @@ def any_of(choices: frozenset[Atom]) -> Value:
 
 
 def join(one: Value, other: Value, by_thread: bool | Meeting = False) -> Value:
-    """A value that is either of two. `by_thread` says that the thread's index decides which, or even how."""
+    """Return a value that is either of two. `by_thread` says that the thread's index decides which, or even how."""
     if one == other:
         return one
     if isinstance(by_thread, Meeting):
@@ -163,7 +163,7 @@ def _for_each_thread(one: Value, other: Value, meeting: Meeting) -> Value:
 
 
 def piece(value: Value, offset: int, size: int) -> Value:
-    """Bytes `offset` to `offset + size` of a wider value."""
+    """Return bytes `offset` to `offset + size` of a wider value."""
     if isinstance(value, int):
         return value >> 8 * offset & (1 << 8 * size) - 1
     if isinstance(value, Argument | Part):
@@ -174,7 +174,7 @@ def piece(value: Value, offset: int, size: int) -> Value:
 
 
 def assemble(pieces: list[tuple[Value, int]]) -> Value:
-    """The value made of these (value, size) pieces, lowest first."""
+    """Return the value made of these (value, size) pieces, lowest first."""
     first, total = pieces[0][0], 0
     if len(pieces) == 1:
         return first

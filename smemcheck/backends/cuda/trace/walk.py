@@ -1,4 +1,4 @@
-"""Running a function's blocks until nothing more can be learnt."""
+"""This module runs a function's blocks until nothing more can be learnt."""
 
 import heapq
 import math
@@ -34,7 +34,7 @@ class Walk:
         self.repeating: Loop | None = None
 
     def finish(self, last: float = math.inf) -> State | None:
-        """The state on return, or None if no path returns. Blocks after position `last` are left out."""
+        """Return the state on return, or None if no path returns. Blocks after position `last` are left out."""
         returned = None
         while self.queue and self.queue[0] <= last:
             position = self.frame.position = heapq.heappop(self.queue)
@@ -108,7 +108,7 @@ class Walk:
         return Doubt(until, self.flow.loop_after(target) if test is IF_LARGE else None)
 
     def _is_header_test(self, block: Block, target: Block) -> bool:
-        """Whether this is the branch by which an unoptimised loop decides to run its body."""
+        """Tell whether this is the branch by which an unoptimised loop decides to run its body."""
         loop, position = self.flow.loop_at(block), self.flow.position
         if loop is None or not loop.holds(position[target]):
             return False

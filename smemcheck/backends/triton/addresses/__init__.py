@@ -1,1 +1,1 @@
-"""Evaluates the addresses of a launch from Triton's IR. Imports neither Triton nor PyTorch."""
+"""This package evaluates the addresses of a launch from Triton's IR. It imports neither Triton nor PyTorch."""

@@ -1,4 +1,4 @@
-"""Compares the addresses of a launch's sampled programs with the storage behind its arguments."""
+"""This module compares the addresses of a launch's sampled programs with the storage behind its arguments."""
 
 import itertools
 import math
@@ -23,7 +23,10 @@ _SAMPLED_GRID = "only some programs of its large grid were evaluated"
 
 
 class Region(NamedTuple):
-    """A tensor, as a place in its storage. With `shape` and `strides` of its own, a descriptor of that tensor."""
+    """This is a tensor, as a place in its storage.
+
+    With `shape` and `strides` of its own, a descriptor of that tensor.
+    """
 
     offset: int
     storage: int
@@ -34,7 +37,7 @@ class Region(NamedTuple):
 
 
 class Parameter(NamedTuple):
-    """One parameter of the compiled function. Its value is None where addresses cannot use it."""
+    """This is one parameter of the compiled function. Its value is None where addresses cannot use it."""
 
     name: str
     value: Region | int | None
@@ -46,7 +49,7 @@ class _Fault(NamedTuple):
 
 
 def sampled_programs(grid: Index, large: bool) -> list[Index]:
-    """The corners, and points on the diagonal between them.
+    """Return the corners, and points on the diagonal between them.
 
     Offsets that wrap can come round to a valid address by the last program, so `large` tensors get more points.
     """
@@ -57,7 +60,7 @@ def sampled_programs(grid: Index, large: bool) -> list[Index]:
 
 
 def _programs_at_extremes(grid: Index, region: Region, type_name: str) -> Iterator[Index]:
-    """Those that probably read the least and the greatest index of a tensor, if a grid axis runs along it."""
+    """Return those that probably read the least and the greatest index of a tensor, if a grid axis runs along it."""
     assert region.contents is not None
     size = pointee_bytes(type_name)
     indices = np.frombuffer(region.contents, f"i{size}", len(region.contents) // size)[region.offset // size :]
@@ -157,7 +160,7 @@ class AddressCheck:
             )
 
     def _distance(self, operation: Operation, operands: list[Any]) -> tuple[int, int] | None:
-        """The parameter whose storage an access leaves, and by how far."""
+        """Return the parameter for whose storage an access is out of bounds, and by how far."""
         target, *rest = operands
         is_known = all(each is not None for each in rest)
         if isinstance(target, Descriptor) and is_known:

@@ -1,4 +1,4 @@
-"""The bytes that one access reaches, and how they are aligned."""
+"""This module holds the bytes that one access reaches, and how they are aligned."""
 
 import re
 from typing import Any, NamedTuple
@@ -11,19 +11,19 @@ from smemcheck.model.specialization import DESCRIPTOR_ALIGN, DescriptorPart
 
 
 class Extent(NamedTuple):
-    """Bytes `low` up to `high` of a parameter's storage."""
+    """This is bytes `low` up to `high` of a parameter's storage."""
 
     low: int
     high: int
 
     def distance_outside(self, size: int) -> int:
-        """How far it passes the end, or as a negative number the start, whichever is further. 0 if it is inside."""
+        """Return how far it passes the end, or as a negative number the start, whichever is further; else 0."""
         before, past = max(0, -self.low), max(0, self.high - size)
         return -before if before > past else past
 
 
 def pointer_extent(operation: Operation, pointer: Pointer, mask: Any = None) -> Extent | None:
-    """None if the mask lets nothing through."""
+    """Return None if the mask lets nothing through."""
     offsets = pointer.offset
     if mask is not None and not mask.all():
         offsets, mask = np.broadcast_arrays(offsets, mask)
@@ -48,7 +48,10 @@ def descriptor_extent(operation: Operation, descriptor: Descriptor, indices: lis
 
 
 def misaligned_part(descriptor: Descriptor, column: Any, element: int) -> tuple[DescriptorPart, int] | None:
-    """The first figure of an access that TMA cannot take, in bytes. `column` is its offset in the last dimension."""
+    """Return the first figure of an access that TMA cannot take, in bytes.
+
+    `column` is its offset in the last dimension.
+    """
     parts: list[tuple[DescriptorPart, int]] = [("base", int(descriptor.base.offset))]
     outer = zip(descriptor.shape[:-1], descriptor.strides, strict=False)
     parts += [("stride", stride * element) for size, stride in outer if size > 1]

@@ -1,4 +1,4 @@
-"""Which values each address is computed from."""
+"""This module works out which values each address is computed from."""
 
 import re
 from collections import defaultdict
@@ -36,7 +36,7 @@ _MOVES_POINTERS = (
 
 
 def address_operands(operation: Operation) -> list[int]:
-    """The operands of an access that decide where it goes."""
+    """Return the operands of an access that decide where it goes."""
     access = ACCESSES[operation.name]
     if access.through_descriptor:
         return operation.operands[: 1 + operation.text.partition("]")[0].partition("[")[2].count("%")]
@@ -44,7 +44,7 @@ def address_operands(operation: Operation) -> list[int]:
 
 
 def touches_memory(operation: Operation) -> bool:
-    """True too for an operation that takes a pointer and that smemcheck does not know."""
+    """Return True too for an operation that takes a pointer and that smemcheck does not know."""
     if operation.name in ACCESSES:
         return True
     takes_pointer = "!tt.ptr" in operation.text or "!tt.tensordesc" in operation.text
@@ -80,14 +80,14 @@ class Flow:
 
     @property
     def is_irregular_by_program(self) -> bool:
-        """Whether a program in the middle of the grid may go further than those at its corners."""
+        """Tell whether a program in the middle of the grid may go further than those at its corners."""
         return not self._programs.isdisjoint(self._behind_irregular)
 
     def is_irregular_by_iteration(self, loop: Operation) -> bool:
         return not self._behind_irregular.isdisjoint(loop.regions[-1][0].arguments)
 
     def behind(self, values: Iterable[int]) -> set[int]:
-        """These values and all that they are computed from."""
+        """Return these values and all that they are computed from."""
         seen, waiting = set(), list(values)
         while waiting:
             if (value := waiting.pop()) not in seen:
@@ -96,7 +96,7 @@ class Flow:
         return seen
 
     def written(self) -> set[int]:
-        """The values that a store may take its pointer from."""
+        """Return the values that a store may take its pointer from."""
         pointers: list[int] = []
         for each in self.accesses:
             if each.name not in ACCESSES:
@@ -152,6 +152,6 @@ class Flow:
 
 
 def yielded(operation: Operation, region: int) -> list[int]:
-    """What a region hands back. The text leaves out a `scf.yield` of nothing."""
+    """Return what a region hands back. The text leaves out a `scf.yield` of nothing."""
     last = operation.regions[region][0].operations[-1:]
     return last[0].operands if last and last[0].name in ("scf.yield", "scf.condition") else []

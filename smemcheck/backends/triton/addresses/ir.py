@@ -1,4 +1,4 @@
-"""Reads the text of Triton's IR into blocks of operations.
+"""This module reads the text of Triton's IR into blocks of operations.
 
 The Python bindings expose too few attributes to walk the module itself, and text can be cached.
 """
@@ -38,7 +38,7 @@ class Operation:
 
     @property
     def symbol(self) -> str:
-        """The function that this defines or calls."""
+        """Return the function that this defines or calls."""
         return self.text.partition("@")[2].partition("(")[0]
 
     def attribute(self, name: str) -> int:
@@ -69,7 +69,7 @@ class Module:
         self.parameter_types = [kind for _, kind in _DECLARED.findall(self.entry.text)]
 
     def lines_of(self, operation: Operation) -> list[Line]:
-        """The source line of an operation, then those of the calls that it was inlined through."""
+        """Return the source line of an operation, then those of the calls that it was inlined through."""
         return self._expand(operation.location)
 
     def _expand(self, location: str) -> list[Line]:

@@ -1,4 +1,4 @@
-"""What lets a long loop be sampled: its number of iterations, and the variables that move by the same step on each."""
+"""This module finds what lets a long loop be sampled: its iteration count, and its induction variables."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from smemcheck.backends.triton.addresses.values import Pointer, predicate
 
 
 def steady_variables(loop: Operation) -> list[bool]:
-    """For each variable that a loop carries, whether every iteration adds the same amount to it."""
+    """Tell, for each variable that a loop carries, whether every iteration adds the same amount to it."""
     body = loop.regions[-1][0]
     carried = body.arguments[1:] if loop.name == "scf.for" else body.arguments
     varying = set(body.arguments)
@@ -36,7 +36,7 @@ def steady_variables(loop: Operation) -> list[bool]:
 
 
 def advanced(before: Any, after: Any, iterations: int) -> Any:
-    """A steady variable, `iterations` iterations after the one that took it from `before` to `after`."""
+    """Return a steady variable, `iterations` iterations after the one that took it from `before` to `after`."""
     if before is None or after is None:
         return None
     if before is after:
@@ -52,7 +52,7 @@ def sampled_iterations(count: int) -> list[int]:
 
 
 def counter_test(loop: Operation) -> Operation | None:
-    """The comparison of a `while` loop that does nothing before its body but compare two values."""
+    """Return the comparison of a `while` loop that does nothing before its body but compare two values."""
     head = loop.regions[0][0]
     condition, *passed = yielded(loop, 0)
     test = head.operations[0]
@@ -61,7 +61,7 @@ def counter_test(loop: Operation) -> Operation | None:
 
 
 def iterations_left(test: Operation, before: list[Any], after: list[Any]) -> int | None:
-    """How many more iterations pass `test`, whose steady operands one iteration took from `before` to `after`."""
+    """Count the iterations left that pass `test`, whose steady operands one took from `before` to `after`."""
     which = predicate(test)
     if which not in ("slt", "sle", "sgt", "sge") or any(value is None for value in (*before, *after)):
         return None

@@ -1,4 +1,4 @@
-"""Runs one program of a grid, computing addresses and nothing else."""
+"""This module runs one program of a grid, computing addresses and nothing else."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -24,7 +24,7 @@ Index = tuple[int, ...]
 
 
 class Code:
-    """A kernel's IR, cut down to the operations that lead to an address."""
+    """This is a kernel's IR, cut down to the operations that lead to an address."""
 
     def __init__(self, text: str) -> None:
         self.module = Module(text)
@@ -59,7 +59,7 @@ class Code:
 
 
 class Machine:
-    """Calls `touch` for each access that the program is certain to make, and puts the others in `unchecked`."""
+    """It calls `touch` for each access that the program is certain to make, and puts the others in `unchecked`."""
 
     def __init__(
         self,
@@ -101,7 +101,7 @@ class Machine:
             self.unchecked.setdefault(access, reason)
 
     def _block(self, block: Block, arguments: list[Any], values: Values) -> list[Any]:
-        """Returns the operands of the block's terminator."""
+        """Return the operands of the block's terminator."""
         _assign(values, block.arguments, arguments)
         for operation in self.code.operations(block):
             self.steps += 1
@@ -167,7 +167,7 @@ class Machine:
     def _repeat(
         self, loop: Operation, count: int, carried: list[Any], run: Callable[[int, list[Any]], list[Any]]
     ) -> list[Any]:
-        """Skips from one sampled iteration to the next, unless that would lose a variable and there is time to walk."""
+        """Skip from one sampled iteration to the next, unless that would lose a variable and there is time to walk."""
         steady = loops.steady_variables(loop)
         done, before, lookups = 0, carried, self.lookups
 

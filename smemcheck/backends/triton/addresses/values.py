@@ -1,4 +1,4 @@
-"""The integer and pointer operations that addresses are made of, on NumPy arrays.
+"""This module holds the integer and pointer operations that addresses are made of, on NumPy arrays.
 
 None stands for a value that is not known: most loads, and all floating point, which a GPU rounds its own way.
 An array may be smaller than the tensor that it stands for, and is then broadcast to it.
@@ -32,13 +32,13 @@ _TYPE = re.compile(r"(?:tensor<((?:\d+x)*))?(!tt\.ptr<)?((?:i|bf|f)\d+)")
 
 
 def integer(value: int, type_name: str, wide: bool = False) -> Any:
-    """`value` wrapped to an IR type, or None if that is no integer type."""
+    """Return `value` wrapped to an IR type, or None if that is no integer type."""
     dtype = _dtype(type_name, wide)
     return None if dtype is None else np.uint64(value % 2**64).astype(dtype)
 
 
 def element_bytes(operation: Operation) -> int:
-    """The size of what the operation's pointer or descriptor points to."""
+    """Return the size of what the operation's pointer or descriptor points to."""
     return pointee_bytes(operation.text.rpartition(" : ")[2])
 
 
@@ -48,7 +48,7 @@ def pointee_bytes(types: str) -> int:
 
 
 def loaded(operation: Operation, storage: bytes, operands: list[Any], wide: bool) -> Any:
-    """What a load gives from a storage whose contents are known. A masked lane that has no `other` gets 0."""
+    """Return what a load gives from a storage whose contents are known. A masked lane that has no `other` gets 0."""
     pointer, *given = operands
     mask = given[0] if given else np.True_
     other = given[1] if len(given) > 1 else np.False_
@@ -84,7 +84,7 @@ def _on_unsigned(function: Evaluate) -> Evaluate:
 
 
 def _divide(left: Any, right: Any) -> Any:
-    """Rounds towards zero."""
+    """Round towards zero."""
     return (left - np.fmod(left, right)) // right if right.all() else None
 
 
@@ -144,7 +144,7 @@ def _is_array(value: Any) -> bool:
 
 
 def _rearranged(function: Evaluate) -> Evaluate:
-    """Applies a change of shape to integers and pointers alike."""
+    """Apply a change of shape to integers and pointers alike."""
 
     def evaluate(value: Any) -> Any:
         if isinstance(value, Pointer):
@@ -164,7 +164,7 @@ def _constant(operation: Operation, type_name: str, wide: bool) -> Any:
 
 
 def _fold(operation: Operation, shape: tuple[int, ...]) -> Evaluate | None:
-    """A reduction or scan of one tensor with one of the plain operators."""
+    """Return a reduction or scan of one tensor with one of the plain operators."""
     body = operation.regions[0][0].operations
     combine = _BINARY.get(body[0].name) if len(body) == 2 and len(operation.operands) == 1 else None
     if not isinstance(combine, np.ufunc) or combine is np.subtract or "reverse = true" in operation.text:
@@ -175,7 +175,7 @@ def _fold(operation: Operation, shape: tuple[int, ...]) -> Evaluate | None:
 
 
 def _strict_evaluator(operation: Operation, wide: bool) -> Evaluate | None:
-    """For operations whose result is unknown as soon as one operand is."""
+    """Return an evaluator for operations whose result is unknown as soon as one operand is."""
     name = operation.name
     types = _TYPE.findall(operation.text.rpartition(" : ")[2]) or [("", "", "")]
     shapes = [tuple(map(int, re.findall(r"\d+", dimensions))) for dimensions, _, _ in types]
@@ -230,7 +230,7 @@ def _strict_evaluator(operation: Operation, wide: bool) -> Evaluate | None:
 
 
 def evaluator(operation: Operation, wide: bool) -> Evaluate:
-    """A function from an operation's operands to its result, or a list of several. `wide` turns i32 into i64."""
+    """Return a function from an operation's operands to its result, or a list of several. `wide` turns i32 into i64."""
     if operation.name == "arith.select":
         return _select
     strict = _strict_evaluator(operation, wide)

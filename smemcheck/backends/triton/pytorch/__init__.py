@@ -1,4 +1,4 @@
-"""Makes PyTorch see a GPU. A tensor on it is a meta tensor, which has a shape and strides and no memory."""
+"""This package makes PyTorch see a GPU. A tensor on it is a meta tensor, which has a layout and no memory."""
 
 import contextlib
 import functools

@@ -22,7 +22,7 @@ _FULL_PRECISION = {
 
 
 def autocast(function: Any, args: Any, kwargs: dict[str, Any], answers: Answers) -> tuple[Any, dict[str, Any]]:
-    """The arguments as autocast would hand them to `function`."""
+    """Return the arguments as autocast would hand them to `function`."""
     name = getattr(function, "__name__", "")
     name = name.strip("_") if name.startswith("__") else name
     if not (name in _LOW_PRECISION or name in _FULL_PRECISION) or "out" in kwargs or kwargs.get("dtype"):

@@ -1,4 +1,4 @@
-"""`torch.cuda` and `torch.accelerator`, answering for the GPU that is being checked."""
+"""This module makes `torch.cuda` and `torch.accelerator` answer for the GPU that is being checked."""
 
 import collections
 import types

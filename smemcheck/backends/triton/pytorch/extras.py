@@ -1,4 +1,4 @@
-"""The parts of PyTorch that would reach for a real GPU by some other way than a tensor."""
+"""This module holds the parts of PyTorch that would reach for a real GPU by some other way than a tensor."""
 
 import gc
 import os

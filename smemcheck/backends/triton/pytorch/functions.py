@@ -1,4 +1,4 @@
-"""PyTorch's Python functions: `cuda` becomes `meta` on the way in, and `meta` reads as `cuda` on the way out."""
+"""This module wraps PyTorch's functions, so that `cuda` becomes `meta` on the way in, and back on the way out."""
 
 from collections.abc import Callable
 from typing import Any
@@ -136,7 +136,7 @@ class Functions(TorchFunctionMode):  # type: ignore[misc]
 
 
 def _like_foreign_array(interface: dict[str, Any]) -> Any:
-    """A stand-in for another library's GPU array, as `warp.to_torch` asks for."""
+    """Return a stand-in for another library's GPU array, as `warp.to_torch` asks for."""
     model = torch.from_numpy(np.empty(0, interface["typestr"]))
     tensor = torch.empty(interface["shape"], dtype=model.dtype, device="meta")
     if strides := interface.get("strides"):
@@ -185,7 +185,7 @@ def _moved(tensor: Any, place: str, dtype: Any, copies: bool, memory_format: Any
 
 
 def _replace_data(tensor: Any, data: Any) -> None:
-    """`parameter.data = parameter.data.cuda()`, which PyTorch refuses between host and meta tensors."""
+    """Carry out `parameter.data = parameter.data.cuda()`, which PyTorch refuses between host and meta tensors."""
     replacement = Tensor._make_subclass(type(tensor), data.detach(), tensor.requires_grad)
     vars(replacement).update(vars(tensor))
     torch.utils.swap_tensors(tensor, replacement)

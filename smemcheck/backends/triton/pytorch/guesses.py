@@ -1,4 +1,4 @@
-"""What comparisons of unknown tensors come to.
+"""This module holds what comparisons of unknown tensors come to.
 
 The guess is what a healthy program would see: results equal their references, errors are within tolerance, and
 nothing is NaN. That gets the program past its own checks, to the launches after them.
@@ -17,7 +17,7 @@ _FALSE = {"ne", "gt", "isnan", "isinf", "isposinf", "isneginf"}
 
 
 def guess_for(name: str, arguments: Any) -> bool:
-    """For the result of the operator `name`."""
+    """Return the guess for the result of the operator `name`."""
     name = name.strip("_").removeprefix("logical_").removeprefix("bitwise_")
     if name in ("lt", "ge") and isinstance(arguments[1], int | float):
         return (arguments[1] > 0) == (name == "lt")
@@ -38,7 +38,7 @@ def _guess(tensor: Any) -> bool:
 
 
 class InventedArray(np.ndarray[Any, Any]):
-    """Zeros that equal whatever array they are compared with."""
+    """This is zeros that equal whatever array they are compared with."""
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *operands: Any, **options: Any) -> Any:
         real = [each for each in operands if type(each) is np.ndarray]

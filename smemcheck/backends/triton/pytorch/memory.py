@@ -1,4 +1,4 @@
-"""What the dry run knows about the storage behind a meta tensor.
+"""This module holds what the dry run knows about the storage behind a meta tensor.
 
 Small tensors keep their true contents in host memory until a kernel would have written them. Programs size their
 launches from such tensors: sequence lengths, offsets, counts.
@@ -47,14 +47,14 @@ def forget(tensor: Any) -> None:
 
 
 def is_out_of_reach(tensor: Any) -> bool:
-    """Of a kernel. An empty tensor is a null pointer, which any launch takes."""
+    """Tell whether a kernel cannot reach it. An empty tensor is a null pointer, which any launch takes."""
     with torch._C.DisableTorchFunction():
         place = memory_of(tensor).place if is_stand_in(tensor) else tensor.device.type
         return bool(place == "cpu" and tensor.numel() and not memory_of(tensor).is_pinned)
 
 
 def known_integers(tensor: Any) -> bytes | None:
-    """The contents of the tensor's whole storage."""
+    """Return the contents of the tensor's whole storage."""
     with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch():
         if not is_stand_in(tensor) or tensor.is_floating_point() or not is_known(tensor) or memory_of(tensor).is_blank:
             return None
@@ -79,7 +79,7 @@ def _laid_over(storage: Any, tensor: Any) -> Any:
 
 
 def on_host(tensor: Any) -> Any:
-    """A view of the known contents, or else of invented ones."""
+    """Return a view of the known contents, or else of invented ones."""
     memory = memory_of(tensor)
     if is_known(tensor):
         return _laid_over(memory.contents, tensor)
@@ -96,13 +96,13 @@ def keep(tensor: Any, contents: Any) -> None:
 
 
 def _zero_pages(size: int) -> Any:
-    """Address space that takes memory only where it is written."""
+    """Return address space that takes memory only where it is written."""
     pages = mmap.mmap(-1, max(size, 1), flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
     return torch.frombuffer(pages, dtype=torch.uint8)
 
 
 def address_of(tensor: Any) -> int:
-    """Aligned as on a GPU, distinct for each storage, and harmless to a library that reads through it."""
+    """Return an address that is aligned as on a GPU, distinct for each storage, and harmless to read through."""
     memory, size = memory_of(tensor), tensor.untyped_storage().nbytes()
     if memory.pages is None or memory.pages.numel() < size:
         with contextlib.suppress(OSError), torch._C._DisableTorchDispatch():  # address space may be capped

@@ -1,4 +1,4 @@
-"""PyTorch's operators on stand-in tensors: shapes always, contents where they are small and known."""
+"""This module runs PyTorch's operators on stand-in tensors: shapes always, contents where they are small and known."""
 
 import contextlib
 import functools
@@ -23,7 +23,7 @@ def _tensors(value: Any) -> list[Any]:
 
 
 def _mapped(function: Any, value: Any) -> Any:
-    """`value` with `function` applied to each tensor in it."""
+    """Return `value` with `function` applied to each tensor in it."""
     if isinstance(value, dict):
         return {name: _mapped(function, each) for name, each in value.items()}
     if isinstance(value, list | tuple):
@@ -117,7 +117,7 @@ class Operators(TorchDispatchMode):  # type: ignore[misc]
         return tuple(stand_ins) if isinstance(result, tuple) else stand_ins
 
     def _masked(self, tensor: Any, indices: list[Any]) -> Any:
-        """Indexing by a mask. One that is not known selects everything, since an empty result breaks most programs."""
+        """Index by a mask. One that is not known selects everything, since an empty result breaks most programs."""
         positions = []
         for index in indices:
             if index is None or index.dtype != torch.bool:
@@ -175,7 +175,7 @@ def _is_composite(operator: Any) -> bool:
 
 
 def _has_python_kernel(operator: Any) -> bool:
-    """Whether Python code implements this operator for a GPU."""
+    """Tell whether Python code implements this operator for a GPU."""
     if operator.namespace in ("aten", "prims"):
         return False
     stem = operator.name().replace("::", "/")

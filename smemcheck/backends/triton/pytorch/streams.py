@@ -1,4 +1,4 @@
-"""Streams, events and graphs. Nothing runs, so there is nothing to order or to wait for."""
+"""This module stands in for streams, events and graphs. Nothing runs, so there is nothing to order or to wait for."""
 
 import contextlib
 from typing import Any
@@ -16,7 +16,7 @@ def nothing(*_: object, **__: object) -> None:
 
 
 class NullContext(contextlib.nullcontext[None]):
-    """`with torch.cuda.device(...)` and its like."""
+    """This stands in for `with torch.cuda.device(...)` and its like."""
 
     def __init__(self, *_: object, **__: object) -> None:
         super().__init__()

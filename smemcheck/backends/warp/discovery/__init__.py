@@ -1,1 +1,1 @@
-"""Finding a project's kernels: from its source, then by importing it."""
+"""This package finds a project's kernels: from its source, then by importing it."""

@@ -1,4 +1,4 @@
-"""The Warp back end's work for worker processes."""
+"""This module holds the Warp back end's work for worker processes."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -40,7 +40,7 @@ class WarpJob(Job, frozen=True):
         return StartWarp(self.block_dim)
 
     def preloads(self, pending: Sequence[Job]) -> tuple[Preload, ...]:
-        """The packages around its file that another job would import too."""
+        """Return the packages around its file that another job would import too."""
         root, parts = self.work.module.root, self.work.module.name.split(".")
         others = [job.work.module for job in pending if isinstance(job, WarpJob) and job is not self]
         packages = [".".join(parts[:depth]) for depth in range(1, len(parts))]

@@ -1,4 +1,4 @@
-"""Inside a worker: which kernels come of a file or a factory."""
+"""This module finds, inside a worker, which kernels come of a file or a factory."""
 
 import importlib
 import sys
@@ -117,7 +117,7 @@ class Session:
         return Wanted(block_dims_of(sites, self._block_dim, self._launched.get(kernel, ())), sites)
 
     def _subjects(self, work: ProbeWork, module: ModuleType) -> list[Subject]:
-        """The definitions of which the import has made no concrete kernel."""
+        """Return the definitions of which the import has made no concrete kernel."""
         own = [kernel for kernel in self._made if same_file(kernels.file_of(kernel), work.module.file)]
         lines = {kernels.definition_of(kernel).line for kernel in own if kernels.overloads_of(kernel)}
         subjects = []

@@ -1,4 +1,4 @@
-"""From a run's Python files and factories to jobs, by their source alone."""
+"""This module plans the jobs for a run's Python files and factories, by their source alone."""
 
 import functools
 import os
@@ -41,7 +41,7 @@ class WarpSurvey(Survey):
 
     @functools.cached_property
     def _files(self) -> list[str]:
-        """The targets that have anything to do with kernels."""
+        """Return the targets that have anything to do with kernels."""
         relevant = {*self._index.reader.read_relevant(self._wanted, self._request.width), *self._named}
         return [file for file in self._wanted if file in relevant]
 
@@ -77,7 +77,7 @@ class WarpSurvey(Survey):
         return [each for each in self._census.kernels(file) if names & {None, each.name} and self._can_reach(each)]
 
     def _can_reach(self, kernel: summary.Definition) -> bool:
-        """Also through a helper that is handed to its factory."""
+        """Tell whether it can reach shared memory, also through a helper that is handed to its factory."""
         if self._census.reaches_shared(name_of(kernel)):
             return True
         factory = _factory_of(kernel)
@@ -119,7 +119,7 @@ class WarpSurvey(Survey):
         return any(each.on_import and each.function in summary.KERNEL_MAKERS for each in calls)
 
     def _needs_import(self, file: str) -> bool:
-        """Unless the source alone shows all the kernels that an import makes, and that none takes shared memory."""
+        """A file needs an import unless its source shows all its kernels, and that none takes shared memory."""
         read, kernels = self._index.summary(file), self._census.kernels(file)
         if file in self._named or self._request.settings.compile == "always" or read.launches_on_import:
             return True

@@ -1,4 +1,4 @@
-"""What a worker is to import or call, and what the source says of the launches."""
+"""This module holds what a worker is to import or call, and what the source says of the launches."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ class Module(Struct, frozen=True, kw_only=True):
 
 
 class Named(Struct, frozen=True, kw_only=True):
-    """An object that a module binds."""
+    """This is an object that a module binds."""
 
     module: Module | None  # None for Warp and for Python's builtins
     path: str
@@ -26,7 +26,7 @@ class Named(Struct, frozen=True, kw_only=True):
 
 
 class Argument(Struct, frozen=True):
-    """What a call passes. With neither a constant nor a name, it is a run-time value."""
+    """This is what a call passes. With neither a constant nor a name, it is a run-time value."""
 
     constant: Any = UNSET
     named: Named | None = None
@@ -40,7 +40,7 @@ class FactoryCall(Struct, frozen=True):
 
 
 class Probe(Struct, frozen=True, kw_only=True):
-    """A factory to call with guessed arguments."""
+    """This is a factory to call with guessed arguments."""
 
     factory: str
     lines: tuple[int, ...]  # of its kernels

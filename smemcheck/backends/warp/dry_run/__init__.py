@@ -1,1 +1,1 @@
-"""Running a program as if on a GPU, and recording its launches."""
+"""This package runs a program as if on a GPU, and records its launches."""

@@ -1,4 +1,4 @@
-"""The dry run's device, with the figures that a loaded kernel would have."""
+"""This module holds the dry run's device, with the figures that a loaded kernel would have."""
 
 from contextlib import AbstractContextManager
 

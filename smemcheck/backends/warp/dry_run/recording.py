@@ -1,4 +1,4 @@
-"""A dry run that checks every launch."""
+"""This module is a dry run that checks every launch."""
 
 from contextlib import AbstractContextManager
 

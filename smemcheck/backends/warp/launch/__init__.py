@@ -1,1 +1,1 @@
-"""Checking launches as they happen."""
+"""This package checks launches as they happen."""

@@ -1,4 +1,4 @@
-"""The listeners that examine each distinct launch: a dry run's, and a guard's."""
+"""This module holds the listeners that examine each distinct launch: a dry run's, and a guard's."""
 
 import functools
 
@@ -20,7 +20,7 @@ _CAPTURE_INSIDE = "begin the guard before the graph is captured"
 
 
 class LaunchChecker(Listener):
-    """Hands each new launch's model to `verdict`. With `executes_cpu`, sound launches on the CPU then run."""
+    """It hands each new launch's model to `verdict`. With `executes_cpu`, sound launches on the CPU then run."""
 
     def __init__(self, settings: Settings, outcome: Outcome, verdict: Verdict, *, executes_cpu: bool = False) -> None:
         super().__init__()
@@ -38,7 +38,10 @@ class LaunchChecker(Listener):
 
 
 def _is_safe_on_cpu(model: Kernel, launch: Launch) -> bool:
-    """Whether nothing is known that could crash the process. What is short or too large on a GPU does no harm here."""
+    """Tell whether nothing is known that could crash the process.
+
+    What is short or too large on a GPU does no harm here.
+    """
     usage = model.backward if launch.use == "adjoint" else model.forward
     if usage is None or model.gaps:
         return False
@@ -106,6 +109,6 @@ class _GuardListener(Listener):
 
 
 def _as_repaired(model: Kernel) -> Kernel:
-    """As it would be on a GPU."""
+    """Return the kernel as it would be on a GPU."""
     passes = {direction: replace(usage, requested=usage.dynamic) for direction, usage in model.passes()}
     return model if model.gaps else replace(model, forward=passes["forward"], backward=passes.get("backward"))

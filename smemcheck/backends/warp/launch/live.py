@@ -1,4 +1,4 @@
-"""Examining a kernel object that the caller hands over."""
+"""This module analyses a kernel object that the caller hands over."""
 
 from msgspec.structs import replace
 

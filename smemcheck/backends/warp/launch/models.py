@@ -1,4 +1,7 @@
-"""The model of each launch. A kernel is analysed once for each block_dim, and then only held against the values."""
+"""This module holds the model of each launch.
+
+A kernel is analysed once for each block_dim, and then only held against the values.
+"""
 
 import weakref
 from collections.abc import Callable
@@ -28,7 +31,7 @@ class BlockDim(NamedTuple):
 
 
 class PerKernel:
-    """What was worked out for a kernel, for as long as it lives and its module stays as it is."""
+    """This is what was worked out for a kernel, for as long as it lives and its module stays as it is."""
 
     def __init__(self) -> None:
         self._kept: weakref.WeakKeyDictionary[WarpKernel, dict[object, tuple[object, Any]]]

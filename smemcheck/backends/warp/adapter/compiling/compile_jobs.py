@@ -1,4 +1,4 @@
-"""What the process that `compiler` starts does: one job from its input, and one answer in its folder."""
+"""This module is the process that `compiler` starts. It reads one job, and leaves one answer in its folder."""
 
 import json
 import os
@@ -20,7 +20,7 @@ Answer = dict[str, object]
 
 
 def placeholder(index: int) -> str:
-    """The name that stands in the source for a MathDx function that has not been built."""
+    """Return the name that stands in the source for a MathDx function that has not been built."""
     return f"{PLACEHOLDER_PREFIX}{index}_"
 
 
@@ -75,7 +75,7 @@ def _valid_suffix(suffix: str, arch: int) -> str:
 
 
 def _new_links() -> Any:
-    """The part of a module's builder in which Warp collects what MathDx has built."""
+    """Return the part of a module's builder in which Warp collects what MathDx has built."""
     return types.SimpleNamespace(ltoirs={}, ltoirs_decl={}, fatbins={}, shared_memory_bytes={})
 
 

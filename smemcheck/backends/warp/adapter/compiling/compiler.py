@@ -1,4 +1,4 @@
-"""GPU-free compiles, for the two figures that Warp's front end does not know: static bytes and FFT workspace.
+"""This module compiles with no GPU, for the two figures that Warp's front end lacks: static bytes and FFT workspace.
 
 They run in a process of their own, which keeps the compiler's output, files and crashes away from the user's.
 """
@@ -40,7 +40,7 @@ class Compiled(NamedTuple):
 
 
 def fft_workspace(call: dict[str, Any], cache: bool) -> int:
-    """0 where this Warp has no MathDx to ask. `lacks_workspace_of` then says so."""
+    """Return 0 where this Warp has no MathDx to ask. `lacks_workspace_of` then says so."""
     if not _lacking:
         answer = _ask(FftJob(call), cache)
         if "workspace" in answer:
@@ -99,7 +99,7 @@ def _run(job: FftJob | StaticJob) -> bytes:
 
 
 def _cause(log: str) -> str:
-    """The compiler's first error, or else the last line."""
+    """Return the compiler's first error, or else the last line."""
     lines = [line.strip() for line in log.strip().splitlines()] or [""]
     return next((line for line in lines if re.search(r"\berror ?:", line)), lines[-1])
 

@@ -1,4 +1,4 @@
-"""The dry run's device memory and textures, kept on the host."""
+"""This module holds the dry run's device memory and textures, kept on the host."""
 
 import ctypes
 from typing import Any, NamedTuple
@@ -16,7 +16,7 @@ def address(pointer: Any) -> int:
 
 
 class CopyEndpoint(NamedTuple):
-    """One side of a copy to or from a texture."""
+    """This is one side of a copy to or from a texture."""
 
     memory_type: int
     handle: int  # a texture's, or an address

@@ -1,4 +1,4 @@
-"""A CUDA driver that runs no kernel: it answers Warp's C calls for one GPU, and keeps device memory on the host."""
+"""This module is a CUDA driver that runs no kernel. It answers Warp's C calls, and keeps device memory on the host."""
 
 import ctypes
 import functools
@@ -37,7 +37,7 @@ def _answer_scratch_size(context: int, count: int, size: Any) -> bool:
 
 
 class Driver:
-    """Stands in for Warp's native library. A device call that is not provided for succeeds and does nothing."""
+    """This stands in for Warp's native library. A device call that is not provided for succeeds and does nothing."""
 
     def __init__(
         self, library: Any, gpu: Gpu, *, invented: Callable[[str], None], values_are_real: Callable[[], bool]

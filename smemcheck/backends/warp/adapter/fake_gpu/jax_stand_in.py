@@ -1,4 +1,4 @@
-"""Warp calls from JAX in a dry run. JAX would run them later, in a thread of its own and on its own device's memory."""
+"""This module handles Warp calls from JAX in a dry run. JAX would run them later, in its own thread and memory."""
 
 import sys
 from collections.abc import Callable, Sequence

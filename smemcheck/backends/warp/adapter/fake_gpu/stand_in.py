@@ -1,4 +1,4 @@
-"""The dry run's Warp: a CUDA device on which nothing is compiled and nothing runs. The CPU works as ever."""
+"""This module gives Warp a CUDA device on which nothing is compiled and nothing runs. The CPU works as ever."""
 
 import contextlib
 import functools
@@ -128,7 +128,7 @@ def _disarm(device: Any) -> None:
 
 
 def _with_subclasses(name: str) -> list[type]:
-    """Empty where this Warp has no class of that name."""
+    """Return empty where this Warp has no class of that name."""
     root = getattr(internals.wp, name, None) or getattr(context, name, None)
     kinds = [root] if root else []
     for kind in kinds:

@@ -1,4 +1,4 @@
-"""All that Warp's front end can read of a kernel, so that an unchanged one need not be built again.
+"""This module holds all that Warp's front end can read of a kernel, so that an unchanged one need not be built again.
 
 Warp's own hash will not do: it misses some of what a shape can be computed from, and may need a build.
 """
@@ -24,7 +24,7 @@ _PARTS_OF_FUNCTIONS = ("custom_grad_func", "custom_replay_func", "defaults", "us
 
 
 class LineRange(NamedTuple):
-    """Where the source of one function lies."""
+    """This is where the source of one function lies."""
 
     file: str
     line: int
@@ -41,7 +41,7 @@ class _Unaccountable(Exception):
 
 
 def content_of(kernel: Any) -> Content | None:
-    """None if it reads anything that cannot be accounted for, such as a Python function or a header."""
+    """Return None if it reads anything that cannot be accounted for, such as a Python function or a header."""
     options = {**kernel.module.options, **kernel.options}
     if any(value for name, value in options.items() if name.startswith("extra_")):
         return None
@@ -58,7 +58,7 @@ def content_of(kernel: Any) -> Content | None:
 
 
 def _is_pure(value: Any) -> bool:
-    """A function or a class that gives the same for the same arguments."""
+    """Tell whether it is a function or a class that gives the same for the same arguments."""
     if any(value is each for each in (int, float, bool, range, *HARMLESS)):
         return True
     return inspect.isroutine(value) and not inspect.ismethod(value) and names.package_of(value) in ("warp", "math")
@@ -131,7 +131,7 @@ class _Reader:
             self._of_warp(value)
 
     def _of_warp(self, value: Any) -> None:
-        """One of its types or annotations, a number or a vector."""
+        """Record one of Warp's types or annotations, a number or a vector."""
         kind = value if isinstance(value, type) else type(value)
         if not any(each.__module__.startswith("warp.") for each in kind.__mro__):
             raise _Unaccountable

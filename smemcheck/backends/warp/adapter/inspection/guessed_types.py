@@ -1,4 +1,4 @@
-"""Warp's types, for a probe that has to pick one."""
+"""This module holds Warp's types, for a probe that has to pick one."""
 
 import builtins
 from typing import Any
@@ -13,7 +13,7 @@ def scalar(name: str) -> Any:
 
 
 def named(name: str, missing: object) -> Any:
-    """What a name in Warp's namespace stands for, or one of Python's number types."""
+    """Return what a name in Warp's namespace stands for, or one of Python's number types."""
     if name in ("int", "float", "bool"):
         return getattr(builtins, name)
     return vars(internals.wp).get(name, missing)
@@ -28,7 +28,10 @@ def is_dtype(value: object) -> bool:
 
 
 def guessed_overload(kernel: WarpKernel, dtype: Any) -> WarpKernel:
-    """With `dtype` for each generic type, but where a helper names the type. The kernel's module does not notice."""
+    """Return the overload with `dtype` for each generic type that no helper names.
+
+    The kernel's module does not notice.
+    """
     double = internals.snapshot_kernel(kernel)
     named = _parameters_of_helpers(double.func)
     kinds = [
@@ -39,7 +42,7 @@ def guessed_overload(kernel: WarpKernel, dtype: Any) -> WarpKernel:
 
 
 def _parameters_of_helpers(function: Any) -> dict[str, Any]:
-    """The concrete ones, of the helpers that its factory has handed to it."""
+    """Return the concrete parameters of the helpers that its factory has handed to it."""
     namespace = namespace_of(function) or {}
     closed = (namespace.get(name) for name in function.__code__.co_freevars)
     pairs = (pair for each in closed if isinstance(each, internals.Function) for pair in each.input_types.items())

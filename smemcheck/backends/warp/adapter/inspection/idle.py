@@ -1,4 +1,4 @@
-"""The figures of a kernel that cannot reach shared memory. They need no build, and no Warp."""
+"""This module holds the figures of a kernel that cannot reach shared memory. They need no build, and no Warp."""
 
 from msgspec.structs import replace
 

@@ -1,4 +1,4 @@
-"""What the rest of the back end may ask of one of Warp's kernel objects, which is otherwise opaque to it."""
+"""This module is what the back end may ask of Warp's kernel objects, which are otherwise opaque to it."""
 
 from collections.abc import Hashable, Sequence
 from typing import Any, NewType, TypeGuard
@@ -36,7 +36,7 @@ def overloads_of(kernel: WarpKernel) -> list[WarpKernel]:
 
 
 def overload_for(kernel: WarpKernel, arguments: Sequence[Any]) -> WarpKernel:
-    """The overload that a launch with these arguments would run. The kernel's module does not notice."""
+    """Return the overload that a launch with these arguments would run. The kernel's module does not notice."""
     return WarpKernel(internals.overload_for(internals.snapshot_kernel(kernel), arguments))
 
 
@@ -61,7 +61,7 @@ def file_of(kernel: WarpKernel) -> str:
 
 
 def function_of(kernel: WarpKernel) -> Hashable:
-    """The same for all the overloads of one kernel."""
+    """Return its Python function, which is the same for all the overloads of one kernel."""
     function: Hashable = _opened(kernel).func
     return function
 
@@ -71,12 +71,12 @@ def module_of(kernel: WarpKernel) -> Hashable:
 
 
 def siblings_of(kernel: WarpKernel) -> list[WarpKernel]:
-    """The concrete kernels of its module, in the order of their source."""
+    """Return the concrete kernels of its module, in the order of their source."""
     return internals.live_kernels(_opened(kernel).module)
 
 
 def stamp_of(kernel: WarpKernel) -> object:
-    """An object that is replaced whenever the kernels, functions or options of its module change."""
+    """Return an object that is replaced whenever the kernels, functions or options of its module change."""
     return internals.module_stamp(_opened(kernel).module)
 
 
@@ -89,7 +89,7 @@ def build_order_varies() -> bool:
 
 
 def outline(kernel: WarpKernel, block_dim: int | None) -> Kernel:
-    """Who a kernel is, with nothing measured."""
+    """Return who a kernel is, with nothing measured."""
     opened, origin = _opened(kernel), origins.origin_of(kernel)
     qualified_name = opened.func.__qualname__.replace(".<locals>", "")
     return Kernel(

@@ -1,4 +1,4 @@
-"""What the names in a live kernel's AST stand for, and whether that is all that its build can depend on."""
+"""This module resolves the names in a live kernel's AST, and tells whether its build can depend on more."""
 
 import ast
 import builtins
@@ -19,7 +19,7 @@ _RUN_EARLIER = ("__new__", "__init__", "__annotate_func__")
 
 
 def namespace_of(function: Any) -> Mapping[str, Any] | None:
-    """None while a variable that it closes over has no value."""
+    """Return None while a variable that it closes over has no value."""
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     try:
         return ChainMap({name: cell.cell_contents for name, cell in cells}, function.__globals__, vars(builtins))

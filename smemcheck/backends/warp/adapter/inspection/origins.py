@@ -1,4 +1,4 @@
-"""Where each kernel came from: the factory that made it, and that call's arguments."""
+"""This module works out where each kernel came from: the factory that made it, and that call's arguments."""
 
 import enum
 import inspect
@@ -73,7 +73,7 @@ def _from_stack(function: Any, innermost: FrameType) -> Origin:
 
 
 def shown(value: object) -> Any:
-    """A JSON value that names an argument the same way in every run."""
+    """Return a JSON value that names an argument the same way in every run."""
     if (plain := _plain(value)) is not _NOT_PLAIN:
         return plain
     if isinstance(value, tuple | list) and len(value) <= 16:
@@ -84,7 +84,7 @@ def shown(value: object) -> Any:
 
 
 def _plain(value: object) -> Any:
-    """The value as configuration would spell it."""
+    """Return the value as configuration would spell it."""
     if isinstance(value, enum.Enum):
         return f"{type(value).__name__}.{value.name}"
     if isinstance(value, float) and not math.isfinite(value):
@@ -102,7 +102,7 @@ def _plain(value: object) -> Any:
 
 
 def as_argument(spelled: Any, namespace: dict[str, Any], annotation: object) -> Any:
-    """The reverse of `shown`: a Warp dtype, an enum member or a tuple from its spelling in configuration."""
+    """Reverse `shown`: make a Warp dtype, an enum member or a tuple from its spelling in configuration."""
     if isinstance(spelled, list | tuple):
         return tuple(as_argument(each, namespace, None) for each in spelled)
     if isinstance(annotation, type) and issubclass(annotation, enum.Enum):

@@ -1,4 +1,4 @@
-"""Telling from live ASTs that a kernel cannot reach shared memory, at a small part of the cost of building it.
+"""This module tells from live ASTs that a kernel cannot reach shared memory, which costs far less than a build.
 
 Most launches of a real program are of such kernels. Any doubt counts as reaching it.
 """
@@ -108,6 +108,6 @@ def _names_shared_builtin(path: list[str], *, is_local: bool) -> bool:
 
 
 def _is_builtin_in_python(function: Any) -> bool:
-    """Such as `wp.matrix_from_rows`. In a kernel it stands for the builtin of its name."""
+    """Tell whether it is like `wp.matrix_from_rows`, which in a kernel stands for the builtin of its name."""
     name = function.__name__
     return name in internals.context.builtin_functions and vars(internals.wp).get(name) is function

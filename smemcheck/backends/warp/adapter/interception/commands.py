@@ -1,4 +1,4 @@
-"""Recorded commands: `wp.launch(..., record_cmd=True)` and `wp.Launch`."""
+"""This module intercepts recorded commands: `wp.launch(..., record_cmd=True)` and `wp.Launch`."""
 
 import contextlib
 import functools
@@ -32,7 +32,7 @@ _PLAIN = "_smemcheck_plain"
 
 
 class _Shape(NamedTuple):
-    """What a command forgets of its launch."""
+    """This is what a command forgets of its launch."""
 
     block_dim: int | None
     grid: Grid
@@ -41,7 +41,7 @@ class _Shape(NamedTuple):
 
 @dataclass(slots=True)
 class _Plain:
-    """A command's attribute once everyone has cleared it, for the code in redirection.py."""
+    """This is a command's attribute once everyone has cleared it, for the code in redirection.py."""
 
     params: object  # None when it no longer holds, also for a copy of the command
     depends_on: tuple[str, ...]
@@ -190,7 +190,7 @@ def _forget(command: Any) -> None:
 
 
 def _method(replacement: Any) -> Any:
-    """For `Patches.wrap`: the method calls `replacement(original, self, ...)`."""
+    """Make a wrapper for `Patches.wrap`, whose method calls `replacement(original, self, ...)`."""
 
     def wrapper(original: Any) -> Any:
         return functools.wraps(original)(lambda *arguments, **keywords: replacement(original, *arguments, **keywords))

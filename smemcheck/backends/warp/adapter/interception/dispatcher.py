@@ -47,7 +47,7 @@ class Listener:
         self.stopped: weakref.WeakSet[Any] = weakref.WeakSet()  # kernels of which it has stopped a launch
 
     def see(self, launch: Launch) -> Seen | None:
-        """Stops the launch by raising."""
+        """Stop the launch by raising."""
         raise NotImplementedError
 
     def miss(self, what: str) -> None:
@@ -89,7 +89,7 @@ class LaunchDispatcher:
         self._executing = _Executing()
 
     def refresh(self) -> None:
-        """Call when `listeners` has changed."""
+        """Call this when `listeners` has changed."""
         # A dry run launches nothing, so the guards around it have nothing to stop.
         dry = [index for index, each in enumerate(self.listeners) if not each.executes]
         notified = self.listeners[dry[-1] :] if dry else self.listeners
@@ -151,7 +151,7 @@ class LaunchDispatcher:
 
 
 def is_chosen_cpu(device: Any, *, named: bool = False) -> bool:
-    """Whether a dry run executes on `device`: the program has picked the CPU, and not just got it by default."""
+    """Tell whether a dry run executes on `device`: the program has picked the CPU, and not just got it by default."""
     return bool(device.is_cpu and (named or context.runtime.cuda_devices))
 
 

@@ -53,7 +53,7 @@ class Graphs:
         return original(*arguments, **keywords)
 
     def _allows(self, graph: Any) -> bool:
-        """Whether it is to be executed."""
+        """Tell whether it is to be executed."""
         active = self._dispatcher.listeners_for(graph.device)
         is_loaded = getattr(graph, "_native_graph", None) is not None
         unaware = tuple(each for each in active.listeners if is_loaded or graph not in each.graphs)
@@ -61,7 +61,7 @@ class Graphs:
         return not active.is_dry or bool(may_execute and is_chosen_cpu(graph.device) and graph.module_execs)
 
     def _dispatch(self, active: ActiveListeners, graph: Any, is_loaded: bool) -> bool:
-        """Whether a dry run may execute it."""
+        """Tell whether a dry run may execute it."""
         owners = _owners_of(graph)
         may_execute = True
         for launch in _launches_in(graph, owners):
@@ -77,7 +77,7 @@ class Graphs:
 
 
 def _owners_of(graph: Any) -> dict[Any, Any]:
-    """The module of each executable that the graph holds, unless the module has gone on to another build."""
+    """Return the module of each executable that the graph holds, unless the module has gone on to another build."""
     return {
         executable: module
         for module in list(context.user_modules.values())

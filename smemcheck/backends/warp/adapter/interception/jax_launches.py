@@ -1,4 +1,7 @@
-"""`wp.jax_kernel`, which calls the driver by itself. `wp.jax_callable` goes through `wp.launch`."""
+"""This module intercepts `wp.jax_kernel`, which calls the driver by itself.
+
+`wp.jax_callable` goes through `wp.launch`.
+"""
 
 import functools
 import sys
@@ -27,13 +30,13 @@ def _watching(ffi: Any, dispatcher: LaunchDispatcher) -> AbstractContextManager[
 
     @functools.wraps(original_call)
     def call(wrapper: Any, *arguments: Any, **keywords: Any) -> Any:
-        """The program's own call, or JAX's while it traces."""
+        """Handle the program's own call, or JAX's while it traces."""
         dim = keywords.get("launch_dims") or wrapper.launch_dims or _first_shape(wrapper, arguments)
         _dispatch(dispatcher, wrapper, dim, arguments)
         return original_call(wrapper, *arguments, **keywords)
 
     def callback(original: Any, wrapper: Any, frame: Any, *arguments: Any, **keywords: Any) -> Any:
-        """XLA's call, and the only one for a function that was traced earlier. It cannot raise."""
+        """Handle XLA's call, which is the only one for a function that was traced earlier. It cannot raise."""
         extension = frame.contents.extension_start
         is_query = extension and extension.contents.type == ffi.XLA_FFI_Extension_Type.Metadata
         if not is_query and dispatcher.is_executing():
@@ -53,7 +56,7 @@ def _watching(ffi: Any, dispatcher: LaunchDispatcher) -> AbstractContextManager[
 
 
 def _first_shape(wrapper: Any, arguments: Sequence[Any]) -> Any:
-    """Warp's default for the grid."""
+    """Return Warp's default for the grid."""
     for parameter, argument in zip(wrapper.input_args, arguments, strict=False):
         if parameter.is_array:
             return getattr(argument, "shape", ())[: parameter.type.ndim]

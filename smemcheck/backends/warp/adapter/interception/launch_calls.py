@@ -1,4 +1,4 @@
-"""`wp.launch` and `wp.launch_tiled`, and so also `Tape.backward`."""
+"""This module intercepts `wp.launch` and `wp.launch_tiled`, and so also `Tape.backward`."""
 
 import contextlib
 import sys
@@ -27,7 +27,7 @@ from smemcheck.support.patching import Patches
 
 
 class _Taped(NamedTuple):
-    """What a tape forgets of a launch on the CPU."""
+    """This is what a tape forgets of a launch on the CPU."""
 
     block_dim: int
     tiled: bool
@@ -116,7 +116,7 @@ class LaunchCalls:
         return call["block_dim"] if self.passed.block_dim is ... else self.passed.block_dim
 
     def _has_empty_blocks(self, call: Call, extents: tuple[int, ...]) -> bool:
-        """Whether a GPU runs nothing only because this Warp's `launch_tiled` takes a block_dim of 0 at its word."""
+        """Tell whether a GPU runs nothing only because this Warp's `launch_tiled` accepts a block_dim of 0."""
         if internals.RELEASE >= EMPTY_BLOCK_FIXED_IN or self._given_block_dim(call) != 0 or len(extents) < 2:
             return False
         return min(extents[:-1]) > 0 and (extents[-1] == 0 or self.passed.block_dim is not ...)
@@ -179,7 +179,7 @@ def _arguments_of(call: Call) -> list[Any]:
 
 
 def _kernel_of(call: Call, active: ActiveListeners) -> Any:
-    """None for a call that Warp will refuse."""
+    """Return None for a call that Warp will refuse."""
     named, arguments = call["kernel"], _arguments_of(call)
     if len(arguments) == len(named.adj.args):
         return internals.overload_for(named, arguments)
@@ -190,7 +190,10 @@ def _kernel_of(call: Call, active: ActiveListeners) -> Any:
 
 
 def _kernel_if_any(call: Call) -> Any:
-    """Of an empty launch, whose arguments Warp does not read. They may be anything, and add no overload."""
+    """Return the kernel of an empty launch, whose arguments Warp does not read.
+
+    They may be anything, and add no overload.
+    """
     named = call["kernel"]
     if not isinstance(call["inputs"], Iterable) or not isinstance(call["outputs"], Iterable):
         return None

@@ -1,4 +1,4 @@
-"""A launch's grid, scalars and array layouts, by the names that the analysis asks for.
+"""This module gives a launch's grid, scalars and array layouts, by the names that the analysis asks for.
 
 `dim.rank`, `dim[0]` and `dim.tiled` are of the thread grid, `n` is an integer or bool parameter, `m.nv` a struct's
 field, and `a.shape[0]`, `a.strides[0]` (bytes) and `a.address` (modulo 16) are of an array. A missing key is unknown.
@@ -24,7 +24,7 @@ _SCALAR = "getattr({0}, 'value', {0})"
 
 
 class Grid(NamedTuple):
-    """The threads of a launch as CUDA would get them. None is unknown."""
+    """These are the threads of a launch as CUDA would get them. None is unknown."""
 
     dim: tuple[int, ...] | None = None
     tiled: bool | None = None
@@ -39,7 +39,7 @@ class Grid(NamedTuple):
         return cls(dim, len(dim) > 1 and dim[-1] == block_dim)
 
     def layout(self) -> dict[str, int]:
-        """The values that say nothing of its size."""
+        """Return the values that say nothing of its size."""
         return {key: value for key, value in self.values().items() if key not in _AXIS_KEYS}
 
     def values(self) -> dict[str, int]:
@@ -51,7 +51,7 @@ class Grid(NamedTuple):
 
 
 def extents_of(dim: Any) -> tuple[int, ...] | None:
-    """None for what is no launch's `dim`."""
+    """Return None for what is no launch's `dim`."""
     try:
         return tuple(map(operator.index, dim if isinstance(dim, Iterable) else [dim]))
     except TypeError:
@@ -65,7 +65,7 @@ class _Source(NamedTuple):
 
 
 class LaunchValues(Mapping[str, int]):
-    """Reads an argument only when it is asked for. `dict(values)` is a copy that keeps no array alive."""
+    """It reads an argument only when that is asked for. `dict(values)` is a copy that keeps no array alive."""
 
     def __init__(self, kernel: Any, grid: Grid, arguments: Sequence[Any]) -> None:
         self._kernel, self._grid, self._arguments = kernel, grid, arguments
@@ -88,7 +88,7 @@ class LaunchValues(Mapping[str, int]):
 
 
 def call_reader(kernel: Any, keys: Sequence[str], call: Mapping[str, Any]) -> Reader | None:
-    """A function of `wp.launch`'s (dim, inputs, outputs), whose result changes with each key's value.
+    """Return a function of `wp.launch`'s (dim, inputs, outputs), whose result changes with each key's value.
 
     It runs on every launch, so it is compiled to read nothing else, and only from calls of the same form as `call`.
     None where there is nothing to read.
@@ -105,7 +105,7 @@ def call_reader(kernel: Any, keys: Sequence[str], call: Mapping[str, Any]) -> Re
 
 
 def params_reader(kernel: Any, keys: Sequence[str], params: Sequence[Any]) -> Reader | None:
-    """As `call_reader`, but a function of a recorded command's `params`, of which the first is the grid.
+    """Do as `call_reader` does, but for a recorded command's `params`, of which the first is the grid.
 
     ctypes makes a new object for each read of an array's `shape`, so those of the present parameters are kept.
     """
@@ -184,6 +184,6 @@ def _sources_in(name: str, kind: Any, position: int, pattern: str) -> dict[str, 
 
 
 def _is_strided(kind: Any) -> bool:
-    """An indexed or a Fabric array is not."""
+    """Tell whether it has strides, which an indexed or a Fabric array has not."""
     concrete = getattr(warp_types, "concrete_array_type", type)(kind)
     return issubclass(concrete, warp_types.array)

@@ -1,4 +1,4 @@
-"""Seeing every launch before it happens, for the guard and the dry run.
+"""This module sees every launch before it happens, for the guard and the dry run.
 
 Warp's ways to launch are replaced while anyone listens, in any thread, and put back after the last.
 """
@@ -25,7 +25,7 @@ _lock = threading.RLock()
 
 
 def executing() -> bool:
-    """Whether this thread really loads and runs kernels just now. In a dry run, it does for a sound CPU launch."""
+    """Tell whether this thread really loads and runs kernels just now. In a dry run, it does for a sound CPU launch."""
     return _dispatcher.is_executing()
 
 

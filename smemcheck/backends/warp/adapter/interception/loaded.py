@@ -1,4 +1,4 @@
-"""What a real GPU has loaded for a kernel."""
+"""This module holds what a real GPU has loaded for a kernel."""
 
 import functools
 import weakref
@@ -54,7 +54,7 @@ def load_from(module: Any, kernel: Any, device: Any, block_dim: int) -> Loaded |
 
 
 def given_bytes(hooks: Any, direction: Direction) -> int:
-    """What a launch gets now, which a repair may have raised."""
+    """Return what a launch gets now, which a repair may have raised."""
     return int(getattr(hooks, f"{direction}_smem_bytes"))
 
 

@@ -1,4 +1,4 @@
-"""Calls of `wp.launch` that everyone has cleared, and that go straight to Warp. This is all that a guard costs."""
+"""This module sends the launches that every listener has cleared straight to Warp. That is all that a guard costs."""
 
 import weakref
 from typing import Any
@@ -14,7 +14,10 @@ _LATEST = "_smemcheck_latest"  # a kernel's attribute, for the code in redirecti
 
 
 class _Way:
-    """A way to launch a kernel. It is plain while the module has this stamp, if what `read` finds is `known`."""
+    """This is a way to launch a kernel.
+
+    It is plain while the module has this stamp, if what `read` finds is `known`.
+    """
 
     __slots__ = ("adjoint", "block_dim", "default_device", "device", "known", "passed", "read", "stamp", "watcher")
 
@@ -33,7 +36,7 @@ class PlainLaunches:
         self._marked: weakref.WeakSet[Any] = weakref.WeakSet()
 
     def key_of(self, call: Call) -> Key | None:
-        """None where Warp is not started yet, or the call is odd."""
+        """Return None where Warp is not started yet, or the call is odd."""
         kernel = call["kernel"]
         try:
             device = _device_of(call) or context.runtime.default_device
@@ -98,5 +101,5 @@ class PlainLaunches:
 
 
 def _device_of(call: Call) -> Any:
-    """As the caller names it, which may be None."""
+    """Return the device as the caller names it, which may be None."""
     return call["device"] if call["stream"] is None else call["stream"].device

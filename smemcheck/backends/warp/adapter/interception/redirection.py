@@ -1,4 +1,6 @@
-"""Taking over Warp's functions. Their code is swapped, since `from warp import launch` binds the function for good.
+"""This module takes over Warp's functions.
+
+Their code is swapped, since `from warp import launch` binds the function for good.
 
 The new code runs with Warp's globals, so all else that it needs is one object among its constants.
 """
@@ -76,15 +78,15 @@ class LaunchWatcher(Hashable, Protocol):
     passed: Passed
 
     def is_plain(self, call: dict[str, Any]) -> bool:
-        """Whether a call that is unlike its kernel's latest can go straight to Warp all the same."""
+        """Tell whether a call that is unlike its kernel's latest can go straight to Warp all the same."""
 
     def slowly(self, call: dict[str, Any]) -> Any:
-        """Takes the place of any other call."""
+        """Take the place of any other call."""
 
 
 class CommandWatcher(Hashable, Protocol):
     def allows(self, command: Any) -> bool:
-        """Whether a command that is not plain is to be executed."""
+        """Tell whether a command that is not plain is to be executed."""
 
 
 def _any_function(*arguments: Any, **keywords: Any) -> Any:

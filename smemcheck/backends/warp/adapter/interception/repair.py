@@ -1,4 +1,4 @@
-"""Giving a loaded kernel more dynamic shared memory than Warp requests for it.
+"""This module gives a loaded kernel more dynamic shared memory than Warp requests for it.
 
 A repair lasts as long as the module stays loaded: commands, tapes and graphs made under a guard are used after it.
 """
@@ -31,7 +31,7 @@ _rebuilt: weakref.WeakKeyDictionary[Any, _Rebuilt] = weakref.WeakKeyDictionary()
 
 
 def resize(launch: Launch, block_dim: int, module: loaded.Loaded, *, direction: Direction, needed: int) -> int:
-    """The bytes that this pass gets from now on."""
+    """Return the bytes that this pass gets from now on."""
     hooks = module.hooks
     function = getattr(hooks, direction)
     # With no allocator set up, more bytes only seem to help: the tiles start at an offset that another kernel left.

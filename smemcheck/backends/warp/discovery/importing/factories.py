@@ -1,4 +1,4 @@
-"""Inside a worker: calling a kernel factory with arguments as configuration spells them."""
+"""Inside a worker, this module calls a kernel factory with arguments as configuration spells them."""
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
@@ -30,14 +30,14 @@ class Factory:
         self._namespace = getattr(inspect.unwrap(function), "__globals__", vars(module))
 
     def call(self, point: dict[str, Any]) -> list[tuple[Any, int | None]]:
-        """The kernels that it gives, each with the block_dim that it gives for it, if any."""
+        """Return the kernels that it gives, each with the block_dim that it gives for it, if any."""
         kinds = {name: parameter.annotation for name, parameter in self._signature.parameters.items()}
         given = {name: origins.as_argument(value, self._namespace, kinds.get(name)) for name, value in point.items()}
         return list(kernels_in(call_by_position(self._function, given)))
 
 
 def call_by_position(function: Callable[..., object], arguments: dict[str, Any]) -> object:
-    """As far as that is possible: caching decorators often pass on nothing else."""
+    """Pass the arguments by position as far as that is possible: caching decorators often pass on nothing else."""
     bound = signature_of(function).bind_partial()
     bound.arguments.update(arguments)
     if bound.kwargs:

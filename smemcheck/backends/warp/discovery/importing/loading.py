@@ -1,4 +1,4 @@
-"""Inside a worker: importing one of the user's files, as far as it goes."""
+"""Inside a worker, this module imports one of the user's files, as far as it goes."""
 
 import ast
 import contextlib
@@ -25,7 +25,7 @@ _DEFINITIONS = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef, ast.A
 def load_file(
     file: str, name: str, on_stop: Callable[[BaseException], None], has_launched: Callable[[], bool]
 ) -> ModuleType:
-    """From its source, never from bytecode, which can be stale. The module is returned even if it stops halfway."""
+    """Import it from its source, since bytecode can be stale. The module is returned even if it stops halfway."""
     loaded = sys.modules.get(name)
     if loaded is not None and same_file(getattr(loaded, "__file__", None), file):
         return loaded
@@ -53,7 +53,10 @@ def _run_top_level(top_level: TopLevel, module: ModuleType, has_launched: Callab
 
 
 def _preamble(body: list[ast.stmt]) -> list[ast.stmt]:
-    """What a later part of the file is compiled behind. The `pass` keeps a string from becoming the docstring."""
+    """Return what a later part of the file is compiled behind.
+
+    The `pass` keeps a string from becoming the docstring.
+    """
     future = [each for each in body if isinstance(each, ast.ImportFrom) and each.module == "__future__"]
     return [*future, ast.Pass(lineno=1, col_offset=0, end_lineno=1, end_col_offset=0)]
 
@@ -79,7 +82,7 @@ def _finish_definitions(source: bytes, module: ModuleType, error: BaseException)
 
 
 def look_up(named: Named) -> Any:
-    """UNSET if it cannot be had. A module that is not loaded is imported only for its device functions."""
+    """Return the object, or UNSET. A module that is not loaded is imported only for its device functions."""
     if named.module is None:
         return guessed_types.named(named.path, UNSET)
     try:

@@ -1,4 +1,4 @@
-"""Inside a worker: which statements of a file's top level can still matter to its kernels.
+"""This module decides, inside a worker, which statements of a file's top level can still matter to its kernels.
 
 A statement is *inert* if it can neither make nor launch a kernel, nor change what one reads. In doubt it is not.
 """
@@ -38,7 +38,7 @@ class TopLevel:
         self._functions = {each.lineno: each for each in self.statements if isinstance(each, ast.FunctionDef)}
 
     def count_needed(self, rest: Sequence[ast.stmt]) -> int:
-        """How many of the remaining statements must run, by the values so far. Ask again once they have."""
+        """Return how many of the remaining statements must run, by the values so far. Ask again once they have."""
         followed: set[ast.AST] = set()
         return len(rest) - len(list(itertools.takewhile(lambda each: self._is_inert(each, followed), reversed(rest))))
 
@@ -89,7 +89,7 @@ class TopLevel:
 
     @functools.cached_property
     def _read_later(self) -> set[str]:
-        """The globals that functions read. Warp looks them up only when it builds a kernel."""
+        """Return the globals that functions read. Warp looks them up only when it builds a kernel."""
         tables = symtable.symtable(ast.unparse(self._tree), "<file>", "exec").get_children()
         for table in tables:
             tables += table.get_children()
@@ -98,7 +98,7 @@ class TopLevel:
 
 
 def _dotted(node: ast.AST) -> list[str]:
-    """Empty for an attribute of anything but a name."""
+    """Return empty for an attribute of anything but a name."""
     if isinstance(node, ast.Attribute):
         return (owner := _dotted(node.value)) and [*owner, node.attr]
     return [node.id] if isinstance(node, ast.Name) else []
@@ -115,7 +115,7 @@ def _is_far_reaching(dotted: str) -> bool:
 
 
 def _is_plain(value: Any, depth: int) -> bool:
-    """Whether it is data that holds no code."""
+    """Tell whether it is data that holds no code."""
     kind = type(value)
     if kind.__module__ == "argparse" and kind.__name__ == "Namespace":
         return _is_plain(vars(value), depth)

@@ -1,4 +1,4 @@
-"""Why a kernel was not reached, in one line, and then how to reach it."""
+"""This module works out why a kernel was not reached, in one line, and then how to reach it."""
 
 import json
 
@@ -26,7 +26,7 @@ def advice_on(kernel: Definition, location: str, *, probing: bool) -> str:
 
 
 def _entry_for(factory: Factory, location: str) -> str:
-    """Nothing where configuration cannot spell an argument."""
+    """Return nothing where configuration cannot spell an argument."""
     arguments = []
     for parameter in factory.required:
         values = _STARTING_VALUES.get("type" if "dtype" in parameter.name else parameter.annotation)

@@ -1,4 +1,4 @@
-"""Where the source calls each factory, and with what."""
+"""This module works out where the source calls each factory, and with what."""
 
 from collections.abc import Collection, Iterable
 
@@ -30,7 +30,7 @@ class FactoryCalls:
         return file in self._calling_on_import
 
     def of(self, factory: Name) -> tuple[FactoryCall, ...]:
-        """Those that differ. Those in the factory's own file come first, then those that say most."""
+        """Return the calls that differ. Those in the factory's own file come first, then those that say most."""
         distinct: list[tuple[bool, FactoryCall]] = []
         for file, call in self._calls[factory]:
             found = FactoryCall(
@@ -44,7 +44,7 @@ class FactoryCalls:
         return tuple(call for _, call in distinct)
 
     def passed_to(self, factory: Name) -> list[Name]:
-        """The device functions that are handed to it."""
+        """Return the device functions that are handed to it."""
         found: list[Name] = []
         for file, call in self._calls.get(factory, ()):
             references = [each.reference for each in (*call.arguments, *call.keywords.values()) if each.reference]
@@ -84,7 +84,7 @@ class FactoryCalls:
         return not dot or (is_member and self._index.binding(name).value is not None)
 
     def _is_device_code(self, name: Name) -> bool:
-        """A `wp.func`, or a function that makes one."""
+        """Tell whether it is a `wp.func`, or a function that makes one."""
         binding = self._index.binding(name)
         inner = [Name(name.file, each[1:]) for each in binding.uses if each.startswith(f"#{name.binding}.")]
         makes_one = binding.role == "function" and any(self._index.binding(each).role == "device" for each in inner)

@@ -1,4 +1,4 @@
-"""Which functions are kernels, and which of those can reach shared memory, by the source alone."""
+"""This module tells from the source alone which functions are kernels, and which can reach shared memory."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -12,7 +12,7 @@ _WARP_TYPE = re.compile(r"warp\.(types\.\w+|(vec|mat|quat|transform|spatial_|flo
 
 
 class _Search:
-    """Whether a name leads to one that passes a test. What one search learns, the next does not repeat."""
+    """It tells whether a name leads to one that passes a test. What one search learns, the next does not repeat."""
 
     def __init__(self, test: Callable[[Name], bool], successors: Callable[[Name], Iterable[Name]]) -> None:
         self._test, self._successors = test, successors
@@ -48,7 +48,7 @@ class Census:
         self._is_in_doubt = _Search(self._calls_unknown, self._called_by)
 
     def kernels(self, file: str) -> list[Definition]:
-        """Those that the file makes. The function of one may be in another file."""
+        """Return those that the file makes. The function of one may be in another file."""
         if file not in self._kernels:
             summary = self._index.summary(file)
             found = [each for each in summary.functions if self._is_decorated(file, each)]
@@ -58,7 +58,7 @@ class Census:
         return self._kernels[file]
 
     def is_surely_plain(self, kernel: Definition) -> bool:
-        """Whether all that it calls is known, and none of it takes shared memory."""
+        """Tell whether all that it calls is known, and none of it takes shared memory."""
         name = name_of(kernel)
         is_direct = self._index.binding(name).role == "device"
         return is_direct and not self.reaches_shared(name) and not self._is_in_doubt(name)

@@ -1,4 +1,4 @@
-"""Evaluating what the source makes constant."""
+"""This module evaluates what the source makes constant."""
 
 import operator
 from collections.abc import Callable
@@ -44,7 +44,7 @@ class Constants:
         return items if value.operator == "," else _apply(value.operator, *items)
 
     def is_integer(self, file: str, value: Value, depth: int = 0) -> bool:
-        """By its form or its annotation, as against a tuple."""
+        """Tell whether it is an integer and not a tuple, by its form or its annotation."""
         if value.called or depth > _DEEPEST_TYPE:
             return False
         if value.operator in ("+", "*"):
@@ -69,7 +69,7 @@ class Constants:
         return self._known[name]
 
     def _field(self, file: str, reference: Reference) -> Name | None:
-        """`model.block_dim.solve`, by the annotations of `model` and of its class's fields."""
+        """Evaluate a field such as `model.block_dim.solve`, by the annotations of `model` and of its class's fields."""
         separator = " " if reference.startswith("#") else "."
         root, *attributes = reference.split(separator)
         while (name := self._index.resolve(file, root)) is None and attributes:

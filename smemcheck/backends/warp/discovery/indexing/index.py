@@ -1,4 +1,4 @@
-"""Following a name from one file's source to the place that binds it."""
+"""This module follows a name from one file's source to the place that binds it."""
 
 import functools
 import os
@@ -52,7 +52,7 @@ class Index:
         return Module(file=file, root=root, name=name, is_script=as_script)
 
     def _means_its_neighbours(self, file: str, root: str) -> bool:
-        """Whether a program in a package imports a name that is both beside it and in the root."""
+        """Tell whether a program in a package imports a name that is both beside it and in the root."""
         summary = self.summary(file)
         if not (summary.is_runnable or summary.launches_on_import):
             return False
@@ -75,7 +75,7 @@ class Index:
         return self._resolved[key]
 
     def origins(self, file: str, references: Iterable[Reference]) -> list[Name]:
-        """The names themselves, and all that they are aliases of, nearest first."""
+        """Return the names themselves, and all that they are aliases of, nearest first."""
         found: dict[Name, None] = {}
         pending = [(file, reference) for reference in references]
         for place, reference in pending:
@@ -127,7 +127,7 @@ class Index:
         return None
 
     def _modules_of(self, file: str, reference: Reference) -> Iterator[tuple[str, list[str]]]:
-        """The files that an import path may lead to, each with the rest of the path."""
+        """Return the files that an import path may lead to, each with the rest of the path."""
         parts = reference.lstrip(".").split(".")
         if levels := len(reference) - len(reference.lstrip(".")):
             places = [os.path.normpath(os.path.join(file, *[".."] * levels))]
@@ -142,7 +142,7 @@ class Index:
                 yield module, rest
 
     def _member(self, folder: str, name: str) -> str | None:
-        """A package's subpackage or module."""
+        """Return a package's subpackage or module."""
         key = (folder, name)
         if key not in self._modules:
             path = os.path.join(folder, name)

@@ -1,4 +1,4 @@
-"""Where the source launches each kernel, and with what."""
+"""This module works out where the source launches each kernel, and with what."""
 
 from collections.abc import Iterable
 
@@ -40,7 +40,7 @@ class Launches:
         return tuple(replace(each, arguments={}, dim=each.dim and (None,) * len(each.dim)) for each in sites)
 
     def in_file(self, file: str) -> list[int]:
-        """The constant block_dim of each of a file's launches."""
+        """Return the constant block_dim of each of a file's launches."""
         block_dims = (_block_dim(self._defaults, site) for site in self._index.summary(file).launches)
         return [each for each in block_dims if each]
 

@@ -1,4 +1,4 @@
-"""Inside a worker: adding the models of live kernels to the outcome, at each block_dim that they are launched with."""
+"""This module adds the models of live kernels to the outcome, at each block_dim that they are launched with."""
 
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -42,7 +42,7 @@ class TopLevelLaunches(Listener):
 
 
 class AllBut:
-    """Every kernel but these and their overloads, such as those that other calls of a factory have left in a module."""
+    """This is every kernel but these and their overloads, such as those left by other calls of a factory."""
 
     def __init__(self, wanted: Iterable[WarpKernel]) -> None:
         self._functions = {kernels.function_of(kernel) for kernel in wanted}

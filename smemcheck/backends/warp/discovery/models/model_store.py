@@ -1,4 +1,4 @@
-"""The stored models of single kernels. They follow their functions up and down a file."""
+"""This module holds the stored models of single kernels. They follow their functions up and down a file."""
 
 import linecache
 from collections.abc import Callable, Sequence
@@ -28,7 +28,7 @@ def remember(key: str, places: Sequence[LineRange], model: Kernel) -> None:
 
 
 def recall(key: str, places: Sequence[LineRange]) -> Kernel | None:
-    """With its lines moved to `places`, where its functions lie now."""
+    """Return the stored model with its lines moved to `places`, where its functions lie now."""
     if (stored := cache_read("kernels", key)) is None:
         return None
     entry = msgspec.msgpack.decode(stored, type=_Entry)

@@ -1,4 +1,7 @@
-"""Inside a worker: examining only the kernels that have changed. An edit reruns every job that imports its file."""
+"""Inside a worker, this module analyses only the kernels that have changed.
+
+An edit reruns every job that imports its file.
+"""
 
 from collections.abc import Container, Mapping
 from typing import NamedTuple

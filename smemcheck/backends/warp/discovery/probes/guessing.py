@@ -1,4 +1,4 @@
-"""Inside a worker: arguments for a factory, from one of its calls, its defaults and its annotations."""
+"""This module guesses a factory's arguments, from one of its calls, its defaults and its annotations."""
 
 import collections.abc
 import dataclasses
@@ -26,7 +26,7 @@ _SEQUENCES = (tuple, list, collections.abc.Sequence, collections.abc.Iterable)
 
 
 class Sizing(NamedTuple):
-    """How to guess whatever has too many values to try them all."""
+    """This says how to guess whatever has too many values to try them all."""
 
     size: int
     block_dim: int
@@ -36,7 +36,7 @@ class Sizing(NamedTuple):
 
 
 class Variant(NamedTuple):
-    """How to pick among the values of bools, enums and literals."""
+    """This says how to pick among the values of bools, enums and literals."""
 
     call: FactoryCall | None
     offset: int = 0
@@ -45,7 +45,7 @@ class Variant(NamedTuple):
 
 
 class Guess:
-    """One set of values. It notes what it had to make up, by the dotted names of parameters and fields."""
+    """This is one set of values. It notes what it had to make up, by the dotted names of parameters and fields."""
 
     def __init__(self, variant: Variant, sizing: Sizing, calls: Sequence[FactoryCall] = ()) -> None:
         self._variant, self._sizing, self._calls = variant, sizing, calls
@@ -81,7 +81,7 @@ class Guess:
 
     @property
     def identity(self) -> str:
-        """The same for two guesses that came to the same values."""
+        """Return what is the same for two guesses that came to the same values."""
         return repr((self._variant.call, self.sizes, self.choices))
 
     @property
@@ -157,7 +157,7 @@ class Guess:
 
 
 def _implied(name: str, hint: Any) -> Any:
-    """The type of a parameter that has no annotation."""
+    """Return the type of a parameter that has no annotation."""
     if guessed_types.is_dtype(hint):
         return type
     if hint is not UNSET and hint is not None:
@@ -172,7 +172,7 @@ def _implied(name: str, hint: Any) -> Any:
 
 
 def _options(kind: Any, hint: Any) -> Sequence[Any]:
-    """All its values, if there are few."""
+    """Return all its values, if there are few."""
     kind = kind or type(hint)
     if kind is bool:
         return (False, True)

@@ -1,4 +1,4 @@
-"""Inside a worker: examining kernels whose arguments have to be guessed, and telling which faults no guess explains."""
+"""This module analyses kernels whose arguments have to be guessed, and tells which faults no guess explains."""
 
 import itertools
 import re
@@ -34,7 +34,7 @@ _LARGEST_MEMORY = max(gpu.limit for gpu in KNOWN)
 
 
 class Subject(NamedTuple):
-    """One kernel definition, and how to make it."""
+    """This is one kernel definition, and how to make it."""
 
     prepare: Callable[[Guess], Callable[[], WarpKernel | None]]  # takes the guess's values; the result makes the kernel
     span: Span
@@ -104,7 +104,7 @@ class _Prober:
             yield from (Sizing(64, 32, apart=(path, 16)) for path in list(sizes)[-_MOST_APART:])
 
     def _variants(self) -> Iterator[Variant]:
-        """A few guesses, each call that needs none, and then others while none has been built."""
+        """Yield a few guesses, each call that needs none, and then others while none has been built."""
         calls: Sequence[FactoryCall | None] = self._subject.calls or [None]
         yield Variant(calls[0])
         most = next(count for lines, count in _MOST_VARIANTS if self._subject.length >= lines)
@@ -193,7 +193,7 @@ class _Prober:
 
 
 def _is_measured(model: Kernel) -> bool:
-    """Then its gaps are in what its threads do, and are no refusal of the guess."""
+    """Tell whether its bytes are known. Its gaps are then in what its threads do, and are no refusal of the guess."""
     return all(usage.requested is not None and usage.needed_exact for _, usage in model.passes())
 
 

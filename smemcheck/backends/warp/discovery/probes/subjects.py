@@ -1,4 +1,4 @@
-"""Inside a worker: how to make a kernel from a guess."""
+"""This module makes a kernel from a guess, inside a worker."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -24,7 +24,7 @@ def generic_subject(kernel: WarpKernel, sites: Sites) -> Subject:
 
 
 class FactorySubjects:
-    """The kernels of one factory. They share its calls."""
+    """These are the kernels of one factory. They share its calls."""
 
     def __init__(self, probe: Probe, work: ProbeWork, module: ModuleType, made: list[WarpKernel]) -> None:
         self._probe, self._work, self._module, self._made = probe, work, module, made
@@ -58,7 +58,10 @@ class FactorySubjects:
         return make
 
     def _call(self, function: Any, arguments: dict[str, Any]) -> dict[int, WarpKernel]:
-        """By the line of their `def`. What is returned goes first: Warp may have dropped a new twin for an old one."""
+        """Return the kernels by the line of their `def`.
+
+        Those returned go first: Warp may have dropped a new twin for an old one.
+        """
         start = len(self._made)
         returned = [kernel for kernel, _ in kernels_in(call_by_position(function, arguments))]
         found = {}

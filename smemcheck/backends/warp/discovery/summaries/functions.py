@@ -1,4 +1,4 @@
-"""Describing a function that is a kernel, or could become one, and the factory around it."""
+"""This module describes a function that is a kernel, or could become one, and the factory around it."""
 
 import ast
 from collections.abc import Sequence
@@ -72,7 +72,7 @@ def _factory_around(kernel: LexicalScope) -> Factory | None:
 
 
 def _hands_out(factory: LexicalScope, name: str) -> bool:
-    """Whether what it returns can hold the inner function `name`. One that launches a kernel is a program."""
+    """Tell whether what it returns can hold the inner function `name`. One that launches a kernel is a program."""
     calls = factory.nodes.of(ast.Call)
     if any(factory.reference(each.func) in ("warp.launch", "warp.launch_tiled") for each in calls):
         return False

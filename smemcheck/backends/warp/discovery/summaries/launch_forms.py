@@ -1,4 +1,4 @@
-"""The calls by which source code launches a kernel, however their arguments reach them."""
+"""This module reads the calls by which source code launches a kernel, however their arguments reach them."""
 
 import ast
 import re
@@ -13,7 +13,7 @@ _LONGEST_CHAIN = 8  # of names and partial applications
 
 
 class Form(NamedTuple):
-    """A function of Warp's that launches a kernel, or makes an object that does."""
+    """This is a function of Warp's that launches a kernel, or makes an object that does."""
 
     parameters: tuple[str, ...]  # in order, as `wp.launch` names them; the others are empty
     tiled: bool = False
@@ -43,7 +43,7 @@ _SYNONYMS = {"function": "kernel", "launch_dims": "dim", "enable_backward": "adj
 
 
 class Written(NamedTuple):
-    """An expression, with the scope in which its names are looked up."""
+    """This is an expression, with the scope in which its names are looked up."""
 
     node: ast.expr
     scope: LexicalScope

@@ -1,4 +1,4 @@
-"""One pass over part of an AST. It is most of the cost of indexing, so it does without `ast.walk`."""
+"""This module makes one pass over part of an AST. That is most of the cost of indexing, so it avoids `ast.walk`."""
 
 import ast
 from collections import defaultdict
@@ -31,7 +31,7 @@ def path_of(node: ast.AST) -> Path | None:
 
 
 class Nodes:
-    """The nodes under some roots, by type. Nested definitions come without their insides."""
+    """These are the nodes under some roots, by type. Nested definitions come without their insides."""
 
     def __init__(self, roots: Iterable[ast.AST]) -> None:
         self.read: set[Path] = set()

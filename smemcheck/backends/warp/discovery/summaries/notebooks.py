@@ -1,4 +1,4 @@
-"""The kernels that a notebook defines. They are counted and named, but no cell is run."""
+"""This module finds the kernels that a notebook defines. They are counted and named, but no cell is run."""
 
 import json
 import re

@@ -1,4 +1,4 @@
-"""From files to their summaries: out of the cache where it holds, and in several processes where there is much."""
+"""This module gets the files' summaries from the cache, or makes them, in several processes if there are many."""
 
 import gc
 import os
@@ -59,7 +59,7 @@ class Reader:
         return relevant
 
     def _load(self, file: str) -> Source | None:
-        """None, with the reason as its summary, if it cannot be had."""
+        """Return its source. If that cannot be had, return None and make the reason its summary."""
         limit = _LARGEST_NOTEBOOK if file.endswith(NOTEBOOK) else LARGEST_FILE
         try:
             with overlay.open_binary(file) as stream:
@@ -112,7 +112,7 @@ class Reader:
 
 
 def mentions_warp(file: str) -> bool:
-    """For a file that Python's parser cannot be asked about. One that cannot be opened may."""
+    """Search a file that Python's parser cannot be asked about. One that cannot be opened may mention Warp."""
     try:
         with overlay.open_binary(file) as stream:
             while block := stream.read(LARGEST_FILE) + stream.readline(1000):

@@ -1,4 +1,4 @@
-"""Summarising a file from its AST, without running it."""
+"""This module summarises a file from its AST, without running it."""
 
 import ast
 import builtins

@@ -1,4 +1,4 @@
-"""What a name or an expression means in one scope of a file."""
+"""This module works out what a name or an expression means in one scope of a file."""
 
 import ast
 import builtins
@@ -60,13 +60,13 @@ class LexicalScope:
 
     @functools.cached_property
     def single_values(self) -> dict[str, ast.expr]:
-        """The value of each name that it assigns just once."""
+        """Return the value of each name that it assigns just once."""
         pairs = [(each.targets[0], each.value) for each in self.nodes.of(ast.Assign)]
         pairs += [(each.target, each.value) for each in self.nodes.of(ast.AnnAssign) if each.value]
         return {name.id: value for name, value in pairs if type(name) is ast.Name and self.stores[name.id] == 1}
 
     def chain(self) -> "list[LexicalScope]":
-        """Itself, then those around it."""
+        """Yield this scope, then those around it."""
         return [self, *self.parent.chain()] if self.parent else [self]
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
@@ -84,7 +84,7 @@ class LexicalScope:
                 self.imports.setdefault(name, []).append("warp" if alias.name in _NAMES_OF_WARP else path)
 
     def _is_warp(self, node: ast.expr) -> bool:
-        """Warp under another name, or as a call such as `importorskip("warp")` returns it."""
+        """Tell whether it is Warp under another name, or as a call such as `importorskip("warp")` returns it."""
         if type(node) is ast.Name:
             return self.imports.get(node.id) == ["warp"]
         if type(node) is not ast.Call or not node.args or getattr(node.args[0], "value", None) != "warp":
@@ -130,19 +130,19 @@ class LexicalScope:
         return None
 
     def is_variable(self, name: str) -> bool:
-        """Whether it is a parameter or a variable of a function."""
+        """Tell whether it is a parameter or a variable of a function."""
         owner = self.owner_of(name)
         return owner is not None and owner.is_function and name not in owner.defined and name not in owner.imports
 
     def is_slice(self, node: ast.expr) -> bool:
-        """Whether it is a slice of an array that may not be dense, or a variable that is assigned one."""
+        """Tell whether it is a slice of an array that may not be dense, or a variable that is assigned one."""
         if isinstance(node, ast.Name) and (owner := self.owner_of(node.id)):
             assignments = owner.nodes.of(ast.Assign)
             return any(_leaves_gaps(each.value) for each in assignments if path_of(each.targets[0]) == (node.id,))
         return _leaves_gaps(node)
 
     def origins(self, node: ast.expr) -> list[Reference | None]:
-        """Where an expression's value may come from: a name, the factory that it calls, or what it overloads."""
+        """Return where an expression's value may come from: a name, the factory that it calls, or what it overloads."""
         if isinstance(node, ast.IfExp):
             return self.origins(node.body) + self.origins(node.orelse)
         if isinstance(node, ast.BoolOp):
@@ -199,13 +199,13 @@ class LexicalScope:
 
 
 def is_foreign(reference: Reference) -> bool:
-    """Whether it is a name of the standard library or NumPy, which lead to no kernel."""
+    """Tell whether it is a name of the standard library or NumPy, which lead to no kernel."""
     package = reference.partition(".")[0]
     return package == "numpy" or package in sys.stdlib_module_names
 
 
 def _leaves_gaps(node: ast.expr) -> bool:
-    """Whether it takes a step along some axis, or only a part of one after the first."""
+    """Tell whether it takes a step along some axis, or only a part of one after the first."""
     if not isinstance(node, ast.Subscript):
         return False
     axes = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]

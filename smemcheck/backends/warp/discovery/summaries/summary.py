@@ -1,4 +1,4 @@
-"""What one file's source says about kernels, launches and the names between them."""
+"""This module holds what one file's source says about kernels, launches and the names between them."""
 
 from typing import Literal
 
@@ -18,7 +18,7 @@ Role = Literal["variable", "alias", "import", "class", "function", "device"]
 
 
 class Value(Struct, omit_defaults=True):
-    """An expression. With no field set, it is one that only the running program can evaluate."""
+    """This is an expression. With no field set, it is one that only the running program can evaluate."""
 
     constant: bool | int | float | str | UnsetType | None = UNSET
     reference: Reference = ""
@@ -45,7 +45,7 @@ class Parameter(Struct, array_like=True):
 
 
 class Factory(Struct, omit_defaults=True):
-    """The outermost function around a kernel, if it takes no `self`."""
+    """This is the outermost function around a kernel, if it takes no `self`."""
 
     binding: str
     length: int  # in lines
@@ -54,7 +54,7 @@ class Factory(Struct, omit_defaults=True):
 
 
 class Definition(Struct, omit_defaults=True):
-    """A kernel, or a function that a wrapper of `wp.kernel` could make one of."""
+    """This is a kernel, or a function that a wrapper of `wp.kernel` could make one of."""
 
     binding: str  # its dotted name in its file
     span: Span
@@ -76,7 +76,7 @@ class Definition(Struct, omit_defaults=True):
 
 
 class Call(Struct, omit_defaults=True):
-    """A call of one of the project's functions, which may be a factory or a wrapper of `wp.kernel`."""
+    """This is a call of one of the project's functions, which may be a factory or a wrapper of `wp.kernel`."""
 
     function: Reference
     arguments: list[Value] = []
