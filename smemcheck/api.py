@@ -11,7 +11,7 @@ from smemcheck.engine.guard import (
     Referee,
     SharedMemoryError,
     SharedMemoryWarning,
-    examine,
+    analyze_live,
     reusable_guard,
     sanitizing,
     valid_dim,
@@ -52,7 +52,7 @@ def analyze(
     or `wp.launch` with `tiled=False`.
     """
     live = LiveKernel(kernel, block_dim, inputs, valid_dim(dim, tiled=tiled), tiled)
-    return examine(live, _settings(gpus, backward, compile)).report
+    return analyze_live(live, _settings(gpus, backward, compile)).report
 
 
 def check(

@@ -169,7 +169,7 @@ class Backend:
         """Inside, the process sees `gpu`, and each launch is executed and handed to `referee`. None if it cannot be."""
         return None
 
-    def examine(self, live: LiveKernel, settings: Settings, outcome: Outcome) -> bool:
+    def analyze(self, live: LiveKernel, settings: Settings, outcome: Outcome) -> bool:
         """Tell whether the kernel is this back end's. If so, its facts go to `outcome`."""
         return False
 

@@ -41,12 +41,12 @@ class SharedMemoryWarning(UserWarning):
     """The guard let a launch through that has a warning, that it repaired, or that it could not check."""
 
 
-def examine(live: LiveKernel, settings: Settings, policy: Policy | None = None) -> Judged:
+def analyze_live(live: LiveKernel, settings: Settings, policy: Policy | None = None) -> Judged:
     if live.block_dim is not None:
         live = live._replace(block_dim=_valid_block_dim(live.block_dim))
     outcome = Outcome()
     try:
-        if not any(backend.examine(live, settings, outcome) for backend in registry.BACKENDS):
+        if not any(backend.analyze(live, settings, outcome) for backend in registry.BACKENDS):
             raise TypeError(f"expected a function decorated with @wp.kernel, got {type(live.kernel).__name__}")
     except CannotCheck as error:
         outcome.add(Gap.of(error))

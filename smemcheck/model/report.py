@@ -126,7 +126,7 @@ class Coverage(Struct, frozen=True):
 
     checked: int
     total: int
-    probed: int = 0  # further ones, examined only with guessed arguments
+    probed: int = 0  # further ones, analysed only with guessed arguments
     accesses: Accesses = Accesses()
     executed: int = 0  # those that `sanitize` executed and watched
 

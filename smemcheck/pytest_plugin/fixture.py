@@ -6,7 +6,7 @@ from typing import Any
 import pytest
 
 from smemcheck.backends.protocol import LiveKernel
-from smemcheck.engine.guard import examine, valid_dim
+from smemcheck.engine.guard import analyze_live, valid_dim
 from smemcheck.engine.policy import policy_of
 from smemcheck.model.report import Report
 from smemcheck.pytest_plugin.options import project_for
@@ -37,7 +37,7 @@ class Fixture:
         if budget is not None:
             policy.budget, policy.budgets = budget, {}
         live = LiveKernel(kernel, project.config.block_dim, inputs, valid_dim(dim, tiled=tiled), tiled)
-        return examine(live, project.settings(), policy).report
+        return analyze_live(live, project.settings(), policy).report
 
     def check(self, kernel: Any, *arguments: Any, **keywords: Any) -> Report:
         """Fail the test unless the report is ok. Takes the arguments of `analyze`."""

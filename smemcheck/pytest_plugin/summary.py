@@ -17,13 +17,13 @@ from smemcheck.rules import unreached_kernel, unused_ignore
 _MOST_SHOWN = 10
 
 
-class _Place(NamedTuple):
+class _KernelKey(NamedTuple):
     file: str
     line: int
     name: str
 
     @classmethod
-    def of(cls, kernel: Kernel | Definition) -> "_Place":
+    def of(cls, kernel: Kernel | Definition) -> "_KernelKey":
         return cls(os.path.realpath(kernel.span.file), kernel.span.line, kernel.name)
 
 
@@ -41,17 +41,17 @@ class Summary:
     sizes: set[_Size] = field(default_factory=set)
     findings: dict[str, str] = field(default_factory=dict)  # by severity, rule and line
     late_refusals: set[str] = field(default_factory=set)  # after the last test
-    counted: set[_Place] = field(default_factory=set)
-    checked: set[_Place] = field(default_factory=set)
-    probed: set[_Place] = field(default_factory=set)
-    executed: set[_Place] = field(default_factory=set)
-    incomplete: set[_Place] = field(default_factory=set)
+    counted: set[_KernelKey] = field(default_factory=set)
+    checked: set[_KernelKey] = field(default_factory=set)
+    probed: set[_KernelKey] = field(default_factory=set)
+    executed: set[_KernelKey] = field(default_factory=set)
+    incomplete: set[_KernelKey] = field(default_factory=set)
     accesses: set[tuple[str, Span]] = field(default_factory=set)
     unproved: set[tuple[str, Span]] = field(default_factory=set)
 
     def add(self, judged: Judged) -> None:
         for kernel in judged.kernels:
-            place = _Place.of(kernel)
+            place = _KernelKey.of(kernel)
             (self.probed if kernel.probed else self.checked).add(place)
             if kernel.was_watched:
                 self.executed.add(place)
@@ -108,7 +108,7 @@ class Summary:
 
     def _unreached_lines(self, defined: Sequence[Definition]) -> list[str]:
         rule, seen = unreached_kernel.RULE.name, self.checked | self.probed
-        unreached = [each for each in defined if _Place.of(each) not in seen and rule not in each.ignores]
+        unreached = [each for each in defined if _KernelKey.of(each) not in seen and rule not in each.ignores]
         lines = [f"warning[{rule}] {each.span}: `{each.name}` was not checked" for each in unreached[:_MOST_SHOWN]]
         if len(unreached) > _MOST_SHOWN:
             lines.append(
@@ -117,7 +117,7 @@ class Summary:
         return lines
 
     def _coverage(self, defined: Sequence[Definition]) -> Coverage:
-        counted = self.counted | set(map(_Place.of, defined))
+        counted = self.counted | set(map(_KernelKey.of, defined))
         complete = counted - self.incomplete
         return Coverage(
             checked=len(complete & self.checked),

@@ -13,7 +13,7 @@ from smemcheck.model.kernel import Gap, Kernel
 from smemcheck.model.outcome import AnyKernel, Item
 from smemcheck.model.source import Label, Span
 from smemcheck.support.text import encodable
-from smemcheck.workers.protection.places import Places
+from smemcheck.workers.protection.permissions import Permissions
 
 END_OF_OUTPUT = b"\0"  # printed after the last words of a job that died
 _HEADER = struct.Struct("<I")
@@ -33,7 +33,7 @@ class Workplace(Struct, frozen=True):
     """This holds the files as one run's jobs are to see them."""
 
     run: int  # no two runs share what they have imported
-    places: Places | None  # None where writes are allowed
+    permissions: Permissions | None  # None where writes are allowed
     edited: dict[str, bytes]
 
 

@@ -17,7 +17,7 @@ from smemcheck.support import overlay
 from smemcheck.support.errors import CannotCheck
 from smemcheck.workers.handle import Inbox, Worker, surroundings
 from smemcheck.workers.messages import Deadline, Died, Done, Found, Reply, Setup, Task, Workplace
-from smemcheck.workers.workplace import places_for
+from smemcheck.workers.workplace import permissions_for
 
 _SPARE_WORKERS = 2  # beyond a run's width, for another toolchain that the next run may need
 
@@ -51,8 +51,8 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
         now = surroundings()
         for worker in [each for each in self.workers if each.surroundings != now]:
             self.retire(worker)
-        places = None if setup.settings.allow_writes else places_for(jobs, setup, self.scratch)
-        workplace = Workplace(next(self._runs), places, dict(overlay.edited()))
+        permissions = None if setup.settings.allow_writes else permissions_for(jobs, setup, self.scratch)
+        workplace = Workplace(next(self._runs), permissions, dict(overlay.edited()))
         setups = [replace(setup, preparation=job.preparation(jobs)) for job in jobs]
         tasks = [Task((workplace, *job.preloads(jobs)), job) for job in jobs]
         try:

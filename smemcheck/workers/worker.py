@@ -150,7 +150,7 @@ class _Worker:
     def _enter(self, stage: Stage, folder: str) -> None:
         if isinstance(stage, Workplace):
             os.chdir(self._folder)
-            session.begin(folder, stage.places, stage.edited)
+            session.begin(folder, stage.permissions, stage.edited)
             self.outcome.adopt(folder)  # it may have forked
             self._footprint.begin_users_code(stage.edited)
             self._children.watch()

@@ -9,10 +9,10 @@ from smemcheck.support.accounting import own_work
 from smemcheck.support.paths import is_installed
 from smemcheck.support.store import cache_folder, users_cache_folder
 from smemcheck.workers.messages import Setup
-from smemcheck.workers.protection.places import SHARED_MEMORY, Places, is_inside
+from smemcheck.workers.protection.permissions import SHARED_MEMORY, Permissions, is_inside
 
 
-def places_for(jobs: Sequence[Job], setup: Setup, scratch: str) -> Places:
+def permissions_for(jobs: Sequence[Job], setup: Setup, scratch: str) -> Permissions:
     """Allow only smemcheck's own folders. Its cache is not its own if the project lies inside."""
     libraries = [folder for folder in setup.path if is_installed(folder + os.sep)]
     folders = {os.getcwd(), *(os.path.dirname(job.span.file) for job in jobs if job.span)}
@@ -23,7 +23,7 @@ def places_for(jobs: Sequence[Job], setup: Setup, scratch: str) -> Places:
             os.makedirs(cache, exist_ok=True)  # the system can only be told of a folder that exists
     is_own = not any(is_inside(each, cache) for each in project)
     kernel_cache = os.environ.get("WARP_CACHE_PATH")
-    return Places(
+    return Permissions(
         writable=(scratch, cache) if is_own else (scratch,),
         protected=tuple(os.path.realpath(folder) for folder in (*libraries, kernel_cache) if folder),
     )

@@ -5,7 +5,7 @@ import pytest
 import smemcheck
 from smemcheck.backends.protocol import LiveKernel
 from smemcheck.config.settings import Settings
-from smemcheck.engine.guard import examine
+from smemcheck.engine.guard import analyze_live
 from smemcheck.model.gpus import find_gpu
 from smemcheck.model.memory_map import rewrites
 from tests.support import CASES, FACTORY, RELEASE
@@ -38,7 +38,7 @@ REWRITES = {
 
 
 def model_of(workspace, source):
-    (model,) = examine(LiveKernel(workspace.load(source).kernel, None, None), Settings(compile="never")).kernels
+    (model,) = analyze_live(LiveKernel(workspace.load(source).kernel, None, None), Settings(compile="never")).kernels
     return model
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from smemcheck.backends.cuda.launches import Launches
+from smemcheck.backends.cuda.locator import SourceLocator, source_text
 from smemcheck.backends.cuda.lower import Unit, lower
-from smemcheck.backends.cuda.places import Places, source_text
 from smemcheck.backends.cuda.ptx.module import decode, read_module
 from smemcheck.backends.cuda.targets import arch_of, compile_targets, known_gpus_for, loads_on
 from smemcheck.backends.cuda.toolchain.database import Source, cuda_sources
@@ -123,7 +123,7 @@ class _Checker:
 
     def _check_ptx(self, path: str, text: str) -> None:
         module = read_module(text)
-        places = Places(module, path, os.path.dirname(path), text)
+        locator = SourceLocator(module, path, os.path.dirname(path), text)
         able = [gpu for gpu in self.gpus if loads_on(module.target, gpu.arch)]
         if unable := [gpu.name for gpu in self.gpus if gpu not in able]:
             message = f"this PTX is for {module.target} and does not load on {', '.join(unable)}; its figures are used"
@@ -132,7 +132,7 @@ class _Checker:
         arch = able[0].arch if able else module.arch
         unit = Unit(
             module,
-            places,
+            locator,
             toolchain=f"PTX for {module.target}",
             arch=arch,
             gpus=names,
@@ -149,10 +149,10 @@ class _Checker:
             names = known_gpus_for(job.target)
         elif not names and any(".tensor" in function.text for function in module.functions.values()):
             names = tuple(gpu.name for gpu in KNOWN if gpu.arch >= 90)
-        places = Places(module, job.source, job.folder, None)
+        locator = SourceLocator(module, job.source, job.folder, None)
         unit = Unit(
             module,
-            places,
+            locator,
             toolchain=f"nvcc {compiled.version} for {job.target}",
             arch=arch_of(job.target),
             gpus=names,
@@ -165,7 +165,7 @@ class _Checker:
         text = source_text(job.source)
         for match in _KERNEL_TEMPLATE.finditer(text):
             if match[1] not in compiled_names:
-                span = places.span(job.source, text.count("\n", 0, match.start(1)) + 1)
+                span = locator.span(job.source, text.count("\n", 0, match.start(1)) + 1)
                 self.found.add(
                     Label(span, f"the template `{match[1]}` is not instantiated here, so it was not checked")
                 )

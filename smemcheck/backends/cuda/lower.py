@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from smemcheck.backends.cuda.host.dump import HostLaunch
 from smemcheck.backends.cuda.host.probe import words_of
 from smemcheck.backends.cuda.launches import Launches
+from smemcheck.backends.cuda.locator import SourceLocator
 from smemcheck.backends.cuda.names import name_of
 from smemcheck.backends.cuda.parameters import layout
-from smemcheck.backends.cuda.places import Places
 from smemcheck.backends.cuda.ptx.module import Function, Module
 from smemcheck.backends.cuda.ptx.program import Program
 from smemcheck.backends.cuda.static import shared_variables, static_bytes
@@ -29,7 +29,7 @@ class Unit(NamedTuple):
     """This is one PTX module, and what it was built for."""
 
     module: Module
-    places: Places
+    locator: SourceLocator
     toolchain: str
     arch: int  # the one that the parameter offsets are given for
     gpus: tuple[str, ...]
@@ -52,8 +52,8 @@ class _Lowering:
         self._namesakes = Counter(name.plain for name in self._names.values())
 
     def lower(self, function: Function) -> Iterator[CudaKernel | Label]:
-        places, reach = self._unit.places, self._program.reach(function)
-        span = places.of_kernel(function, self._names[function].plain)
+        locator, reach = self._unit.locator, self._program.reach(function)
+        span = locator.of_kernel(function, self._names[function].plain)
         launches = self._launches(function)
         givens = [_given(function, launch) for launch in launches]
         measured, maps, gaps = [Measured()] * len(launches), Maps(), []
@@ -66,7 +66,7 @@ class _Lowering:
             gaps.append(Gap(str(error), span))
         kernel = self._kernel(function, span, maps, gaps)
         for launch, given, found in zip(launches, givens, measured, strict=True):
-            usage = Usage(kernel, places, given, found)
+            usage = Usage(kernel, locator, given, found)
             yield self._launched(kernel, launch, usage, is_whole=not gaps and not reach.unseen)
             yield from usage.notes()
         is_dynamic = any(each.is_dynamic for each in shared_variables(self._program, function))
@@ -99,7 +99,7 @@ class _Lowering:
             target=unit.module.target,
             parameters=layout(unit.module, function, name, unit.arch),
             packed=self._stated.arguments(name),
-            misplaced_maps=misplaced_maps(unit.places, span, maps.misplaced),
+            misplaced_maps=misplaced_maps(unit.locator, span, maps.misplaced),
             required_block=function.block_shape,
             most_threads=function.most_threads,
         )
@@ -114,8 +114,8 @@ class _Lowering:
             block_dim=math.prod(function.block_shape) if function.block_shape else None,
             block_dim_origin=".reqntid" if function.block_shape else "",
             only_gpus=unit.gpus,
-            ignores=unit.places.ignores(span),
-            gaps=(*gaps, *untraced_maps(unit.places, span, maps)),
+            ignores=unit.locator.ignores(span),
+            gaps=(*gaps, *untraced_maps(unit.locator, span, maps)),
             binary=facts,
         )
 
@@ -130,7 +130,7 @@ class _Lowering:
         facts = replace(kernel.binary, launch=launch.facts, furthest_access=usage.furthest(), overruns=usage.overruns())
         kernel = replace(kernel, forward=forward, binary=facts, gaps=(*kernel.gaps, *usage.gaps()))
         if launch.place:
-            kernel = replace(kernel, launch=self._unit.places.span(*launch.place))
+            kernel = replace(kernel, launch=self._unit.locator.span(*launch.place))
         if launch.facts.block_shape:
             kernel = replace(kernel, block_dim=math.prod(launch.facts.block_shape), block_dim_origin="launch site")
         return kernel

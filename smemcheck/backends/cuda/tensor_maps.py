@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from smemcheck.backends.cuda.places import Places
+from smemcheck.backends.cuda.locator import SourceLocator
 from smemcheck.backends.cuda.ptx.program import Reach
 from smemcheck.backends.cuda.trace.kernel import Maps
 from smemcheck.backends.cuda.trace.run import MapUse
@@ -24,7 +24,7 @@ def may_use_maps(reach: Reach) -> bool:
     return reach.reads_tensor_maps or (has_room and (bool(reach.unseen) or reach.has_indirect_calls))
 
 
-def untraced_maps(places: Places, kernel: Span, found: Maps) -> list[Gap]:
+def untraced_maps(locator: SourceLocator, kernel: Span, found: Maps) -> list[Gap]:
     gaps = []
     for site, reason in found.untraced:
         if found.misplaced and site.instruction.op.name == "call":
@@ -35,23 +35,23 @@ def untraced_maps(places: Places, kernel: Span, found: Maps) -> list[Gap]:
             else f"the descriptor of `{site.instruction.op.brief}`"
         )
         message = f"{what} cannot be traced to its address space: {reason}"
-        gaps.append(Gap(message, places.of_site(site, kernel)[0], _UNTRACED_HELP))
+        gaps.append(Gap(message, locator.of_site(site, kernel)[0], _UNTRACED_HELP))
     return list(dict.fromkeys(gaps))
 
 
-def misplaced_maps(places: Places, kernel: Span, uses: Sequence[MapUse]) -> tuple[MisplacedTensorMap, ...]:
+def misplaced_maps(locator: SourceLocator, kernel: Span, uses: Sequence[MapUse]) -> tuple[MisplacedTensorMap, ...]:
     """Return one entry for each line that makes a copy, with all the instructions that read that copy."""
     groups: dict[tuple[str, tuple[Span, ...]], list[MapUse]] = {}
     for use in uses:
-        copied = tuple(places.of_site(use.copied_at, kernel)) if use.copied_at else ()
+        copied = tuple(locator.of_site(use.copied_at, kernel)) if use.copied_at else ()
         groups.setdefault((use.space, copied), []).append(use)
     maps = []
     for (space, _), group in groups.items():
         first = group[0]
-        cause = _cause(places, first)
+        cause = _cause(locator, first)
         what = "copied to" if cause in ("copy", "unknown") else "a by-value parameter is copied to"
-        copies = places.labels(first.copied_at, kernel, f"{what} {space} memory here") if first.copied_at else []
-        reads = [places.labels(use.site, kernel, f"`{use.site.instruction.op.brief}` reads it") for use in group]
+        copies = locator.labels(first.copied_at, kernel, f"{what} {space} memory here") if first.copied_at else []
+        reads = [locator.labels(use.site, kernel, f"`{use.site.instruction.op.brief}` reads it") for use in group]
         labels = tuple(dict.fromkeys(label for each in reads for label in each))
         always = any(use.always for use in group)
         maps.append(
@@ -60,9 +60,9 @@ def misplaced_maps(places: Places, kernel: Span, uses: Sequence[MapUse]) -> tupl
     return tuple(maps)
 
 
-def _cause(places: Places, use: MapUse) -> Literal["copy", "kernel-parameter", "function-parameter", "unknown"]:
+def _cause(locator: SourceLocator, use: MapUse) -> Literal["copy", "kernel-parameter", "function-parameter", "unknown"]:
     copy = use.copied_at
-    in_prologue = places.in_prologue(copy) if copy else None
+    in_prologue = locator.in_prologue(copy) if copy else None
     if copy is None or in_prologue is None:
         return "unknown"
     if in_prologue and copy.caller is not None:

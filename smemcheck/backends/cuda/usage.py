@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from smemcheck.backends.cuda.locator import SourceLocator
 from smemcheck.backends.cuda.names import variable_name
-from smemcheck.backends.cuda.places import Places
 from smemcheck.backends.cuda.trace.kernel import Given, Measured
 from smemcheck.backends.cuda.trace.run import Extent, Stray
 from smemcheck.backends.cuda.trace.values import InstructionSite
@@ -16,8 +16,8 @@ from smemcheck.model.source import Label, Span
 
 
 class Usage:
-    def __init__(self, kernel: Kernel, places: Places, given: Given, found: Measured) -> None:
-        self._kernel, self._places, self._given, self._found = kernel, places, given, found
+    def __init__(self, kernel: Kernel, locator: SourceLocator, given: Given, found: Measured) -> None:
+        self._kernel, self._locator, self._given, self._found = kernel, locator, given, found
         self.needed = found.furthest.end if found.furthest else 0
 
     @property
@@ -70,11 +70,11 @@ class Usage:
         return "" if extent.is_inside(self._given.requested) else "it is out of range if it is reached"
 
     def _line_of(self, site: InstructionSite) -> Span:
-        return self._places.of_site(site, self._kernel.span)[0]
+        return self._locator.of_site(site, self._kernel.span)[0]
 
     def _labels(self, site: InstructionSite, thread: int | None, message: str) -> tuple[Label, ...]:
         if thread is not None:
             x, y, z = np.unravel_index(thread, self._given.block, order="F")
             is_flat = self._given.block[1:] == (1, 1)
             message = f"thread {x if is_flat else f'({x}, {y}, {z})'} {message}"
-        return tuple(self._places.labels(site, self._kernel.span, message))
+        return tuple(self._locator.labels(site, self._kernel.span, message))

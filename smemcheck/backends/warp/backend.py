@@ -53,7 +53,7 @@ class WarpBackend(Backend):
 
         return sanitizing(gpu, settings, Refereed(referee, settings), referee, is_prompt=True)
 
-    def examine(self, live: LiveKernel, settings: Settings, outcome: Outcome) -> bool:
+    def analyze(self, live: LiveKernel, settings: Settings, outcome: Outcome) -> bool:
         from smemcheck.backends.warp.launch.live import examine_live
 
         return examine_live(live, settings, outcome)

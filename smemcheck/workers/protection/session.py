@@ -9,41 +9,41 @@ from collections.abc import Mapping
 from smemcheck.support.accounting import own_work
 from smemcheck.support.errors import SHADOW_VARIABLE
 from smemcheck.workers.protection import calls, landlock, libraries, programs, restrictions, view
-from smemcheck.workers.protection.places import SHARED_MEMORY, Places
+from smemcheck.workers.protection.permissions import SHARED_MEMORY, Permissions
 from smemcheck.workers.protection.shadow import Claim, Shadow
 
 # The supervisor reads the running job's shadow folder from here, since all forks share this memory.
 _current_folder = mmap.mmap(-1, mmap.PAGESIZE)
 
 
-def begin(folder: str, places: Places | None, edited: Mapping[str, bytes]) -> None:
+def begin(folder: str, permissions: Permissions | None, edited: Mapping[str, bytes]) -> None:
     """`folder` is an empty one, for the copies. It may return in a fork."""
     libraries.install()
     with own_work():
-        _use(Shadow(folder, places))
+        _use(Shadow(folder, permissions))
         for path, text in edited.items():
             view.shadow.show(path, text)
-        if places is not None:
+        if permissions is not None:
             programs.install()
-            if not _confine(places):
+            if not _confine(permissions):
                 restrictions.install()
                 _use(view.shadow)  # so that children hear of it
 
 
-def _confine(places: Places) -> bool:
+def _confine(permissions: Permissions) -> bool:
     """Have the system keep native code and other programs from the files. The result is whether it can."""
     from smemcheck.workers.protection import supervisor
 
-    is_supervised = supervisor.start(places, _follow_job)
+    is_supervised = supervisor.start(permissions, _follow_job)
     also_writable = [] if is_supervised else _shared_memory_if_unused()
-    return landlock.allow_writes_only_in([*places.writable, *also_writable]) or is_supervised
+    return landlock.allow_writes_only_in([*permissions.writable, *also_writable]) or is_supervised
 
 
 def _follow_job() -> None:
     folder = os.fsdecode(_current_folder[:].partition(b"\0")[0])
     if folder != view.shadow.folder:
         with own_work():
-            view.shadow = Shadow(folder, view.shadow.places)
+            view.shadow = Shadow(folder, view.shadow.permissions)
 
 
 def _shared_memory_if_unused() -> list[str]:
@@ -58,7 +58,7 @@ def branch(folder: str) -> None:
     with own_work():
         if view.shadow.has_claims():
             shutil.copytree(view.shadow.folder, folder, symlinks=True, dirs_exist_ok=True)
-        _use(Shadow(folder, view.shadow.places))
+        _use(Shadow(folder, view.shadow.permissions))
     os.chdir(here)  # it may be among the copies
 
 
@@ -71,7 +71,7 @@ def join() -> None:
     """Join the job's shadow, in a Python program that the checked code has started."""
     if shared := os.environ.get(SHADOW_VARIABLE):
         folder, writable, protected, is_restricted = json.loads(shared)
-        view.shadow = Shadow(folder, Places(tuple(writable), tuple(protected)))
+        view.shadow = Shadow(folder, Permissions(tuple(writable), tuple(protected)))
         calls.install()
         libraries.install()
         programs.install()
@@ -82,6 +82,6 @@ def join() -> None:
 
 def _use(shadow: Shadow) -> None:
     view.shadow = shadow
-    if shadow.places is not None:
+    if shadow.permissions is not None:
         _current_folder[:] = os.fsencode(shadow.folder).ljust(len(_current_folder), b"\0")
-        programs.announce(json.dumps([shadow.folder, *shadow.places, restrictions.is_active]))
+        programs.announce(json.dumps([shadow.folder, *shadow.permissions, restrictions.is_active]))

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from smemcheck.support import accounting
 from smemcheck.support.callers import is_users, users_line
 from smemcheck.support.paths import is_installed
-from smemcheck.workers.protection.places import Places, is_inside
+from smemcheck.workers.protection.permissions import Permissions, is_inside
 
 _LARGEST_COPY = 1 << 30
 _MOST_LINKS = 40
@@ -37,16 +37,16 @@ def failure(code: int) -> OSError:
 class Shadow:
     """Its methods expect to see the real files. Paths are resolved, except for the one that `resolve` takes."""
 
-    def __init__(self, folder: str, places: Places | None) -> None:
-        """With no `places`, nothing is protected."""
-        self.folder, self.places = folder, places
+    def __init__(self, folder: str, permissions: Permissions | None) -> None:
+        """With no `permissions`, nothing is protected."""
+        self.folder, self.permissions = folder, permissions
         self._copies, self._journal = os.path.join(folder, "files"), os.path.join(folder, "journal")
         self._claims: dict[str, Claim] = {}
         self._journal_read = 0
         self._catch_up()
 
     def has_claims(self) -> bool:
-        if self.places is not None:  # or no other process makes any
+        if self.permissions is not None:  # or no other process makes any
             self._catch_up()
         return bool(self._claims)
 
@@ -101,7 +101,7 @@ class Shadow:
 
     def guards(self, path: str) -> bool:
         """Tell whether a change to it needs a claim first."""
-        return self.places is not None and not self._is_claimed(path) and self.places.protects(path)
+        return self.permissions is not None and not self._is_claimed(path) and self.permissions.protects(path)
 
     def for_change(self, path: str, *, keep: bool) -> str:
         """Return where to change it. Without `keep` its bytes are about to be discarded, so they are not copied."""

@@ -17,12 +17,12 @@ from typing import NoReturn
 from smemcheck.support import accounting
 from smemcheck.support.errors import InternalError
 from smemcheck.workers.protection import seccomp, system_calls
-from smemcheck.workers.protection.places import Places
+from smemcheck.workers.protection.permissions import Permissions
 
 _PIDFD_OPEN = 434  # on every architecture; conda's builds of Python lack `os.pidfd_open`
 
 
-def start(places: Places, choose_shadow: Callable[[], None]) -> bool:
+def start(permissions: Permissions, choose_shadow: Callable[[], None]) -> bool:
     """Tell whether the process is supervised from here on. It may return in a fork, whose parent ends when it does.
 
     The supervisor calls `choose_shadow` before each answer.
@@ -32,7 +32,7 @@ def start(places: Places, choose_shadow: Callable[[], None]) -> bool:
     parents_end, childs_end = socket.socketpair()
     if child := os.fork():
         childs_end.close()
-        _supervise(child, parents_end, places, choose_shadow)
+        _supervise(child, parents_end, permissions, choose_shadow)
     parents_end.close()
     with childs_end:
         if not childs_end.recv(1):
@@ -46,7 +46,9 @@ def start(places: Places, choose_shadow: Callable[[], None]) -> bool:
     return True
 
 
-def _supervise(child: int, line: socket.socket, places: Places, choose_shadow: Callable[[], None]) -> NoReturn:
+def _supervise(
+    child: int, line: socket.socket, permissions: Permissions, choose_shadow: Callable[[], None]
+) -> NoReturn:
     status = 1
     try:
         accounting.ledger, accounting.this_thread.is_own_work = accounting.Ledger(), False
@@ -58,7 +60,7 @@ def _supervise(child: int, line: socket.socket, places: Places, choose_shadow: C
             line.send(b"+")
             listeners = socket.recv_fds(line, 1, 1)[1]
         for listener in listeners:
-            _answer_until(ended, listener, places, choose_shadow)
+            _answer_until(ended, listener, permissions, choose_shadow)
         status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         if status < 0:
             with contextlib.suppress(OSError):  # SIGKILL has no handler
@@ -70,7 +72,7 @@ def _supervise(child: int, line: socket.socket, places: Places, choose_shadow: C
         os._exit(status)
 
 
-def _answer_until(ended: int, listener: int, places: Places, choose_shadow: Callable[[], None]) -> None:
+def _answer_until(ended: int, listener: int, permissions: Permissions, choose_shadow: Callable[[], None]) -> None:
     calls, watch = system_calls.by_number(), select.poll()
     for descriptor in (ended, listener):
         watch.register(descriptor, select.POLLIN)
@@ -78,4 +80,4 @@ def _answer_until(ended: int, listener: int, places: Places, choose_shadow: Call
         with contextlib.suppress(OSError):  # the caller was killed or interrupted
             held = seccomp.HeldCall(listener)
             choose_shadow()
-            system_calls.serve(held, calls[held.number], places)
+            system_calls.serve(held, calls[held.number], permissions)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from smemcheck.support.accounting import own_work
 from smemcheck.workers.protection import view
-from smemcheck.workers.protection.places import Places
+from smemcheck.workers.protection.permissions import Permissions
 from smemcheck.workers.protection.seccomp import Condition, HeldCall
 from smemcheck.workers.protection.shadow import failure
 
@@ -97,13 +97,13 @@ def condition_of(call: _SystemCall) -> Condition | None:
     return Condition(position, always=view.CHANGING, unless=view.ALREADY_LOCATED | os.O_DIRECTORY | os.O_PATH)
 
 
-def serve(held: HeldCall, call: _SystemCall, places: Places) -> None:
+def serve(held: HeldCall, call: _SystemCall, permissions: Permissions) -> None:
     """Act in the call's place if it changes a protected file or reads a copy, and else let it through."""
     position = _flags_position(call)
     flags = os.O_WRONLY if position is None else held.arguments[position]
     try:
         with own_work():
-            arguments = _diverted_arguments(held, call, places if flags & view.CHANGING else None)
+            arguments = _diverted_arguments(held, call, permissions if flags & view.CHANGING else None)
         if arguments is None:
             return held.let_through()
         if (descriptor := call.action(*arguments)) is None:
@@ -122,11 +122,11 @@ def _flags_position(call: _SystemCall) -> int | None:
     return parameters.index("flags") if "flags" in parameters else None
 
 
-def _diverted_arguments(held: HeldCall, call: _SystemCall, places: Places | None) -> list[Any] | None:
-    """Return None if the call can go through. `places` is None for a read."""
-    if places is not None:
+def _diverted_arguments(held: HeldCall, call: _SystemCall, permissions: Permissions | None) -> list[Any] | None:
+    """Return None if the call can go through. `permissions` is None for a read."""
+    if permissions is not None:
         arguments, paths = _decode(held, call)
-        return arguments if any(_is_protected(each, places) and _is_file(each, call) for each in paths) else None
+        return arguments if any(_is_protected(each, permissions) and _is_file(each, call) for each in paths) else None
     with contextlib.suppress(OSError, OverflowError):  # a read does no harm, so it goes through in doubt
         if view.shadow.has_claims():
             arguments, (path,) = _decode(held, call)
@@ -173,7 +173,7 @@ def _is_file(path: str, call: _SystemCall) -> bool:
     return call.action is not _open or os.path.isfile(path) or os.path.isdir(path) or not os.path.exists(path)
 
 
-def _is_protected(path: str, places: Places) -> bool:
+def _is_protected(path: str, permissions: Permissions) -> bool:
     parent, name = os.path.split(path.rstrip(os.sep))
     entry = os.path.normpath(os.path.join(os.path.realpath(parent), name))
-    return places.protects(entry) or (os.path.islink(entry) and places.protects(os.path.realpath(entry)))
+    return permissions.protects(entry) or (os.path.islink(entry) and permissions.protects(os.path.realpath(entry)))

@@ -39,7 +39,7 @@ def is_diverted(path: str) -> bool:
 
 def is_protected(path: str) -> bool:
     """Tell whether native code that wrote to this very path would change a file of the user's."""
-    return shadow.places is not None and shadow.places.protects(os.path.realpath(path))
+    return shadow.permissions is not None and shadow.permissions.protects(os.path.realpath(path))
 
 
 def current_folder(real: Function) -> str | bytes:
@@ -190,7 +190,7 @@ def created_or_changed(path: Any, *, keep: bool) -> Any:
 
 def alter(real: Function, path: Any, *rest: Any, dir_fd: int | None = None, **options: Any) -> Any:
     """Stand in for a change of length, mode, owner, times or attributes."""
-    if isinstance(path, int) and shadow.places is not None and _is_for_reading(path):
+    if isinstance(path, int) and shadow.permissions is not None and _is_for_reading(path):
         return None  # only a descriptor for writing is sure not to be an original's
     follow = _follows(real, options)
     if _is_guarded_folder(_resolved(path, dir_fd, follow=follow)):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from smemcheck.backends.cuda.host.probe import FILE, Word
-from smemcheck.backends.cuda.places import is_library, source_text
+from smemcheck.backends.cuda.locator import is_library, source_text
 from smemcheck.model.binary import Launch, OptIn
 
 _PLACE = re.compile(r"\[([^\[\]]*?):(\d+):\d+(?: discrim \d+)?\] ")

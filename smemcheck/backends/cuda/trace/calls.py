@@ -14,7 +14,7 @@ from smemcheck.model.binary import TENSOR_MAP_ALIGN
 _MAX_DEPTH = 100  # each level takes several frames of Python's own stack
 
 
-def call(frame: Frame, instruction: Instruction, walk: Callable[[Frame], State | None]) -> bool:
+def call(frame: Frame, instruction: Instruction, interpret: Callable[[Frame], State | None]) -> bool:
     """Run the callee on the caller's memory, and say whether it returns."""
     operands, program = list(instruction.operands), frame.run.program
     results = listed(operands.pop(0)) if operands[0].startswith("(") else []
@@ -40,7 +40,7 @@ def call(frame: Frame, instruction: Instruction, walk: Callable[[Frame], State |
                 inner.fixed[formal.name] = frame.read(actual)
             elif formal in callee.parameters:
                 inner.write(formal.name, frame.read(actual))
-        if after := walk(inner):
+        if after := interpret(inner):
             inner.state = after
             for formal, actual in zip(callee.results, results, strict=False):
                 if formal.space == "reg":

@@ -10,12 +10,12 @@ from smemcheck.backends.cuda.ptx.flow import Flow
 from smemcheck.backends.cuda.ptx.module import Function
 from smemcheck.backends.cuda.ptx.program import Program
 from smemcheck.backends.cuda.trace.frame import Frame
+from smemcheck.backends.cuda.trace.interpreter import Interpreter
 from smemcheck.backends.cuda.trace.lanes import number_from
 from smemcheck.backends.cuda.trace.memory import Memory
 from smemcheck.backends.cuda.trace.run import Access, Extent, MapUse, Run, Stray, ThreadSet, identity
 from smemcheck.backends.cuda.trace.state import State
 from smemcheck.backends.cuda.trace.values import PER_THREAD, InstructionSite, Pointer, Region, Value
-from smemcheck.backends.cuda.trace.walk import Walk
 from smemcheck.model.gpus import WARP_SIZE
 
 _LARGE_FILE = 4_000_000
@@ -140,7 +140,7 @@ class Tracer:
             region = Region("param", each.name, each.align, parameter=index, given=given.arguments.get(index, {}))
             frame.fixed[each.name] = Pointer(region, 0)
         with np.errstate(all="ignore"):
-            Walk(frame).finish(math.inf if measures else _last_tensor_use(self._program, frame.flow))
+            Interpreter(frame).finish(math.inf if measures else _last_tensor_use(self._program, frame.flow))
         self._spare[is_given] -= allowed - run.spare_steps if thread_set is ThreadSet.ANY else run.steps
         return run
 

@@ -17,7 +17,7 @@ _LIBRARY = re.compile(
 _HEADER_LINES = 40
 
 
-class Places:
+class SourceLocator:
     """`origin` is the file that the user named: the PTX itself, or the source that it was compiled from."""
 
     def __init__(self, module: Module, origin: str, folder: str, ptx: str | None) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 SHARED_MEMORY = "/dev/shm"  # where Linux keeps semaphores and shared memory
 
 
-class Places(NamedTuple):
+class Permissions(NamedTuple):
     """These are real paths of folders.
 
     Of those that hold a path, the innermost decides; a path in none is protected.

@@ -19,7 +19,7 @@ from smemcheck.support.errors import CannotCheck
 _IDLE_ITERATIONS = 32
 
 
-class Walk:
+class Interpreter:
     """Paths merge wherever they meet. A loop's iterations are run singly while its exit is known, then all at once."""
 
     def __init__(self, frame: Frame) -> None:
@@ -62,7 +62,7 @@ class Walk:
             try:
                 if instruction.op.name != "call":
                     handler(instruction.op.text)(frame, instruction)
-                elif not call(frame, instruction, lambda inner: Walk(inner).finish()):
+                elif not call(frame, instruction, lambda inner: Interpreter(inner).finish()):
                     return
             except (IndexError, ValueError, ZeroDivisionError):
                 line, name = frame.body.line_of(instruction), instruction.op.text
