@@ -21,9 +21,9 @@ def explained(definitions: Iterable[Definition], refusals: Iterable[Kernel]) -> 
 
 
 def certain(diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """Drop the findings that a guess may have caused."""
-    return [
-        each
-        for each in diagnostics
-        if each.kernel is None or not each.kernel.probed or each.fault in each.kernel.confirmed
-    ]
+    """Drop the findings that a guess may have caused. What could not be followed is `unchecked` all the same."""
+    return [each for each in diagnostics if each.severity == "unchecked" or not _may_be_guessed(each)]
+
+
+def _may_be_guessed(found: Diagnostic) -> bool:
+    return found.kernel is not None and found.kernel.probed and found.fault not in found.kernel.confirmed

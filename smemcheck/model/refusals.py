@@ -9,4 +9,5 @@ def refused(definition: Span, reason: str) -> Kernel:
 
 
 def is_refusal(kernel: Kernel) -> bool:
-    return kernel.probed and bool(kernel.gaps)
+    """A probe that was built is none, even if its threads could not be followed."""
+    return kernel.probed and not kernel.name
