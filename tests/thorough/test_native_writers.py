@@ -3,6 +3,7 @@ import os
 import pytest
 
 from tests.support import SOUND
+from tests.workers.systems import keep_only
 
 PROGRAMS = {
     "torch": "torch.save('new', 'saved.usda')\nassert torch.load('saved.usda') == 'new'",
@@ -20,14 +21,19 @@ for name in ('saved', 'exported', 'frames/first', 'layer'):
     "h5py": """
 with h5py.File('saved.usda', 'w') as file: file.attrs['n'] = 'ne'
 with h5py.File('saved.usda', 'a') as file: file.attrs['n'] += 'w'
-assert h5py.File('saved.usda').attrs['n'] == 'new'
+with h5py.File('saved.usda') as file: assert file.attrs['n'] == 'new'
+h5py.h5f.create(b'low.h5').close()
+h5py.h5f.open(b'low.h5').close()
+h5py.File(__import__('io').BytesIO(), 'w').close()
 """,
 }
 
 
+@pytest.mark.parametrize("means", ["seccomp", "nothing"])
 @pytest.mark.parametrize("library", PROGRAMS)
-def test_a_library_that_writes_in_native_code_is_handed_the_copy(workspace, library):
+def test_a_library_that_writes_in_native_code_is_handed_the_copy(workspace, tmp_path, monkeypatch, library, means):
     pytest.importorskip(library)
+    keep_only(means, tmp_path, monkeypatch)
     saved = workspace.write("saved.usda", "old")
     launch = "wp.launch_tiled(stage, dim=1, inputs=[wp.zeros(N), wp.zeros(N)], block_dim=32)"
     workspace.write("main.py", f"import {library}\n{PROGRAMS[library]}\n{SOUND}\n{launch}")

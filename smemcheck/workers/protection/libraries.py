@@ -1,5 +1,6 @@
 """This module hands the path of the copy to the libraries that open files in native code."""
 
+import contextlib
 import copy
 import functools
 import os
@@ -56,6 +57,8 @@ def install() -> None:
     for module in ("dbm.gnu", "dbm.ndbm"):
         route(module, "open", _open_dbm)
     route("h5py", "File.__init__", _open_hdf5)
+    route("h5py.h5f", "create", _open_hdf5_directly)
+    route("h5py.h5f", "open", _open_hdf5_directly)
     route("ctypes", "CDLL.__init__", _load_library)
     route("importlib.machinery", "ExtensionFileLoader.create_module", _load_extension)
     route("socket", "socket.bind", functools.partial(_use_socket, view.new))
@@ -81,6 +84,15 @@ def _open_hdf5(real: Function, file: object, name: Any, mode: str = "r", *rest: 
     with accounting.own_work():
         name = view.for_reading(name) if mode == "r" else view.created_or_changed(name, keep=mode != "w")
     real(file, name, mode, *rest, **options)
+
+
+def _open_hdf5_directly(real: Function, name: bytes, *rest: Any, **options: Any) -> Any:
+    """h5py's low-level interface opens for writing unless its flags are 0."""
+    if (rest[0] if rest else options.get("flags")) != 0:
+        # A Python file object is opened under a name that is no path.
+        with accounting.own_work(), contextlib.suppress(FileNotFoundError):
+            name = os.fsencode(view.created_or_changed(name, keep=True))
+    return real(name, *rest, **options)
 
 
 def _load_library(real: Function, library: object, name: Any, *rest: Any, **options: Any) -> None:
