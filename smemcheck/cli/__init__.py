@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from importlib import import_module
 from types import FrameType
 
+from smemcheck.cli.idle_options import note_on_idle
 from smemcheck.cli.program_arguments import note_on
 from smemcheck.support.errors import (
     DEBUG_VARIABLE,
@@ -63,8 +64,9 @@ def _execute(arguments: Sequence[str]) -> int:
         raise UsageError("the current folder no longer exists") from None
     command = "check" if options.command in ("run", "sanitize") else options.command
     status = int(import_module(f"smemcheck.cli.{command}").execute(options))
-    if options.misplaced:  # last, where the program's output does not bury it
-        print(f"smemcheck: {note_on(options.misplaced)}", file=sys.stderr)
+    # Last, where the program's output does not bury them.
+    for note in filter(None, (note_on_idle(options), options.misplaced and note_on(options.misplaced))):
+        print(f"smemcheck: {note}", file=sys.stderr)
     return status
 
 

@@ -1,7 +1,6 @@
 """This module implements `smemcheck gpus`."""
 
 import json
-import sys
 from argparse import Namespace
 
 import msgspec
@@ -11,13 +10,8 @@ from smemcheck.cli.shared import write
 from smemcheck.model.gpus import CPU, KNOWN
 from smemcheck.report.tables import table
 
-_USED_OPTIONS = ("--gpu", "--format", "--output", "--debug")
-
 
 def execute(options: Namespace) -> int:
-    given = dict.fromkeys(word.partition("=")[0] for word in options.typed if word.startswith("--"))
-    if idle := [f"`{name}`" for name in given if name not in _USED_OPTIONS]:
-        print(f"smemcheck: note: `gpus` checks nothing, and ignores {', '.join(idle)}", file=sys.stderr)
     project = project_for(options)
     gpus = project.settings().gpus if options.gpu else (*KNOWN, *project.custom_gpus(), CPU)
     if options.format == "json":

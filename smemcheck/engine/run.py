@@ -201,9 +201,9 @@ class Run:
         else:
             for name in self._scanned.empty:
                 self.outcome.add(Label(Span(os.path.abspath(name), 0), "this target holds no file to check"))
+        yield from unused_settings.of_launch_values(project, files, whole=covers_project)
         if covers_project:
             self.outcome.notes += unused_settings.harmless(project, self._scanned.excluding)
-            yield from unused_settings.of_launch_values(project, files)
             if not self.outcome.gaps:  # else the kernel may be in a file that failed
                 yield from unused_settings.of_budgets(policy, kernels, defined)
 

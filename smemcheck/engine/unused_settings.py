@@ -58,12 +58,15 @@ def of_entries(key: str, entries: Iterable[str], cause: str, project: Project) -
         yield UnusedSetting(f"`{entry}` in `{key}` {cause}", place_of(entry, project.root), "correct it or remove it")
 
 
-def of_launch_values(project: Project, files: Collection[str]) -> Iterator[UnusedSetting]:
-    """Where a CUDA file is checked, its back end tells which of them match."""
+def of_launch_values(project: Project, files: Collection[str], *, whole: bool) -> Iterator[UnusedSetting]:
+    """Where a CUDA file is checked, its back end tells which of them match.
+
+    In part of a project only the options count, since a configured name may be of another part.
+    """
     cuda = project.config.cuda
     if all(file.endswith((".py", ".ipynb")) for file in files):
         for key, table in (("dynamic-bytes", cuda.dynamic_bytes), ("arguments", cuda.arguments)):
-            for name in table:
+            for name in (each for each in table if whole or each not in project.optional_cuda_names):
                 message = f"`{name}` in `cuda.{key}` matches no kernel, since no CUDA file was checked"
                 advice = "name the file in `targets`, or set `scan = true` in [tool.smemcheck.cuda]"
                 yield UnusedSetting(message, place_of(name, project.root), advice)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from smemcheck.cli.idle_options import note_on_idle
+from smemcheck.cli.options import parse
 from smemcheck.config.project import load_project
 from smemcheck.engine.policy import Policy
 from smemcheck.model.kernel import Definition
@@ -61,6 +63,21 @@ def test_a_whole_check_names_each_idle_setting_at_its_line_and_a_part_names_none
     assert notes == [(8, "generated"), (9, "headers"), (10, "edge")]
     part = workspace.report("check", "lib")
     assert (part["findings"], part["notes"]) == ([], [])
+    assert rules(workspace.report("check", "lib", "--dynamic-bytes", "other=16"), "warning") == ["unused-setting"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "note"),
+    [
+        ("run --block-dim=64 --no-probe sim.py", "note: `run` ignores `--block-dim`, `--no-probe`"),
+        ("run sim.py --block-dim 64", ""),
+        ("run -m sim --no-probe", ""),
+        ("gpus --strict --gpu h100", "note: `gpus` ignores `--strict`"),
+        ("check --block-dim 64", ""),
+    ],
+)
+def test_an_option_that_its_command_ignores_is_named(typed, note):
+    assert note_on_idle(parse(typed.split())) == note
 
 
 @pytest.mark.slow
