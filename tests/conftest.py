@@ -13,6 +13,7 @@ def pytest_configure(config):
     folder = tempfile.mkdtemp(prefix="smemcheck-tests-")
     os.environ["SMEMCHECK_CACHE_DIR"] = os.path.join(folder, "smemcheck")
     os.environ["WARP_CACHE_PATH"] = os.path.join(folder, "warp")
+    os.environ["SMEMCHECK_VERIFY_IR"] = "1"
     config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
     # The tests start hundreds of processes, which may not be allowed to write bytecode.
     compileall.compile_dir(ROOT / "smemcheck", quiet=2)

@@ -1,5 +1,6 @@
 """The runs that one kernel takes for one launch, and what they add up to."""
 
+import functools
 import math
 from collections.abc import Container, Mapping, Set
 from typing import NamedTuple
@@ -33,13 +34,13 @@ class ThreadAnalysis:
     """For one kernel at one block_dim. A launch is asked only for the values that an open question turns on."""
 
     def __init__(self, kernel: Function, block_dim: int, slicer: Slicer, *, has_backward: bool) -> None:
-        self._kernel, self._block_dim, self._slicer, self._has_backward = kernel, block_dim, slicer, has_backward
+        self.kernel, self._block_dim, self._slicer, self._has_backward = kernel, block_dim, slicer, has_backward
         self._remembered: dict[tuple[str, ...], dict[tuple[int | None, ...], Seen]] = {}
         self._by_layout: dict[tuple[tuple[str, int], ...], Seen] = {}
         self._steps = 0
 
     def at_launch(self, values: Mapping[str, int]) -> Seen:
-        if not self._slicer.traits(self._kernel).cooperates:
+        if not self._slicer.summaries[self.kernel].cooperates:
             return Seen({}, {})
         for keys, by_values in self._remembered.items():
             if (seen := by_values.get(tuple(map(values.get, keys)))) is not None:
@@ -49,6 +50,10 @@ class ThreadAnalysis:
         seen = self._settle(values, self._block_dim)
         self._remembered.setdefault(seen.depends_on, {})[tuple(map(values.get, seen.depends_on))] = seen
         return seen
+
+    @functools.cached_property
+    def _has_several_indices(self) -> bool:
+        return any(each.opcode == "tid" and len(each.results) > 1 for each in self.kernel.computed_by.values())
 
     def _launch_count(self) -> int:
         return sum(map(len, self._remembered.values()))
@@ -77,7 +82,12 @@ class ThreadAnalysis:
         return seen
 
     def _other_block_dims(self) -> list[int]:
-        shapes = [value.tile.shape for function in self._kernel.reached() for value in function.variables if value.tile]
+        shapes = [
+            value.tile.shape
+            for function in self._slicer.call_graph.reachable(self.kernel)
+            for value in function.variables
+            if value.tile
+        ]
         sizes = [size for shape in shapes for size in (*shape, math.prod(shape)) if 1 < size <= LARGEST_BLOCK]
         likely = dict.fromkeys([WARP_SIZE, *sorted(set(sizes))])
         return [each for each in likely if each != self._block_dim][:_MOST_OTHER_BLOCK_DIMS]
@@ -96,7 +106,7 @@ class ThreadAnalysis:
 
     def _runs(self, launch: Launch, obtainable: Container[str]) -> tuple[Seen, list[str]]:
         seen, wanted = self._search(launch, obtainable)
-        if launch.extents or not self._slicer.traits(self._kernel).has_several_indices:
+        if launch.extents or not self._has_several_indices:
             return seen, wanted
         # With no launch known, the last of several indices is likely to be the thread, unless it picks a tile's place.
         guessed, _ = self._search(launch._replace(assumes_lane=True), ())
@@ -108,7 +118,7 @@ class ThreadAnalysis:
         return seen._replace(facts=facts | seen.facts, gaps=seen.gaps or guessed.gaps), wanted
 
     def _search(self, launch: Launch, obtainable: Container[str]) -> tuple[Seen, list[str]]:
-        search = Search(self._kernel, self._slicer, obtainable, has_backward=self._has_backward)
+        search = Search(self.kernel, self._slicer, obtainable, has_backward=self._has_backward)
         search.cover(launch)
         self._steps += search.steps
         found = search.found

@@ -93,9 +93,10 @@ class Search:
             run.record.close()
         except limits.PastLimit as error:
             run.record.gaps.append(Gap.of(error))
-            for operation in (each for function in self._kernel.reached() for each in function.operations):
-                tiles = [value.tile for value in (*operation.operands, *operation.results) if value.tile]
-                if operation.builtin is not None and any(tile.shared for tile in tiles):
+            for operation in (
+                each for function in self._slicer.call_graph.reachable(self._kernel) for each in function.operations
+            ):
+                if operation.role and any(tile.shared for tile in operation.tiles):
                     run.record.access(operation.span, str(error))
         self.steps += run.steps + _STEPS_A_RUN
         facts = run.record.facts

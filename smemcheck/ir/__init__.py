@@ -1,1 +1,1 @@
-"""What Warp's front end made of each function, as plain data."""
+"""This package defines the IR: what the front end made of each function, as immutable data."""

@@ -1,4 +1,4 @@
-"""How a tile builtin is described: what it reads and writes, in which order, and where its barriers are."""
+"""This module describes a tile builtin: what it reads and writes, in which order, and where its barriers are."""
 
 from typing import Literal, NamedTuple
 
@@ -33,6 +33,15 @@ Role = Literal[
     "unfollowed",  # native code with a block barrier behind control flow that is not understood
 ]
 VIEW_ROLES = frozenset({"view", "transpose", "reshape", "broadcast", "squeeze"})
+ELEMENT_ROLES = frozenset({"read", "write", "update"})
+Trait = Literal[
+    "adds",  # the sum of its operands
+    "copies",  # its operand, element for element
+    "idempotent",  # an update that may be repeated
+    "measures",  # gives a tile's length, and reads no element
+    "merges",  # Warp's choice between the values of two branches
+    "permutes",  # moves the elements of all its operands alike
+]
 # Which thread touches which element.
 Distribution = Literal[
     "each",  # element i in row-major order belongs to thread i % block_dim
@@ -53,16 +62,19 @@ StaticKind = Literal[
     "extract",
     "broadcast",
     "tiled-query",
+    "query",  # of one thread
+    "unknown",
 ]
 EVERY_TILE = "*"
 RESULT = "="
 
 
 class Step(NamedTuple):
-    """`set` assigns the result, which for a shared tile is a write with a barrier on both sides.
+    """A step is one thing that a builtin does.
 
-    `order` is a barrier among some threads only, and is taken to order all accesses and not to hang. `order-warp`
-    orders those within each warp.
+    `set` assigns the result, which for a shared tile is a write with a barrier on both sides. `order` is a barrier
+    among some threads only, and is taken to order all accesses and not to hang. `order-warp` orders those within each
+    warp.
     """
 
     action: Literal["barrier", "order", "order-warp", "read", "write", "update", "set"]
@@ -77,7 +89,7 @@ class Builtin(NamedTuple):
     adjoint_barrier: Literal["never", "always", "if-shared"] = "never"
     static: StaticKind = "none"
     bare: tuple[str, ...] = ()  # operands that MathDx or the sort gets as a pointer
-    is_idempotent: bool = False  # an update that may be repeated
+    trait: Trait | None = None
 
     @property
     def is_view(self) -> bool:

@@ -1,292 +1,291 @@
-"""What the front end made of each function, as plain data that holds no Warp object.
+"""This module defines the IR's statements and functions. All are immutable, and are compared by identity."""
 
-Values are variables of the emitted C++. All but the mutable ones are assigned by one statement.
-"""
-
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from types import MappingProxyType
 from typing import Any, Literal, NamedTuple
 
-from smemcheck.ir.builtin import Builtin
-from smemcheck.model.frames import Promotion
+from msgspec import Struct
+
+from smemcheck.ir.builtin import Builtin, Role, StaticKind
+from smemcheck.ir.values import TileType, Value, dense_strides
 from smemcheck.model.source import Span
+from smemcheck.support.call_graph import CallGraph
 
-ALIGNMENT = 16
+Variant = Literal["forward", "replay", "adjoint"]  # Warp emits up to three C++ functions for each of the source
+PREFIXES: dict[Variant, str] = {"forward": "", "replay": "replay_", "adjoint": "adj_"}
 
-
-def aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT
-
-
-def dense_strides(shape: tuple[int, ...], column_major: bool = False) -> tuple[int, ...]:
-    if column_major:
-        return dense_strides(shape[::-1])[::-1]
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
-
-
-def reach(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, int]:
-    """The lowest element that a layout addresses and one past the highest, counted from its first."""
-    if 0 in shape:
-        return 0, 0
-    steps = [(length - 1) * stride for length, stride in zip(shape, strides, strict=False)]
-    return sum(min(step, 0) for step in steps), sum(max(step, 0) for step in steps) + 1
-
-
-class ScalarType(NamedTuple):
-    kind: Literal["bool", "integer", "float"]
-    bits: int = 32
-    is_signed: bool = True
+# fmt: off
+Opcode = Literal[
+    "add", "sub", "mul", "div", "floordiv", "mod", "min", "max", "clamp", "neg", "pos", "abs", "invert", "bit_and",
+    "bit_or", "bit_xor", "lshift", "rshift", "floor", "ceil", "sqrt", "sin", "cos", "exp", "cast",
+    "compare", "and", "or", "not", "where", "copy", "tid", "lane", "block_dim", "range", "reversed",
+    "tuple", "vector", "struct", "field", "extract", "len",
+    "assemble",  # builds a matrix, a quaternion or the like from parts
+    "part",  # takes one of the two halves of a transform or a spatial vector
+    "subarray",  # applies an array's leading indices
+    "load",  # reads an element of an array
+    "unknown",  # may be anything, in each thread
+    "other",  # gives the same to threads that pass it the same
+]
+# fmt: on
+# What a computation does to global memory. A query or a sample reads a mesh, a volume or a random stream.
+Effect = Literal["none", "read", "write", "atomic", "query", "sample"]
 
 
-BOOL, INT, FLOAT = ScalarType("bool", 1, False), ScalarType("integer"), ScalarType("float")
-SCALAR_TYPES = {"bool": BOOL, "int": INT, "float": FLOAT}
-SCALAR_TYPES |= {f"float{bits}": ScalarType("float", bits) for bits in (16, 32, 64)}
-SCALAR_TYPES |= {f"int{bits}": ScalarType("integer", bits) for bits in (8, 16, 32, 64)}
-SCALAR_TYPES |= {f"uint{bits}": ScalarType("integer", bits, False) for bits in (8, 16, 32, 64)}
+class Operation(Struct, frozen=True, eq=False, kw_only=True):
+    """An operation is a call that bears on shared memory, or a return."""
 
-
-class Promoter(NamedTuple):
-    function: "Function"
-    operation: str
+    name: str  # for messages
     span: Span
-
-
-@dataclass(eq=False)
-class TileType:
-    """A tile's type after every promotion. Variables that share one in Warp share it here."""
-
-    dtype: str
-    itemsize: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    shared: bool
-    owner: bool
-    column_major: bool = False  # all that MathDx's solvers are told of its layout
-    promoted_by: Promoter | None = None
+    operands: tuple[Value, ...] = ()  # in the order of the C++ call
+    results: tuple[Value, ...] = ()
+    step: int = 0  # its place among the operations of its function
+    loops: tuple[int, ...] = ()  # the run-time loops around it, outermost first
+    unrolled: bool = False  # inside a loop that Warp unrolled
+    callbacks: "tuple[Function, ...]" = ()
+    static: StaticKind = "none"
 
     @property
-    def dense_bytes(self) -> int:
-        return math.prod(self.shape) * self.itemsize
-
-    def promotion(self, holder: "Function") -> Promotion | None:
-        if self.promoted_by is None:
-            return None
-        promoter, operation, span = self.promoted_by
-        return Promotion(operation, span, late=promoter.finished > holder.finished)
-
-
-@dataclass(eq=False, slots=True)
-class Value:
-    name: str = ""
-    scalar: ScalarType | None = None
-    constant: int | float | None = None
-    tile: TileType | None = None
-    stack: TileType | None = None  # a tile stack, as a tile of its capacity
-    array_rank: int = 0
-    vector_length: int = 0
-    unrolled_loops: tuple[int, ...] = ()  # those on whose iterations this constant is another
-    is_mutable: bool = False
-    by_reference: bool = False  # a parameter through which the caller's own variable is reached
-    made_by: "Operation | None" = None
-    computed_by: "Compute | None" = None
+    def role(self) -> Role | None:
+        return None
 
     @property
-    def owns_shared(self) -> bool:
-        return self.tile is not None and self.tile.shared and self.tile.owner
+    def tiles(self) -> list[TileType]:
+        return [value.tile for value in (*self.operands, *self.results) if value.tile]
+
+
+class Return(Operation, frozen=True, eq=False, kw_only=True):
+    """The thread leaves the function, with its operands as the results."""
+
+
+class Call(Operation, frozen=True, eq=False, kw_only=True):
+    callee: "Function"
+    is_grad: bool = False  # `wp.grad` calls the adjoint
 
     @property
-    def is_view(self) -> bool:
-        return self.tile is not None and self.tile.shared and not self.tile.owner
+    def changes(self) -> list[Value]:
+        """Return the caller's variables that the callee reaches through `wp.ref` parameters."""
+        passed = zip(self.callee.parameters, self.operands, strict=False)
+        return [value for parameter, value in passed if parameter.by_reference and parameter.tile is None]
 
 
-class BlockNeed(NamedTuple):
-    """What an operation asks of block_dim."""
-
-    is_unmet: "Callable[[Operation, int], bool]"
+class BlockConstraint(NamedTuple):
+    fails_at: Callable[[int], bool]  # with this block_dim
     need: str
     effect: str
     fixed_in: str
 
 
-@dataclass(eq=False)
-class Operation:
-    """A call that bears on shared memory, or a return."""
+class TileOperation(Operation, frozen=True, eq=False, kw_only=True):
+    """This is a builtin of the table, or the part of a native snippet that acts like one."""
 
-    name: str
-    span: Span
-    step: int
-    operands: list[Value]  # in the order of the C++ call
-    results: list[Value]
-    builtin: Builtin | None = None
-    parameters: tuple[str, ...] = ()  # of the builtin
-    arguments: dict[str, Value] = field(default_factory=dict)  # of the builtin, by parameter
-    callee: "Function | None" = None
-    callbacks: "list[Function]" = field(default_factory=list)
-    is_grad: bool = False
-    unrolled: bool = False  # inside a loop that Warp unrolled
-    loops: tuple[int, ...] = ()  # the run-time loops around it, outermost first
-    mathdx: str = ""  # how MathDx addresses its operands: "dense", "strided", or "" where MathDx is not used
-    reserved: int = 0  # workspace that a builtin told Warp to reserve
-    block_needs: tuple[BlockNeed, ...] = ()
+    builtin: Builtin
+    parameters: tuple[str, ...] = ()
+    arguments: Mapping[str, Value] = MappingProxyType({})  # by parameter
+    indices: tuple[Value, ...] = ()  # of an element, or where a view, a window, a load or a store starts
+    mathdx: Literal["", "dense", "strided"] = ""  # how MathDx addresses its operands, where it is used
+    constraints: tuple[BlockConstraint, ...] = ()
     sliced_axes: tuple[int, ...] = ()  # of a view: those given as slices, which Warp keeps in range
     scratch_axis: int | None = None  # of a reduction that reuses its static scratch with no barrier before
+    compiles: bool = True  # false for a rebinding that Warp's front end takes, and C++ does not
 
     @property
-    def role(self) -> str:
-        return self.builtin.role if self.builtin else ""
+    def role(self) -> Role:
+        return self.builtin.role
 
-    @property
-    def is_view(self) -> bool:
-        return self.builtin is not None and self.builtin.is_view
+    def pointer_strides(self, tile: TileType) -> tuple[int, ...]:
+        """Return the strides with which MathDx or the sort goes over an operand that it gets as a bare pointer."""
+        if self.mathdx == "strided":
+            return tile.strides
+        return dense_strides(tile.shape, column_major=bool(self.mathdx) and tile.column_major)
 
 
-@dataclass(eq=False, slots=True)
-class Compute:
-    """What each thread works out for itself: arithmetic, a comparison, a field, an element of an array."""
+class UnknownOperation(Operation, frozen=True, eq=False, kw_only=True):
+    """This is a builtin on tiles that the table lacks."""
 
-    name: str
-    operands: list[Value]
-    results: list[Value]
-    field: str = ""  # the field's name, a new struct's fields, or a comparison's operators
+
+class ThreadOperation(Operation, frozen=True, eq=False, kw_only=True):
+    """This is the side of a computation that bears on sizes: a tuple that holds tiles, or a query with a stack."""
+
+    opcode: Opcode
+
+
+class Compute(Struct, frozen=True, eq=False):
+    """Each thread works this out for itself: arithmetic, a comparison, a field, an element of an array."""
+
+    opcode: Opcode
+    operands: tuple[Value, ...]
+    results: tuple[Value, ...]
+    name: str = ""  # of the builtin
+    labels: tuple[str, ...] = ()  # a field's name, a new struct's fields, or a comparison's operators
+    effect: Effect = "none"
+    array: str = ""  # the variable or field by which the array that it reads or writes goes
+    changes: tuple[Value, ...] = ()  # the operands that it may write
     span: Span | None = None  # only where values can start to differ between threads
-
-    @classmethod
-    def of(
-        cls, name: str, operands: list[Value], results: list[Value], *, field: str = "", span: Span | None = None
-    ) -> "Compute":
-        statement = cls(name, operands, results, field, span)
-        for result in results:
-            result.computed_by = statement
-        for operand in statement.changes():
-            operand.is_mutable = True
-        return statement
-
-    def changes(self) -> list[Value]:
-        """The operands that it may write: queries and builtins with no result have output parameters."""
-        if self.name in _WRITE_NO_OPERAND or self.name.startswith(("atomic_", "expect_")):
-            return []
-        if self.results and "query" not in self.name and not self.name.startswith(("rand", "sample_")):
-            return []
-        variables = [each for each in self.operands if each.name and each.constant is None and not each.array_rank]
-        return [each for each in variables if each.computed_by is not None]
+    operation: ThreadOperation | None = None
 
 
-# The first four change part of a variable, which a `Change` records.
-_WRITE_NO_OPERAND = frozenset("assign_inplace add_inplace sub_inplace store array_store print printf".split())  # noqa: SIM905
-
-
-@dataclass(eq=False, slots=True)
-class Change:
-    """Gives a mutable value, or one `field` of it, its operand; or if not `is_whole`, a blend of old and operands."""
+class Assign(Struct, frozen=True, eq=False):
+    """This gives a variable, or one `field` of it, its operand; or if not `is_whole`, a blend of old and operands."""
 
     target: Value
-    operands: list[Value]
-    is_whole: bool
+    operands: tuple[Value, ...]
+    is_whole: bool = True
     field: str = ""
 
-    @classmethod
-    def of(cls, target: Value, operands: list[Value], *, is_whole: bool = False, field: str = "") -> "Change":
-        target.is_mutable = True
-        return cls(target, operands, is_whole, field)
 
-
-@dataclass(eq=False)
-class If:
+class If(Struct, frozen=True, eq=False):
     condition: Value
     span: Span
-    then: "list[Statement]"
-    otherwise: "list[Statement]"
+    then: "Block"
+    otherwise: "Block"
 
 
-@dataclass(eq=False)
-class Loop:
-    """A loop that Warp did not unroll. A `for` has a counter and an iterator, and a `while` a test and a condition."""
+class Loop(Struct, frozen=True, eq=False):
+    """Warp did not unroll this loop. A `for` has a counter and an iterator, and a `while` a test and a condition."""
 
     span: Span
-    test: "list[Statement]"
-    body: "list[Statement]"
+    test: "Block"
+    body: "Block"
     condition: Value | None = None
     counter: Value | None = None
     iterator: Value | None = None
-    start: Compute | None = None  # makes the iterator of a constant range
 
 
-@dataclass(eq=False)
-class Jump:
+class Jump(Struct, frozen=True, eq=False):
+    kind: Literal["break", "continue"]
     span: Span
-    leaves_loop: bool  # `break`, else `continue`
 
 
-Statement = Operation | Compute | Change | If | Loop | Jump
+Statement = Operation | Compute | Assign | If | Loop | Jump
+Block = tuple[Statement, ...]
 
 
-def walk(block: list[Statement]) -> Iterator[Statement]:
-    """Every statement of a block, nested ones too, in the order of the source."""
+def walk(block: Block) -> Iterator[Statement]:
+    """Yield every statement of a block, nested ones too, in the order of the source."""
     for statement in block:
         yield statement
-        if isinstance(statement, If):
-            yield from walk(statement.then)
-            yield from walk(statement.otherwise)
-        elif isinstance(statement, Loop):
-            yield from walk(statement.test)
-            yield from walk(statement.body)
+        if type(statement) is If:
+            yield from walk(statement.then + statement.otherwise)
+        elif type(statement) is Loop:
+            yield from walk(statement.test + statement.body)
 
 
-@dataclass(eq=False)
-class Function:
-    """A kernel, or one overload of a helper."""
+def inputs_of(statement: Statement) -> tuple[Value, ...]:
+    if isinstance(statement, TileOperation):
+        return (*statement.operands, *statement.arguments.values())
+    if isinstance(statement, Compute | Operation):
+        return statement.operands
+    if isinstance(statement, Assign):
+        return (statement.target, *statement.operands)
+    if isinstance(statement, Jump):
+        return ()
+    return tuple(filter(None, (statement.condition, statement.iterator if isinstance(statement, Loop) else None)))
+
+
+def results_of(statement: Statement) -> tuple[Value, ...]:
+    if isinstance(statement, Compute | Operation):
+        return statement.results
+    return (statement.counter,) if isinstance(statement, Loop) and statement.counter else ()
+
+
+def changed_by(statement: Statement) -> tuple[Value, ...]:
+    """Return the variables to which it may give another value. The elements of a tile do not count."""
+    if isinstance(statement, Compute | Call):
+        return tuple(statement.changes)
+    if isinstance(statement, Assign):
+        return (statement.target,)
+    return statement.operands[:1] if isinstance(statement, TileOperation) and statement.role == "rebind" else ()
+
+
+class Invocation(NamedTuple):
+    """An emitted function runs an operation, its replay or its adjoint, and that takes the memory of these."""
+
+    operation: Operation
+    calls: "tuple[tuple[Function, Variant], ...]" = ()
+    workspace: int = 0  # bytes
+    unknown_workspace: Literal["", "no-mathdx", "new"] = ""  # why it may take another
+
+
+class NativeCode(NamedTuple):
+    snippets: Mapping[Variant, str]
+    has_adjoint_barrier: bool
+    has_adjoint_access: bool  # its adjoint or replay may touch shared memory
+
+
+class Function(Struct, frozen=True, eq=False, dict=True):
+    """A function is a kernel, or one overload of a helper."""
 
     name: str
     symbol: str
     span: Span
     finished: int = 0  # its place in the order in which builds ended
-    parameters: list[Value] = field(default_factory=list)
-    variables: list[Value] = field(default_factory=list)  # its tiles and stacks, in the order of their allocation
-    body: list[Statement] = field(default_factory=list)
-    operations: list[Operation] = field(default_factory=list)  # those of `body`, but for a native snippet's
-    # The lines of C++ that call something, each with the operation that emitted it.
-    forward: list[tuple[Operation, str]] = field(default_factory=list)
-    adjoint: list[tuple[Operation, str]] | None = None  # None where Warp emits an empty adjoint
-    snippets: dict[str, str] | None = None  # native code by "forward", "replay" and "adjoint"
-    has_native_adjoint_barrier: bool = False
-    has_native_adjoint_access: bool = False  # its adjoint or replay snippet may touch shared memory
-    custom_grad: "Function | None" = None
-    custom_replay: "Function | None" = None
+    parameters: tuple[Value, ...] = ()
+    variables: tuple[Value, ...] = ()  # its tiles and stacks, in the order of their allocation
+    body: Block = ()
+    forward: tuple[Invocation, ...] = ()
+    adjoint: tuple[Invocation, ...] | None = None  # the replay, then the reverse; None where Warp emits an empty one
+    native: NativeCode | None = None
+    overrides: "Mapping[Variant, Function]" = MappingProxyType({})  # its custom gradient and replay, which may call it
+
+    @cached_property
+    def statements(self) -> Block:
+        return tuple(walk(self.body))
+
+    @cached_property
+    def operations(self) -> tuple[Operation, ...]:
+        """These are all that Warp built, so a native function has none."""
+        found = (each.operation if type(each) is Compute else each for each in self.statements)
+        return () if self.native else tuple(each for each in found if isinstance(each, Operation))
+
+    @cached_property
+    def made_by(self) -> Mapping[Value, Operation]:
+        return {result: each for each in reversed(self.operations) for result in each.results}
+
+    @cached_property
+    def computed_by(self) -> Mapping[Value, Compute]:
+        return {result: each for each in self.statements if type(each) is Compute for result in each.results}
+
+    @cached_property
+    def mutable(self) -> frozenset[Value]:
+        return frozenset(value for statement in self.statements for value in changed_by(statement))
+
+    @cached_property
+    def helpers(self) -> "tuple[Function, ...]":
+        """Each is listed once for each call."""
+        called = [((each.callee,) if isinstance(each, Call) else ()) + each.callbacks for each in self.operations]
+        return (*(helper for group in called for helper in group), *self.overrides.values())
 
     @property
     def has_tiles(self) -> bool:
         return any(value.tile for value in (*self.parameters, *self.variables))
 
-    def helpers(self) -> "list[Function]":
-        called = [each for operation in self.operations for each in (operation.callee, *operation.callbacks)]
-        return [each for each in (*called, self.custom_grad, self.custom_replay) if each is not None]
-
-    def reached(self) -> "list[Function]":
-        """Itself, and then each function that it may come to call."""
-        found = [self]
-        for function in found:
-            found += [each for each in dict.fromkeys(function.helpers()) if each not in found]
-        return found
+    def origin_of(self, value: Value) -> Span:
+        return self.made_by.get(value, self).span
 
 
-@dataclass
-class Entry:
+class Entry(NamedTuple):
     function: Function
-    symbols: dict[str, str]  # by direction
-    requested: dict[str, int]
+    symbols: Mapping[str, str]  # by direction
+    requested: Mapping[str, int]
 
 
-@dataclass
-class Build:
-    """One run of the front end over kernels of a module."""
+class Build(Struct, frozen=True, eq=False, dict=True):
+    """A build is one run of the front end over kernels of a module."""
 
     block_dim: int
     arch: int | None
+    entries: tuple[Entry, ...]  # one for each kernel that was asked for, in that order
+    functions: tuple[Function, ...]
+    # The analysis reads none of the rest, which is for the code that reads and compiles the CUDA.
     source: str
-    entries: list[Entry]  # one for each kernel that was asked for, in that order
-    functions: list[Function]
-    type_sizes: dict[str, int]  # by C++ name
-    mathdx_calls: list[tuple[str, dict[str, Any]]]  # what the source's placeholders stand for
+    type_sizes: Mapping[str, int]  # by C++ name
+    mathdx_calls: tuple[tuple[str, dict[str, Any]], ...]  # what the source's placeholders stand for
     compile_options: dict[str, Any]
     preamble: str  # the module's own C++, which snippets can call into
+    external_builtins: Mapping[str, str]  # those that the program has added to Warp, by their name in C++
+
+    @cached_property
+    def call_graph(self) -> CallGraph[Function]:
+        return CallGraph({function: function.helpers for function in self.functions})

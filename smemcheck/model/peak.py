@@ -9,14 +9,14 @@ from smemcheck.support import call_graph
 from smemcheck.support.errors import CannotCheck
 
 
-class CallGraph:
+class Peaks:
     """It is built once for all the kernels of a module, so that shared helpers are measured once."""
 
     def __init__(self, frames: Iterable[Frame]) -> None:
         self._frames = {frame.key: frame for frame in frames}
         self.peaks: dict[str, int] = {}
-        self.callees_first = self._order()
-        for key in self.callees_first:
+        self.graph = _graph_of(self._frames)
+        for key in self._order():
             frame = self._frames[key]
             self.peaks[key] = frame.size + max((self.peaks[call.callee] for call in frame.calls), default=0)
         self._pruned = {key: replace(frame, calls=self._calls_that_count(frame)) for key, frame in self._frames.items()}
@@ -24,7 +24,7 @@ class CallGraph:
 
     def _order(self) -> list[str]:
         try:
-            return _graph_of(self._frames).callees_first()
+            return self.graph.callees_first()
         except call_graph.Recursion as recursion:
             name = self._frames[recursion.function].name
             raise CannotCheck(f"`{name}` calls itself, so its stack has no bound") from None

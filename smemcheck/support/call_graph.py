@@ -3,7 +3,7 @@
 Importing networkx takes longer than analysing most kernels, so a graph without edges does without it.
 """
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
 from smemcheck.support.accounting import own_work
@@ -33,11 +33,29 @@ class CallGraph(Generic[Function]):
             self._graph.add_nodes_from(self._functions)
             self._graph.add_edges_from(calls)
 
+    @classmethod
+    def explore(cls, root: Function, callees_of: Callable[[Function], Iterable[Function]]) -> "CallGraph[Function]":
+        """Build the graph below `root`, where it would cost too much to ask every function for its callees."""
+        callees: dict[Function, list[Function]] = {}
+        pending = [root]
+        while pending:
+            if (function := pending.pop()) not in callees:
+                callees[function] = list(callees_of(function))
+                pending += callees[function]
+        return cls(callees)
+
     def reachable(self, root: Function) -> list[Function]:
         """Return `root`, then all that it may call, nearest first."""
         if self._graph is None:
             return [root]
         return [root, *(callee for _, callee in self._networkx.bfs_edges(self._graph, root))]
+
+    def groups_callees_first(self) -> list[set[Function]]:
+        """Group the functions that call each other, and order the groups so that each follows all that it calls."""
+        if self._graph is None:
+            return [{function} for function in self._functions]
+        condensed = self._networkx.condensation(self._graph)
+        return [condensed.nodes[each]["members"] for each in self._networkx.topological_sort(condensed)][::-1]
 
     def callees_first(self) -> list[Function]:
         """Order the functions so that each follows all that it calls, or raise `Recursion`."""

@@ -54,7 +54,7 @@ def test_what_a_snippet_allocates_is_counted(workspace, snippet, needed):
         (f"{ALLOC}(int(x)); {ALLOC}(-int(x));", "cannot tell how much"),
         (tile("Unknown", 8), "cannot tell how much"),
         ("extern __shared__ float raw[];", "extern __shared__"),
-        (f"for (int i = 0; i < 9; ++i) {{ {ALLOC}(16); }} {ALLOC}(-144);", "on each turn"),
+        (f"for (int i = 0; i < 9; ++i) {{ {ALLOC}(16); }} {ALLOC}(-144);", "on each iteration"),
         (f"{ALLOC}(16);", "never freed"),
         (f"#if BIG\n{tile('float', 8)}\n#endif", "depends on the build"),
     ],

@@ -8,7 +8,7 @@ import warp as wp
 from elftools.elf.elffile import ELFFile
 from warp._src.context import builtin_functions
 
-from smemcheck.backends.warp.examine import Examiner
+from smemcheck.backends.warp.analyzer import Analyzer
 from smemcheck.backends.warp.reach import builtin_reaches_shared
 from smemcheck.config.settings import Settings
 from smemcheck.model.gpus import find_gpu
@@ -177,8 +177,8 @@ def test_the_cubin_is_within_the_bounds(workspace, tmp_path, kind):
     source = header + "".join(kernel_source(number, body) for number, body in enumerate(bodies))
     module = workspace.load(source.replace("STORAGE", repr(build["storage"])))
     kernels = [getattr(module, f"kernel_{number}_") for number in range(len(bodies))]
-    examiner = Examiner(Settings(gpus=(find_gpu(f"sm_{ARCH}"),), compile="never"), Outcome(), pristine=True)
-    models = examiner.examine(kernels, build["block_dim"])
+    analyzer = Analyzer(Settings(gpus=(find_gpu(f"sm_{ARCH}"),), compile="never"), Outcome(), pristine=True)
+    models = [each.model for each in analyzer.analyze(kernels, build["block_dim"])]
     assert [f"{body}: {gap.message}" for body, model in zip(bodies, models, strict=True) for gap in model.gaps] == []
     compiled = static_in_cubin(kernels[0].module, tmp_path / "compiled")
     outside = []

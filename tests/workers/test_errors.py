@@ -115,7 +115,7 @@ def test_a_bug_in_the_command_is_called_smemchecks(monkeypatch, capsys):
 
 
 def test_debug_shows_output_and_tracebacks_and_a_bug_in_the_analysis_is_not_blamed_on_warp(workspace):
-    planted = "from smemcheck.backends.warp.sizes import measure\nmeasure.Measured = None\nprint('my words')\n"
+    planted = "from smemcheck.analysis.sizes import measure\nmeasure.Sizes = None\nprint('my words')\n"
     workspace.write("planted.py", SOUND + planted)
     workspace.write("raises.py", SOUND + "raise KeyError('mine')")
     done = workspace.execute(sys.executable, "-m", "smemcheck", "check", "--debug", "--jobs", "1")

@@ -8,7 +8,8 @@ import numpy
 
 from smemcheck.analysis.domain import lanes, numbers
 from smemcheck.analysis.domain.numbers import HUGE, Number, drawn_from, exact, function_of
-from smemcheck.ir.program import SCALAR_TYPES, Compute, ScalarType
+from smemcheck.ir.program import Compute
+from smemcheck.ir.values import ScalarType
 
 
 def _bitwise(name: str, apply: Callable[[lanes.Lanes, lanes.Lanes], lanes.Lanes]) -> Callable[..., Number]:
@@ -81,7 +82,7 @@ _FLOAT: dict[tuple[str, int], Callable[..., lanes.Lanes]] = {
     ("cos", 1): numpy.cos,
     ("exp", 1): numpy.exp,
 }
-_CAN_WRAP = ("mul", "lshift", *SCALAR_TYPES)
+_CAN_WRAP = ("mul", "lshift", "cast")
 
 
 def limited(number: Number, kind: ScalarType | None) -> Number:
@@ -100,9 +101,9 @@ def _limits(kind: ScalarType) -> tuple[int, int]:
 
 def evaluate(statement: Compute, inputs: list[Number], kind: ScalarType) -> Number | None:
     """None for a builtin that is not followed."""
-    name, key = statement.name, (statement.name, len(inputs))
-    is_integral = all(each.scalar and each.scalar.kind != "float" for each in statement.operands)
-    is_cast = name in SCALAR_TYPES and len(inputs) == 1
+    name, key = statement.opcode, (statement.opcode, len(inputs))
+    is_integral = all(each.is_integral for each in statement.operands)
+    is_cast = name == "cast" and len(inputs) == 1
     if kind.kind == "bool":
         return numbers.truth_of(inputs[0]) if is_cast and is_integral else None
     if is_integral and kind.kind == "integer" and (is_cast or key in _INTEGER):

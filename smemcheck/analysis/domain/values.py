@@ -8,7 +8,7 @@ from typing import NamedTuple
 from smemcheck.analysis.domain.lanes import Lanes
 from smemcheck.analysis.domain.numbers import Number
 from smemcheck.analysis.domain.written import Written
-from smemcheck.ir.program import dense_strides
+from smemcheck.ir.values import dense_strides
 from smemcheck.model.source import Span
 from smemcheck.model.threads import DivergentBarrier
 

@@ -14,7 +14,8 @@ from smemcheck.analysis.interpreter.memory import Use
 from smemcheck.analysis.interpreter.run import Run, State, untracked
 from smemcheck.analysis.interpreter.transfers import Transfer, check_even
 from smemcheck.ir.builtin import EVERY_TILE, RESULT, Step
-from smemcheck.ir.program import Operation, Value
+from smemcheck.ir.program import TileOperation
+from smemcheck.ir.values import Value
 from smemcheck.model.gpus import WARP_SIZE
 from smemcheck.model.kernel import LARGEST_BLOCK, Gap
 from smemcheck.model.threads import BlockNeed, Race, RacingAccess
@@ -24,13 +25,12 @@ _SCRATCH_SPACING = 1 << 20  # static scratch gets made-up addresses below the al
 _PRODUCERS = ("fill", "load", "map", "rebind")
 
 
-def operate(run: Run, operation: Operation, state: State) -> None:
+def operate(run: Run, operation: TileOperation, state: State) -> None:
     _Collective(run, operation, state).run()
 
 
 class _Collective:
-    def __init__(self, run: Run, operation: Operation, state: State) -> None:
-        assert operation.builtin is not None
+    def __init__(self, run: Run, operation: TileOperation, state: State) -> None:
         self._run, self._operation, self._state, self._builtin = run, operation, state, operation.builtin
         self._tiles: dict[str, Tile] = {}
         for name, value in operation.arguments.items():
@@ -66,7 +66,7 @@ class _Collective:
         if not views.check_bare_operands(self._run, operation, self._state):
             self._tiles = {name: tile for name, tile in self._tiles.items() if name == RESULT}
         self._check_presence()
-        if self._operation.name == "tile_sort" and self._tiles.get("keys") is self._tiles.get("values"):
+        if self._builtin.trait == "permutes" and self._tiles.get("keys") is self._tiles.get("values"):
             self._tiles.pop("values", None)  # Warp moves both alike
         for step in self._builtin.steps:
             self._take(step)
@@ -77,7 +77,7 @@ class _Collective:
         """Such as the source of a gather, or the two sides of `where`."""
         followed = {step.operand for step in self._builtin.steps if step.action in ("read", "write", "update")}
         unfollowed = [name for name in self._operands if name not in followed and EVERY_TILE not in followed]
-        if self._operation.name != "len" and any(isinstance(self._tiles.get(name), Shared) for name in unfollowed):
+        if self._builtin.trait != "measures" and any(isinstance(self._tiles.get(name), Shared) for name in unfollowed):
             self._run.count_access(self._operation, "which elements it reads is not followed")
 
     def _rebinds_view(self) -> bool:
@@ -112,12 +112,12 @@ class _Collective:
     def _check_block(self) -> None:
         run, operation = self._run, self._operation
         block_dim = len(run.threads)
-        for need in operation.block_needs:
-            if need.is_unmet(operation, block_dim):
+        for need in operation.constraints:
+            if need.fails_at(block_dim):
                 sizes = [
                     size
                     for size in range(WARP_SIZE, LARGEST_BLOCK + 1, WARP_SIZE)
-                    if not any(each.is_unmet(operation, size) for each in operation.block_needs)
+                    if not any(each.fails_at(size) for each in operation.constraints)
                 ]
                 nearest = sorted(sorted(sizes, key=lambda size: abs(size - block_dim))[:2])
                 site = run.site(operation)
@@ -193,7 +193,7 @@ class _Collective:
         is_own_index = step.distribution == "indices" and all(len(each.shape) == 1 for each in self._tiles.values())
         per_thread = 1 if is_own_index or step.distribution in ("each", "wide") else None
         use = Use(reads, step.action != "read", name, per_thread, is_diagonal=step.distribution == "diagonal")
-        return use._replace(only_copies=self._operation.name == "copy" or self._builtin.role == "rebind")
+        return use._replace(only_copies=self._builtin.trait == "copies" or self._builtin.role == "rebind")
 
     def _check_distinct(self, tile: Shared) -> None:
         """Writing through a broadcast view gives one element several writers."""
@@ -216,7 +216,7 @@ class _Collective:
                 run.count_access(self._operation, tile.doubt)
                 if tile.buffer is not None:
                     tile.buffer.version += 1
-                    if self._operation.name == "copy":
+                    if self._builtin.trait == "copies":
                         self._copy_what_is_written(tile.buffer)
 
     def _copy_what_is_written(self, copy: Buffer) -> None:
@@ -260,7 +260,7 @@ class _Collective:
             if result.tile is not None:
                 continue
             held: AbstractValue = numbers.unknown(lanes.fresh(), DATA | TILE_DATA)
-            if operation.name == "len" and first is not None:
+            if self._builtin.trait == "measures" and first is not None:
                 held = exact(first.shape[0])
             elif self._builtin.role == "untile":
                 is_alike = first.is_filled if isinstance(first, Registers) else first is None or 0 in first.strides
@@ -275,7 +275,7 @@ def _contents(tile: Tile | None) -> Contents | None:
     return tile.contents if tile else None
 
 
-def make_empty(run: Run, operation: Operation, state: State) -> None:
+def make_empty(run: Run, operation: TileOperation, state: State) -> None:
     (result,) = operation.results
     if not result.owns_shared:
         run.write(result, untracked(result), state)
@@ -287,7 +287,7 @@ def make_empty(run: Run, operation: Operation, state: State) -> None:
         run.empty_tiles.append(tile.buffer)
 
 
-def touch_opaquely(run: Run, operation: Operation, state: State) -> None:
+def touch_opaquely(run: Run, operation: TileOperation, state: State) -> None:
     """Native code that was not understood may write all of the tile."""
     if not operation.operands:
         run.count_access(operation, "native code uses shared memory or a barrier that is not followed")
@@ -302,7 +302,7 @@ def touch_opaquely(run: Run, operation: Operation, state: State) -> None:
             tile.buffer.written.note_maybe(slice(None), 0)
 
 
-def pass_unfollowed_barrier(run: Run, operation: Operation, state: State) -> None:
+def pass_unfollowed_barrier(run: Run, operation: TileOperation, state: State) -> None:
     site = run.site(operation)
     divergence.meet(run, operation, state.path, in_forward=True, in_adjoint=False)
     run.interval.barrier(state.path)

@@ -23,7 +23,7 @@ def meet(run: Run, operation: Operation, path: Path, *, in_forward: bool, in_adj
     if not path.conditions:
         return True
     apart = [each for each in path.conditions if each.narrows or each.varies]
-    if run.frame.function.snippets is not None:  # a snippet is often all of its kernel, so that its `return` is an exit
+    if run.frame.function.native is not None:  # a snippet is often all of its kernel, so that its `return` is an exit
         apart = [each for each in apart if not (each.has_returned and each.left_at == run.frame.function.span)]
         if in_forward and any(each.varies or not each.sources & (ARGUMENT | DATA | BLOCK) for each in path.unknowns):
             run.count_access(operation, "whether all threads reach the snippet's barrier could not be worked out")

@@ -13,14 +13,12 @@ from smemcheck.analysis.interpreter import divergence, memory
 from smemcheck.analysis.interpreter.bounds import Axis, Subject, check_axes
 from smemcheck.analysis.interpreter.memory import Use
 from smemcheck.analysis.interpreter.run import Run, State
-from smemcheck.ir.program import Operation, Value, dense_strides
+from smemcheck.ir.program import TileOperation
+from smemcheck.ir.values import dense_strides
 from smemcheck.model.threads import Basis, Race, RacingAccess, RepeatedUpdate
 
-_INDEX_PARAMETERS = frozenset("ijklmn")
 
-
-def access(run: Run, operation: Operation, state: State) -> None:
-    assert operation.builtin is not None
+def access(run: Run, operation: TileOperation, state: State) -> None:
     tile = run.read(operation.operands[0], state)
     # A register tile hands its element to the other threads through a barrier.
     has_barrier = bool(operation.builtin.steps) or isinstance(tile, Registers)
@@ -32,7 +30,7 @@ def access(run: Run, operation: Operation, state: State) -> None:
     indices = []
     if path is not None:
         inner = State(path, state.variables)
-        indices = [run.number(each, inner) for each in _indices(operation)]
+        indices = [run.number(each, inner) for each in operation.indices]
         if isinstance(tile, Shared):
             _access_shared(run, operation, inner, tile, indices)
     if has_barrier:
@@ -41,13 +39,7 @@ def access(run: Run, operation: Operation, state: State) -> None:
         run.write(result, _value_read(run, operation, tile, indices), state)
 
 
-def _indices(operation: Operation) -> list[Value]:
-    if operation.parameters:
-        return [operation.arguments[name] for name in operation.parameters if name in _INDEX_PARAMETERS]
-    return operation.operands[1 : len(operation.operands) - len(operation.arguments)]  # of a native snippet
-
-
-def _value_read(run: Run, operation: Operation, tile: object, indices: list[Number]) -> Number:
+def _value_read(run: Run, operation: TileOperation, tile: object, indices: list[Number]) -> Number:
     if isinstance(tile, Shared) and tile.buffer is not None:
         # Along a broadcast axis, every index gives the same.
         stepped = [index for index, stride in zip(indices, tile.strides, strict=False) if stride]
@@ -60,7 +52,7 @@ def _value_read(run: Run, operation: Operation, tile: object, indices: list[Numb
     return value
 
 
-def _access_shared(run: Run, operation: Operation, state: State, tile: Shared, indices: list[Number]) -> None:
+def _access_shared(run: Run, operation: TileOperation, state: State, tile: Shared, indices: list[Number]) -> None:
     path, shape, strides = state.path, tile.shape, tile.strides
     if len(indices) < len(shape):  # native code may count the elements in row-major order
         if not tile.is_dense:
@@ -87,9 +79,8 @@ def _access_shared(run: Run, operation: Operation, state: State, tile: Shared, i
         _check_together(run, operation, path, place, value)
 
 
-def _check_together(run: Run, operation: Operation, path: Path, place: Number, value: Number) -> None:
+def _check_together(run: Run, operation: TileOperation, path: Path, place: Number, value: Number) -> None:
     """What the threads of one write or update do to each other."""
-    assert operation.builtin is not None
     threads = numpy.flatnonzero(path.sure)
     if len(threads) < 2:
         if path.may.sum() > 1:
@@ -100,7 +91,7 @@ def _check_together(run: Run, operation: Operation, path: Path, place: Number, v
     if operation.role == "update" and (atomic is None or atomic.constant):
         is_by_all = not any((each.narrows and not each.exited) or each.varies for each in path.conditions)
         is_repeated = is_by_all and place.is_uniform(path.may) and value.is_uniform(path.may)
-        if is_repeated and not operation.builtin.is_idempotent and value.constant != 0:
+        if is_repeated and operation.builtin.trait != "idempotent" and value.constant != 0:
             run.note(("repetition", site.span), RepeatedUpdate(site, "witness", name, len(threads), _thread_index(run)))
         return
     if operation.role == "write" and value.is_uniform(path.sure):

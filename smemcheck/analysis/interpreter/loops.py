@@ -9,9 +9,10 @@ from smemcheck.analysis.domain.sources import DATA
 from smemcheck.analysis.domain.values import AbstractValue, Range, Registers, Shared
 from smemcheck.analysis.interpreter import joining, scalars
 from smemcheck.analysis.interpreter.run import Run, State
-from smemcheck.ir.program import Loop, Statement, Value
+from smemcheck.ir.program import Block, Loop
+from smemcheck.ir.values import Value
 
-Execute = Callable[[Run, list[Statement], State], State | None]
+Execute = Callable[[Run, Block, State], State | None]
 
 # These two only save time: a loop that is cut short is followed in full if that leaves a question open.
 _STEPS_A_LOOP = 20_000  # for following it iteration by iteration
@@ -41,8 +42,6 @@ class _Loop:
         self._has_jumped = False
         self._approximation = 0  # the source of all that is unknown only because iterations were skipped
         self._outer_open_ended = run.open_ended_loops
-        if loop.start is not None:
-            scalars.compute(run, loop.start, state)
         self._iterator = run.read(loop.iterator, state) if loop.iterator else None
         self._count = _count(self._iterator, state)
         run.frame.loop_sources |= self._own

@@ -21,25 +21,27 @@ from smemcheck.analysis.interpreter import (
     views,
 )
 from smemcheck.analysis.interpreter.run import Escape, Frame, Run, State, untracked
-from smemcheck.analysis.interpreter.slicing import SMALL, changed_by_call
+from smemcheck.analysis.interpreter.slicing import SMALL
 from smemcheck.ir.builtin import VIEW_ROLES
 from smemcheck.ir.program import (
-    Change,
+    Assign,
+    Block,
+    Call,
     Compute,
     Function,
     If,
     Jump,
     Loop,
     Operation,
-    Statement,
-    Value,
-    aligned,
+    Return,
+    TileOperation,
 )
+from smemcheck.ir.values import Value
 from smemcheck.model.kernel import Gap
 from smemcheck.model.source import Label
 
 _STEPS_AN_OPERATION = 4
-_BY_ROLE: dict[str, Callable[[Run, Operation, State], None]] = {
+_BY_ROLE: dict[str, Callable[[Run, TileOperation, State], None]] = {
     **dict.fromkeys(("read", "write", "update"), elements.access),
     **dict.fromkeys(VIEW_ROLES, views.make_view),
     **dict.fromkeys(("stack", "push", "pop", "clear"), stacks.operate),
@@ -67,19 +69,17 @@ def _new_frame(run: Run, function: Function, *, base: int, for_result: bool) -> 
     """A function takes all its shared tiles on entry."""
     frame = Frame(function, run.slicer.slice(function, for_result=for_result), base)
     for value in function.variables:
-        if value.stack is not None:
-            frame.top += aligned(value.stack.dense_bytes) + aligned(4)
-        elif value.owns_shared and (tile := value.tile) is not None:
-            span = value.made_by.span if value.made_by else function.span
+        if value.owns_shared and (tile := value.tile) is not None:
+            span = function.origin_of(value)
             size = tile.dense_bytes // tile.itemsize
             buffer = Buffer(frame.top, size, tile.itemsize, value.name, span, Contents(), shape=tile.shape)
             whole = Shared(buffer, numbers.exact(0), tile.shape, tile.strides, made_at=span)
             frame.values[value] = views.confined(whole, None)
-            frame.top += aligned(tile.dense_bytes)
+        frame.top += value.allocated
     return frame
 
 
-def execute(run: Run, block: list[Statement], state: State) -> State | None:
+def execute(run: Run, block: Block, state: State) -> State | None:
     """The state after the block, or None if no thread gets there."""
     run.steps += len(block)
     if run.steps > limits.MOST_STEPS:
@@ -89,14 +89,14 @@ def execute(run: Run, block: list[Statement], state: State) -> State | None:
         following: State | None = state
         if type(statement) is Compute:
             scalars.compute(run, statement, state)
-        elif type(statement) is Change:
-            scalars.change(run, statement, state)
+        elif type(statement) is Assign:
+            scalars.assign(run, statement, state)
         elif type(statement) is If:
             following = _branch(run, statement, state)
         elif type(statement) is Loop:
             following = loops.run_loop(run, statement, state, execute)
         elif type(statement) is Jump:
-            run.frame.escapes.append(Escape("break" if statement.leaves_loop else "continue", statement.span, state))
+            run.frame.escapes.append(Escape(statement.kind, statement.span, state))
             return None
         elif isinstance(statement, Operation):
             following = _operation(run, statement, state)
@@ -122,16 +122,16 @@ def _branch(run: Run, statement: If, state: State) -> State | None:
 
 def _operation(run: Run, operation: Operation, state: State) -> State | None:
     run.steps += _STEPS_AN_OPERATION
-    if operation.name == "return":
+    if isinstance(operation, Return):
         results = tuple(run.read(each, state) for each in operation.operands if each in run.frame.code.needed)
         run.frame.escapes.append(Escape("return", operation.span, state, results))
         return None
     for callback in operation.callbacks:
-        if operation.callee is None and run.slicer.traits(callback).cooperates:
+        if not isinstance(operation, Call) and run.slicer.summaries[callback].cooperates:
             _invoke(run, operation, callback, [], state)
-    if operation.callee is not None:
+    if isinstance(operation, Call):
         _call(run, operation, operation.callee, state)
-    elif operation.builtin is not None:
+    elif isinstance(operation, TileOperation):
         _BY_ROLE.get(operation.role, collectives.operate)(run, operation, state)
     else:
         message = f"`wp.{operation.name}` is new to smemcheck, so what its threads do with a tile is not known"
@@ -140,20 +140,20 @@ def _operation(run: Run, operation: Operation, state: State) -> State | None:
     return state
 
 
-def _call(run: Run, operation: Operation, callee: Function, state: State) -> None:
+def _call(run: Run, operation: Call, callee: Function, state: State) -> None:
     arguments = [run.read(each, state) for each in operation.operands if each not in operation.results]
     wanted = [each for each in operation.results if each in run.frame.code.needed or each.tile]
     has_numbers = any(each.scalar is None or each.scalar.kind != "float" for each in wanted)
-    traits = run.slicer.traits(callee)
+    traits = run.slicer.summaries[callee]
     # A large helper that returns no integer is followed only once a question turns on it.
     is_followed = traits.cooperates or (wanted and traits.size <= SMALL) or (has_numbers and traits.returns_integers)
     is_followed = bool(is_followed or callee in run.in_full)
     returned = _invoke(run, operation, callee, arguments, state, for_result=bool(wanted)) if is_followed else None
     if run.frame.has_adjoint:
-        for stand_in in filter(None, (callee.custom_grad, callee.custom_replay)):
+        for stand_in in callee.overrides.values():
             _run_in_backward(run, operation, stand_in, arguments, state)
         _check_native_adjoint(run, operation, callee, state)
-    for value in changed_by_call(operation):
+    for value in operation.changes:
         state.variables[value] = run.opaque()
     if operation.is_grad:
         returned = None
@@ -167,7 +167,7 @@ def _call(run: Run, operation: Operation, callee: Function, state: State) -> Non
 def _summary(
     run: Run, callee: Function, arguments: list[AbstractValue], result: Value, at: int, was_followed: bool
 ) -> AbstractValue:
-    traits = run.slicer.traits(callee)
+    traits = run.slicer.summaries[callee]
     if result.tile is not None:
         return untracked(result)
     if traits.is_opaque or traits.cooperates:
@@ -213,7 +213,9 @@ def _invoke(
     frame = _new_frame(run, callee, base=caller.top, for_result=for_result)
     frame.calls = (Label(operation.span, f"`{caller.function.name}` calls `{callee.name}`"), *caller.calls)
     frame.direction = "backward" if is_backward else caller.direction
-    frame.has_adjoint = caller.has_adjoint and callee.adjoint is not None and not (is_backward or callee.custom_grad)
+    frame.has_adjoint = (
+        caller.has_adjoint and callee.adjoint is not None and not (is_backward or "adjoint" in callee.overrides)
+    )
     frame.loop_sources = caller.loop_sources
     run.frames.append(frame)
     try:
@@ -257,7 +259,7 @@ def _run_in_backward(
     run: Run, operation: Operation, function: Function, arguments: list[AbstractValue], state: State
 ) -> None:
     """A custom gradient or replay, apart from the accesses of the forward pass."""
-    if not run.slicer.traits(function).cooperates:
+    if not run.slicer.summaries[function].cooperates:
         return
     forward, run.interval = run.interval, Interval(run.sources, run.record)
     try:
@@ -267,7 +269,7 @@ def _run_in_backward(
 
 
 def _check_native_adjoint(run: Run, operation: Operation, callee: Function, state: State) -> None:
-    if callee.has_native_adjoint_barrier:
+    if callee.native and callee.native.has_adjoint_barrier:
         divergence.meet(run, operation, state.path, in_forward=False, in_adjoint=True)
-    if callee.has_native_adjoint_access:
+    if callee.native and callee.native.has_adjoint_access:
         run.record.with_adjoint.add(operation.span)

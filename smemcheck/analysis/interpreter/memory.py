@@ -14,7 +14,7 @@ from smemcheck.analysis.domain.sources import ARGUMENT, DATA, OPAQUE, is_of_data
 from smemcheck.analysis.domain.values import Buffer, Shared
 from smemcheck.analysis.interpreter import divergence
 from smemcheck.analysis.interpreter.run import Run
-from smemcheck.ir.program import Operation
+from smemcheck.ir.program import TileOperation
 from smemcheck.model.threads import Basis, UnwrittenRead
 
 
@@ -41,7 +41,7 @@ def _offsets(shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
     return offsets
 
 
-def use_tile(run: Run, operation: Operation, path: Path, tile: Shared, use: Use) -> None:
+def use_tile(run: Run, operation: TileOperation, path: Path, tile: Shared, use: Use) -> None:
     site, buffer = run.site(operation), tile.buffer
     run.count_access(operation, tile.doubt)
     if buffer is None:
@@ -88,7 +88,7 @@ def use_tile(run: Run, operation: Operation, path: Path, tile: Shared, use: Use)
         _forget_if_complete(buffer)
 
 
-def use_element(run: Run, operation: Operation, path: Path, tile: Shared, address: Number, use: Use) -> None:
+def use_element(run: Run, operation: TileOperation, path: Path, tile: Shared, address: Number, use: Use) -> None:
     """Each thread on `path` uses the element at its own `address`, counted from the buffer's start."""
     buffer = tile.buffer
     if buffer is None:
@@ -140,7 +140,7 @@ def _note_untracked_write(run: Run, writes: bool) -> None:
             buffer.written.note_maybe(slice(None), 0)
 
 
-def _use_somewhere(run: Run, operation: Operation, path: Path, buffer: Buffer, address: Number, use: Use) -> None:
+def _use_somewhere(run: Run, operation: TileOperation, path: Path, buffer: Buffer, address: Number, use: Use) -> None:
     assert buffer.written is not None
     if use.reads and not use.only_copies:
         everything = numpy.arange(buffer.size)
@@ -161,7 +161,7 @@ def _use_somewhere(run: Run, operation: Operation, path: Path, buffer: Buffer, a
 
 
 def _check_written(
-    run: Run, operation: Operation, path: Path, tile: Shared, cells: Any, *, sources: int, basis: Basis = "witness"
+    run: Run, operation: TileOperation, path: Path, tile: Shared, cells: Any, *, sources: int, basis: Basis = "witness"
 ) -> None:
     buffer = tile.buffer
     assert buffer is not None and buffer.written is not None

@@ -45,7 +45,7 @@ def follow(run: Run, path: Path, arguments: list[AbstractValue], execute_body: C
 
 
 def _is_self_contained(run: Run, arguments: list[AbstractValue]) -> bool:
-    is_plain = run.frame.direction == "forward" and run.frame.function.snippets is None
+    is_plain = run.frame.direction == "forward" and run.frame.function.native is None
     may_fill_a_tile = any(buffer.written is not None for buffer in run.empty_tiles)
     return is_plain and not may_fill_a_tile and all(isinstance(each, Number | Bundle) for each in arguments)
 

@@ -25,7 +25,8 @@ from smemcheck.analysis.domain.values import (
     Shared,
 )
 from smemcheck.analysis.interpreter.slicing import Slice, Slicer
-from smemcheck.ir.program import Function, Operation, Value
+from smemcheck.ir.program import Function, Operation
+from smemcheck.ir.values import Value
 from smemcheck.model.kernel import Direction
 from smemcheck.model.source import Label, Span
 from smemcheck.model.threads import Fact, Site, Witness
@@ -80,7 +81,7 @@ class Run:
     def site(self, operation: Operation) -> Site:
         """What a native snippet does is shown at its call."""
         frame = self.frame
-        if frame.function.snippets is not None and frame.calls:
+        if frame.function.native is not None and frame.calls:
             return Site(frame.calls[0].span, f"{frame.function.name}()", frame.calls[1:])
         return Site(operation.span, operation.name, frame.calls)
 
@@ -91,7 +92,7 @@ class Run:
     def count_access(self, operation: Operation, doubt: str) -> None:
         span = self.site(operation).span
         self.record.access(span, doubt)
-        if self.frame.has_adjoint and self.frame.function.snippets is None:
+        if self.frame.has_adjoint and self.frame.function.native is None:
             self.record.with_adjoint.add(span)
 
     def note(self, key: Key, fact: Fact) -> None:
@@ -101,7 +102,7 @@ class Run:
         return numbers.unknown(lanes.fresh(self.threads), OPAQUE | LANE)
 
     def read(self, value: Value, state: State) -> AbstractValue:
-        held = state.variables.get(value) if value.is_mutable else None
+        held = state.variables.get(value)
         if held is None:
             held = self.frame.values.get(value)
         if held is None:
@@ -123,7 +124,7 @@ class Run:
         return numbers.unknown(lanes.mix("object"), OPAQUE)
 
     def write(self, value: Value, held: AbstractValue, state: State) -> None:
-        if value.is_mutable:
+        if value in self.frame.code.mutable:
             state.variables[value] = held
         else:
             self.frame.values[value] = held
@@ -137,7 +138,8 @@ class Run:
             return numbers.exact(value.constant, sources)
         if value.tile is not None:
             return untracked(value)
-        if value.computed_by is None and value.made_by is None and not value.is_mutable:
+        function = self.frame.function
+        if not (value in function.computed_by or value in function.made_by or value in self.frame.code.mutable):
             return numbers.unknown(
                 lanes.mix(id(value)), 0 if value.scalar is None else OPAQUE
             )  # a constant vector, say

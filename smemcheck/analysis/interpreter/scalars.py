@@ -9,25 +9,22 @@ from smemcheck.analysis.domain.numbers import Number, exact, function_of
 from smemcheck.analysis.domain.sources import ARGUMENT, DATA, LANE, MIXED, OPAQUE
 from smemcheck.analysis.domain.values import AbstractValue, Bundle, Fields, Range, Several, part_key
 from smemcheck.analysis.interpreter.run import Run, State
-from smemcheck.analysis.interpreter.slicing import array_name
-from smemcheck.ir.program import Change, Compute, Value
-
-_ASSEMBLERS = ("struct", "transformation", "spatial_vector", "quaternion", "matrix")
-_HALVES = ("transform_get_translation", "transform_get_rotation", "spatial_top", "spatial_bottom")
+from smemcheck.ir.program import Assign, Compute, Opcode
+from smemcheck.ir.values import Value
 
 
 def compute(run: Run, statement: Compute, state: State) -> None:
     if statement.results and all(each.constant is not None for each in statement.results):
         return  # Warp has worked it out, as it does a tile's `len`
     operands = [run.read(each, state) for each in statement.operands]
-    if statement.name == "tid":
+    if statement.opcode == "tid":
         indices = run.launch.thread_indices(len(statement.results), run.sources)
         for result, index in zip(statement.results, indices, strict=True):
             index.origin = statement.span
             run.write(result, index, state)
         return
-    if len(statement.results) == 1 and statement.name in _SPECIAL:
-        held = _SPECIAL[statement.name](run, statement, operands)
+    if len(statement.results) == 1 and statement.opcode in _SPECIAL:
+        held = _SPECIAL[statement.opcode](run, statement, operands)
         if held is not None:
             run.write(statement.results[0], held, state)
             return
@@ -38,19 +35,19 @@ def compute(run: Run, statement: Compute, state: State) -> None:
         if number is not None:
             run.write(statement.results[0], number, state)
             return
-    for at, output in enumerate([*statement.results, *statement.changes()]):
+    for at, output in enumerate([*statement.results, *statement.changes]):
         run.write(output, _anything(run, statement, inputs, output, at), state)
 
 
 def _anything(run: Run, statement: Compute, inputs: list[Number], output: Value, at: int) -> Number:
     """All that is known of any other builtin is that threads which give it the same get the same."""
-    if statement.name.startswith("atomic_"):
-        sources = DATA | LANE | run.sources.array(array_name(statement.operands[0]))
+    if statement.effect == "atomic":
+        sources = DATA | LANE | run.sources.array(statement.array)
         return numbers.unknown(lanes.fresh(run.threads), sources, statement.span)  # each thread finds another value
-    if statement.name == "zeros":  # each thread has its own array
+    if statement.opcode == "unknown":
         return run.opaque()
-    result = function_of((statement.name, at), *inputs)
-    if "query" in statement.name or statement.name.startswith(("rand", "volume_", "mesh_", "texture_")):
+    result = function_of((statement.opcode, statement.name, at), *inputs)
+    if statement.effect in ("query", "sample"):
         result.sources |= DATA | run.sources.array(statement.name)
     if output.scalar is None and _may_have_unlike_parts(statement, inputs):
         result.sources |= MIXED
@@ -64,16 +61,16 @@ def _may_have_unlike_parts(statement: Compute, inputs: list[Number]) -> bool:
     ]
     if len(varying) in (0, len(inputs)):
         return False
-    if statement.name in ("mul", "div"):  # the zeros of an axis stay zeros, whatever scales it
+    if statement.opcode in ("mul", "div"):  # the zeros of an axis stay zeros, whatever scales it
         return all(each.scalar for each in varying)
-    return statement.name.startswith(_ASSEMBLERS) or any(each.scalar for each in statement.operands)
+    return statement.opcode in ("struct", "assemble") or any(each.scalar for each in statement.operands)
 
 
 def _compare(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
     inputs = [run.as_number(each) for each in operands]
-    is_integer = all(each.scalar and each.scalar.kind != "float" for each in statement.operands)
+    is_integer = all(each.is_integral for each in statement.operands)
     result = exact(1)
-    for sign, left, right in zip(statement.field.split(), inputs, inputs[1:], strict=False):
+    for sign, left, right in zip(statement.labels, inputs, inputs[1:], strict=False):
         if sign in ("==", "!="):
             truth = numbers.equal(left, right, is_integer=is_integer)
         elif sign in ("<", ">="):
@@ -86,7 +83,7 @@ def _compare(run: Run, statement: Compute, operands: list[AbstractValue]) -> Abs
 
 def truth_of(run: Run, held: AbstractValue, value: Value) -> Number:
     number = run.as_number(held)
-    if number.is_exact or (value.scalar is not None and value.scalar.kind != "float"):
+    if number.is_exact or value.is_integral:
         return numbers.truth_of(number)
     return function_of("truth", number, low=0, high=1)
 
@@ -141,10 +138,10 @@ def _reversed(run: Run, statement: Compute, operands: list[AbstractValue]) -> Ab
 def _composite(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
     """A struct, or a vector that is spelled out."""
     is_spelled_out = len(operands) > 1 and all(each.scalar for each in statement.operands)
-    if not statement.field and not is_spelled_out:
+    if not statement.labels and not is_spelled_out:
         return None
     parts = [run.as_number(each) for each in operands]
-    named = zip(statement.field.split() or map(str, range(len(parts))), parts, statement.operands, strict=True)
+    named = zip(statement.labels or map(str, range(len(parts))), parts, statement.operands, strict=True)
     rest = _anything(run, statement, parts, statement.results[0], 0)
     return Fields(rest, {part_key(name): number for name, number, value in named if value.scalar})
 
@@ -162,18 +159,18 @@ def argument(run: Run, name: str, value: Value) -> AbstractValue:
 
 
 def _field(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
-    whole, (result,) = operands[0], statement.results
-    if result.computed_by is not statement or statement.operands[0].scalar:
+    whole, (result,), (name,) = operands[0], statement.results, statement.labels
+    if run.frame.function.computed_by[result] is not statement or statement.operands[0].scalar:
         return None
-    if isinstance(whole, Fields) and part_key(statement.field) in whole.known:
-        return whole.known[part_key(statement.field)]
+    if isinstance(whole, Fields) and part_key(name) in whole.known:
+        return whole.known[part_key(name)]
     if isinstance(whole, Bundle) and whole.name and statement.operands[0].array_rank:
-        return Bundle(f"{whole.name}.{statement.field}", numbers.unknown(lanes.mix(whole.name), 0), whole.indices)
+        return Bundle(f"{whole.name}.{name}", numbers.unknown(lanes.mix(whole.name), 0), whole.indices)
     if isinstance(whole, Bundle) and whole.name:
-        return argument(run, f"{whole.name}.{statement.field}", result)
+        return argument(run, f"{whole.name}.{name}", result)
     if statement.operands[0].array_rank:  # the shape of an array that is not known by name
         return numbers.unknown(lanes.fresh(), OPAQUE)
-    return _part(run.as_number(whole), statement.field, [], result)
+    return _part(run.as_number(whole), name, [], result)
 
 
 def _extract(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
@@ -208,27 +205,17 @@ def _length(run: Run, statement: Compute, operands: list[AbstractValue]) -> Abst
     return None
 
 
-def _is_index(value: Value) -> bool:
-    """Up to 1.16, Warp spells the index of `array[i]` as a slice with a step of 0."""
-    made = value.computed_by
-    return made is not None and made.name == "slice" and made.operands[-1].constant == 0
-
-
-def _slice(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
-    return operands[0] if _is_index(statement.results[0]) else None
-
-
-def _view(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
+def _subarray(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
     array, indices = operands[0], [run.as_number(each) for each in operands[1:]]
-    if not isinstance(array, Bundle) or not all(each.scalar or _is_index(each) for each in statement.operands[1:]):
+    if not isinstance(array, Bundle):
         return None
     return Bundle(array.name, function_of("view", array.number, *indices), (*array.indices, *indices))
 
 
-def _address(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
-    array, name = operands[0], array_name(statement.operands[0])
+def _load(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
+    array, name = operands[0], statement.array
     value = function_of("load", *map(run.as_number, operands))
-    if name in run.slicer.traits(run.kernel).stored:  # two loads of one element may differ
+    if name in run.slicer.summaries[run.kernel].stored:  # two loads of one element may differ
         value.symbolic_hash = lanes.fresh(value.symbolic_hash)
     root = array.name if isinstance(array, Bundle) and array.name else name
     value.sources = value.sources & ~(ARGUMENT | MIXED | run.sources.launch) | DATA | run.sources.array(root)
@@ -236,13 +223,12 @@ def _address(run: Run, statement: Compute, operands: list[AbstractValue]) -> Abs
     return limited(value, statement.results[0].scalar)
 
 
-_SPECIAL: dict[str, Callable[[Run, Compute, list[AbstractValue]], AbstractValue | None]] = {
+_SPECIAL: dict[Opcode, Callable[[Run, Compute, list[AbstractValue]], AbstractValue | None]] = {
     "copy": lambda run, statement, operands: operands[0],
-    "load": lambda run, statement, operands: operands[0],
     "tuple": lambda run, statement, operands: Several(operands),
     "block_dim": lambda run, statement, operands: exact(len(run.threads)),
     "lane": lambda run, statement, operands: exact(run.threads, LANE, statement.span),
-    "unot": lambda run, statement, operands: numbers.negation(_truths(run, statement, operands)[0]),
+    "not": lambda run, statement, operands: numbers.negation(_truths(run, statement, operands)[0]),
     "compare": _compare,
     "and": _all_hold,
     "or": _any_holds,
@@ -253,15 +239,14 @@ _SPECIAL: dict[str, Callable[[Run, Compute, list[AbstractValue]], AbstractValue 
     "struct": _composite,
     "field": _field,
     "extract": _extract,
-    **dict.fromkeys(_HALVES, _half),
+    "part": _half,
     "len": _length,
-    "slice": _slice,
-    "view": _view,
-    "address": _address,
+    "subarray": _subarray,
+    "load": _load,
 }
 
 
-def change(run: Run, statement: Change, state: State) -> None:
+def assign(run: Run, statement: Assign, state: State) -> None:
     loops = run.frame.loop_sources
     if statement.is_whole and not statement.field:
         held = run.read(statement.operands[0], state)

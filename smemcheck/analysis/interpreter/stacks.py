@@ -5,11 +5,11 @@ from smemcheck.analysis.domain.sources import DATA, LANE, OPAQUE, TILE_DATA
 from smemcheck.analysis.domain.values import Stack
 from smemcheck.analysis.interpreter import divergence
 from smemcheck.analysis.interpreter.run import Run, State
-from smemcheck.ir.program import Operation
+from smemcheck.ir.program import TileOperation
 from smemcheck.model.threads import StackPush
 
 
-def operate(run: Run, operation: Operation, state: State) -> None:
+def operate(run: Run, operation: TileOperation, state: State) -> None:
     divergence.meet(run, operation, state.path, in_forward=True, in_adjoint=False)
     run.interval.barrier(state.path)
     if operation.role == "stack":
@@ -30,7 +30,7 @@ def operate(run: Run, operation: Operation, state: State) -> None:
         run.write(result, slot if operation.role == "pop" else slot.with_sources(OPAQUE | LANE), state)
 
 
-def _push(run: Run, operation: Operation, state: State, stack: Stack) -> None:
+def _push(run: Run, operation: TileOperation, state: State, stack: Stack) -> None:
     has_value = numbers.truth_of(run.number(operation.arguments["has_value"], state))
     path = state.path.where(has_value, operation.span)
     if path is None:

@@ -12,13 +12,14 @@ from smemcheck.analysis.domain.values import Bundle, Registers, Shared
 from smemcheck.analysis.interpreter.bounds import Axis, Subject, check_axes
 from smemcheck.analysis.interpreter.memory import Use
 from smemcheck.analysis.interpreter.run import Run, State
-from smemcheck.ir.program import Operation, dense_strides
+from smemcheck.ir.program import TileOperation
+from smemcheck.ir.values import dense_strides
 from smemcheck.model.threads import Alignment, Basis, UnevenArgument
 
 PIECE = 16  # bytes that a thread moves at once, where it can
 
 
-def check_even(run: Run, operation: Operation, path: Path, arguments: list[Number], workers: int) -> bool:
+def check_even(run: Run, operation: TileOperation, path: Path, arguments: list[Number], workers: int) -> bool:
     """Whether the threads that share an operation's work all give it the same array and offsets."""
     # Where the lane is a guess, any sign that a tile's place turns on it is enough to drop the guess.
     present = (path.may if run.launch.assumes_lane else path.sure) & (run.threads < workers)
@@ -41,7 +42,7 @@ def check_even(run: Run, operation: Operation, path: Path, arguments: list[Numbe
 class Transfer:
     """One load or store."""
 
-    def __init__(self, run: Run, operation: Operation, state: State, tile: Shared | Registers) -> None:
+    def __init__(self, run: Run, operation: TileOperation, state: State, tile: Shared | Registers) -> None:
         self._run, self._operation, self._path, self._tile = run, operation, state.path, tile
         array = run.read(operation.arguments["a"], state)
         self._array = array if isinstance(array, Bundle) else Bundle("", run.as_number(array))

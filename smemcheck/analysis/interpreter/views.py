@@ -8,14 +8,14 @@ from smemcheck.analysis.domain.values import Shared
 from smemcheck.analysis.interpreter import divergence
 from smemcheck.analysis.interpreter.bounds import OUTSIDE, Axis, Subject, check_axes
 from smemcheck.analysis.interpreter.run import Run, State, untracked
-from smemcheck.ir.program import Operation, TileType, dense_strides, reach
+from smemcheck.ir.program import TileOperation
+from smemcheck.ir.values import TileType, dense_strides, extent
 from smemcheck.model.threads import StrideMismatch
 
 Cause = Literal["bare-pointer", "annotation", "reshape", "rank"]
 
 
-def make_view(run: Run, operation: Operation, state: State) -> None:
-    assert operation.builtin is not None
+def make_view(run: Run, operation: TileOperation, state: State) -> None:
     source, result = operation.operands[0], operation.results[0]
     parent = run.read(source, state)
     if operation.builtin.adjoint_barrier != "never":
@@ -25,7 +25,7 @@ def make_view(run: Run, operation: Operation, state: State) -> None:
         return
     start, doubt = parent.start, parent.doubt
     if operation.role == "view":
-        coordinates = [run.number(each, state) for each in operation.operands[1:]]
+        coordinates = [run.number(each, state) for each in operation.indices]
         subject = Subject("view", source.name, len(parent.shape), parent.made_at)
         doubt = check_axes(run, operation, state.path, subject, _axes(operation, parent, coordinates)) or doubt
         start = moved(parent, coordinates)
@@ -47,7 +47,7 @@ def moved(tile: Shared, coordinates: list[Number]) -> Number:
 def confined(tile: Shared, state: State | None) -> Shared:
     """A tile that leaves its parent or its allocation is reported as that, and is followed no further."""
     if tile.buffer is not None and tile.doubt != OUTSIDE:
-        low, high = reach(tile.shape, tile.strides)
+        low, high = extent(tile.shape, tile.strides)
         start = tile.start
         is_inside = (start.high + low >= 0) & (start.low + high <= tile.buffer.size)
         if lanes.everywhere(is_inside, state.path.may if state else None):
@@ -60,7 +60,7 @@ def confined(tile: Shared, state: State | None) -> Shared:
     return tile._replace(buffer=None, doubt=tile.doubt or OUTSIDE)
 
 
-def _axes(operation: Operation, parent: Shared, coordinates: list[Number]) -> list[Axis]:
+def _axes(operation: TileOperation, parent: Shared, coordinates: list[Number]) -> list[Axis]:
     result = operation.results[0].tile
     assert result is not None
     # An index with no extent takes its axis away.
@@ -73,7 +73,7 @@ def _axes(operation: Operation, parent: Shared, coordinates: list[Number]) -> li
     ]
 
 
-def _keeps_strides(run: Run, operation: Operation, parent: Shared, declared: TileType, result: TileType) -> bool:
+def _keeps_strides(run: Run, operation: TileOperation, parent: Shared, declared: TileType, result: TileType) -> bool:
     """Warp works out a view's strides from its parent's type, which in a helper is the annotation."""
     if parent.buffer is None:
         return True
@@ -93,9 +93,8 @@ def _keeps_strides(run: Run, operation: Operation, parent: Shared, declared: Til
     return True
 
 
-def check_bare_operands(run: Run, operation: Operation, state: State) -> bool:
+def check_bare_operands(run: Run, operation: TileOperation, state: State) -> bool:
     """MathDx and the sort get a pointer, and take the layout from the operand's type or for dense."""
-    assert operation.builtin is not None
     is_right = True
     for name in filter(operation.arguments.__contains__, operation.builtin.bare):
         value = operation.arguments[name]
@@ -115,7 +114,7 @@ def check_bare_operands(run: Run, operation: Operation, state: State) -> bool:
 
 def note_walk(
     run: Run,
-    operation: Operation,
+    operation: TileOperation,
     tile: Shared,
     cause: Cause,
     assumed: tuple[int, ...],

@@ -1,1 +1,1 @@
-"""How much shared memory each pass takes, and which layouts cannot fit it whatever the threads do."""
+"""This package finds how much shared memory each pass takes, and which layouts cannot fit whatever threads do."""

@@ -6,7 +6,7 @@ from smemcheck.backends.protocol import LiveKernel
 from smemcheck.backends.warp.adapter.inspection import kernels
 from smemcheck.backends.warp.adapter.interception.launch_values import Grid, LaunchValues
 from smemcheck.backends.warp.adapter.releases import DEFAULT_BLOCK_DIM
-from smemcheck.backends.warp.examine import Examiner
+from smemcheck.backends.warp.analyzer import Analyzer
 from smemcheck.backends.warp.sites import SourceLaunch
 from smemcheck.config.settings import Settings
 from smemcheck.model.kernel import WARPS_DEFAULT, Gap
@@ -27,16 +27,16 @@ def examine_live(live: LiveKernel, settings: Settings, outcome: Outcome) -> bool
     if not concrete:
         gap = Gap("it is generic and has no overload yet", help="pass the launch's arguments as `inputs`")
         outcome.add(replace(kernels.outline(kernel, block_dim), gaps=(gap,)))
-    examiner = Examiner(settings, outcome, pristine=True)
+    analyzer = Analyzer(settings, outcome, pristine=True)
     threads = block_dim or DEFAULT_BLOCK_DIM
-    for overload, sized in zip(concrete, examiner.examine(concrete, threads), strict=True):
+    for overload, sized in zip(concrete, analyzer.analyze(concrete, threads), strict=True):
         values = LaunchValues(overload, _grid_of(live, threads), live.inputs or ())
         if block_dim is None and live.dim is None:
             scalars = {at: each for at, each in enumerate(live.inputs or ()) if isinstance(each, int)}
-            site = SourceLaunch(tiled=live.tiled, block_dim=None, span=sized.span, arguments=scalars)
-            model = examiner.at_sites(overload, sized, [site], block_dim_known=False)
+            site = SourceLaunch(tiled=live.tiled, block_dim=None, span=sized.model.span, arguments=scalars)
+            model = sized.at_sites([site], block_dim_known=False)
         else:
-            model = examiner.at_launch(overload, sized, values)
+            model = sized.model if settings.sizes_only else sized.at_launch(values)
         outcome.add(replace(model, block_dim_origin="argument" if block_dim else WARPS_DEFAULT))
     return True
 

@@ -14,7 +14,7 @@ from smemcheck.backends.warp.adapter.inspection import kernels
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.adapter.interception.launches import Launch
 from smemcheck.backends.warp.adapter.releases import DEFAULT_BLOCK_DIM, spelled
-from smemcheck.backends.warp.examine import Examiner
+from smemcheck.backends.warp.analyzer import Analyzer
 from smemcheck.config.settings import Settings
 from smemcheck.model.kernel import WARPS_DEFAULT, Kernel
 from smemcheck.model.outcome import Outcome
@@ -48,7 +48,7 @@ class PerKernel:
 class LaunchModels:
     def __init__(self, outcome: Outcome, guess_block_dim: BlockDimGuess = lambda kernel: None) -> None:
         self._outcome, self._guess = outcome, guess_block_dim
-        self._examiners: dict[object, Examiner] = {}
+        self._analyzers: dict[object, Analyzer] = {}
         self._kept = PerKernel()
 
     def block_dim_of(self, launch: Launch) -> BlockDim:
@@ -60,16 +60,16 @@ class LaunchModels:
     def model_of(self, launch: Launch, settings: Settings) -> Kernel:
         kernel, block_dim = launch.kernel, self.block_dim_of(launch)
         targets = (settings.gpus, settings.compile)
-        if targets not in self._examiners:
-            self._examiners[targets] = Examiner(settings, self._outcome, pristine=True)
-        examiner = self._examiners[targets]
+        if targets not in self._analyzers:
+            self._analyzers[targets] = Analyzer(settings, self._outcome, pristine=True)
+        analyzer = self._analyzers[targets]
         key = (targets, block_dim.threads)
-        model = self._kept.get(kernel, key, lambda: examiner.examine_launched(kernel, block_dim.threads))
-        model = replace(model, backward_use="unused" if launch.use == "forward" else "launched")
+        sized = self._kept.get(kernel, key, lambda: analyzer.analyze_launched(kernel, block_dim.threads))
+        sized = sized.with_backward(is_launched=launch.use != "forward")
         if launch.block_dim is None:
-            model = examiner.at_sites(kernel, model, [], block_dim_known=block_dim.origin != WARPS_DEFAULT)
+            model = sized.at_sites([], block_dim_known=block_dim.origin != WARPS_DEFAULT)
         else:
-            model = examiner.at_launch(kernel, model, launch.values)
+            model = sized.model if settings.sizes_only else sized.at_launch(launch.values)
         model = replace(model, block_dim_origin=block_dim.origin, launch=calling_site("warp", "jax"))
         return _with_empty_blocks(model) if launch.occasion == "empty blocks" else model
 

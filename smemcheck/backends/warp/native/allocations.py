@@ -1,16 +1,15 @@
-"""Reading C++ for the shared memory it takes: native snippets, and the functions that Warp emits."""
+"""This module reads C++ for the shared memory it takes: native snippets, and the functions that Warp emits."""
 
 import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from smemcheck.backends.warp.native.cpp import Scope, arguments_at
+from smemcheck.backends.warp.native.cpp import Declarations, arguments_at
 from smemcheck.backends.warp.reach import LIBRARY_CALL
-from smemcheck.ir.program import ALIGNMENT, aligned
+from smemcheck.ir.values import ALIGNMENT, STACK_COUNTER, aligned
 
 ALLOCATOR = re.compile(r"tile_alloc_|tile_stack_alloc|tile_shared_storage_t")
 TAKES_DYNAMIC = re.compile(ALLOCATOR.pattern + r"|\bextern\s+__shared__|\bwp_block_shared\b|\bdynamic_smem_base\b")
-STACK_COUNTER = 4  # the bytes in which a tile stack keeps its count
 
 _EVENT = re.compile(
     r"[{}]|\b(?:"  # one test for the start of a word, since emitted code runs to megabytes
@@ -47,7 +46,7 @@ class _Block(NamedTuple):
 
 
 class _Stack:
-    """Warp's allocator, as the code drives it."""
+    """This is Warp's allocator, as the code drives it."""
 
     def __init__(self) -> None:
         self.reading = Reading()
@@ -62,7 +61,7 @@ class _Stack:
             self.reading.peak = list(self.held)
 
     def free(self, size: int, position: int) -> None:
-        """The latest raw allocation of that size, or all of them if together they have it."""
+        """Free the latest raw allocation of that size, or all of them if together they have it."""
         raw = [each for each in self.held if each.raw]
         same_size = [each for each in raw if each.size == size]
         if same_size:
@@ -75,7 +74,7 @@ class _Stack:
     def leave(self, block: _Block) -> None:
         self.held = [each for each in self.held if each.raw or each.position < block.start]
         if block.is_loop and any(each.position > block.start for each in self.held):
-            self.complain(block.start, "a loop takes shared memory on each turn and does not free it")
+            self.complain(block.start, "a loop takes shared memory on each iteration and does not free it")
 
     def call(self, word: str, sizes: list[int], position: int) -> None:
         if "fft" in word:  # a workspace lasts for the one call
@@ -94,7 +93,7 @@ def _total(allocations: list[Allocation]) -> int:
     return sum(each.size for each in allocations)
 
 
-def read_allocations(code: str, scope: Scope) -> Reading:
+def read_allocations(code: str, known: Declarations) -> Reading:
     """Follow the allocator's stack through code that has no comments."""
     stack = _Stack()
     blocks: list[_Block] = []
@@ -109,7 +108,7 @@ def read_allocations(code: str, scope: Scope) -> Reading:
                 stack.leave(blocks.pop())
         elif word in ("for", "while", "do"):
             in_loop_header = True
-        elif (sizes := _sizes(event, scope)) is not None:
+        elif (sizes := _sizes(event, known)) is not None:
             stack.call(word, sizes, position)
         else:
             stack.complain(position, f"cannot tell how much shared memory `{' '.join(word.split())}` uses")
@@ -119,34 +118,34 @@ def read_allocations(code: str, scope: Scope) -> Reading:
     return stack.reading
 
 
-def _sizes(call: re.Match[str], scope: Scope) -> list[int] | None:
-    """The bytes of each allocation that a call makes, or None if the text does not tell."""
+def _sizes(call: re.Match[str], known: Declarations) -> list[int] | None:
+    """Return the bytes of each allocation that a call makes, or None if the text does not tell."""
     word, code = call[0], call.string
     opening = _OPENING.match(code, call.end())
     if opening is None:
         return None
     arguments, _ = arguments_at(code, opening.end() - 1)
     if word == "tile_alloc_empty" and len(arguments) == 4:
-        return _tile_sizes(arguments, scope)
+        return _tile_sizes(arguments, known)
     if word == "tile_stack_alloc" and len(arguments) == 2:
         dtype, capacity = arguments
-        size = scope.product([f"sizeof({dtype})", capacity])
+        size = known.product([f"sizeof({dtype})", capacity])
         return None if size is None else [size, STACK_COUNTER]
     size = None
     if word == "tile_shared_storage_t" and len(arguments) == 1:
-        size = scope.value(arguments[0])
+        size = known.value(arguments[0])
     elif word.endswith("fft"):
         size = fft_workspace(code, call.end())
     return None if size is None else [size]
 
 
-def _tile_sizes(arguments: list[str], scope: Scope) -> list[int] | None:
+def _tile_sizes(arguments: list[str], known: Declarations) -> list[int] | None:
     dtype, shape, _strides, requires_grad = arguments
-    shape, has_gradient = scope.expand(shape), scope.value(requires_grad)
+    shape, has_gradient = known.expand(shape), known.value(requires_grad)
     if "tile_shape_t" not in shape or "<" not in shape or has_gradient is None:
         return None
     lengths, _ = arguments_at(shape, shape.index("<"))
-    size = scope.product([f"sizeof({dtype})", *lengths])
+    size = known.product([f"sizeof({dtype})", *lengths])
     if size is None:
         return None
     return [size, size] if has_gradient else [size]
@@ -158,8 +157,8 @@ def fft_workspace(code: str, after_name: int) -> int | None:
     return int(found[1]) if found else None
 
 
-def static_bound(code: str, scope: Scope) -> int | None:
-    """At most how many static bytes a snippet declares, or None if its text does not tell."""
+def static_bound(code: str, known: Declarations) -> int | None:
+    """Return at most how many static bytes a snippet declares, or None if its text does not tell."""
     if LIBRARY_CALL.search(code):
         return None
     total = 0
@@ -171,7 +170,7 @@ def static_bound(code: str, scope: Scope) -> int | None:
         dtype, declarators = parts.groups()
         padding = max([ALIGNMENT, *map(int, re.findall(r"align\w*\s*\(\s*(\d+)", declaration))])
         for dimensions in re.findall(r"\w+\s*((?:\[[^\]]+\]\s*)*)", declarators):
-            size = scope.product([f"sizeof({dtype})", *re.findall(r"\[([^\]]+)\]", dimensions)])
+            size = known.product([f"sizeof({dtype})", *re.findall(r"\[([^\]]+)\]", dimensions)])
             if size is None:
                 return None
             total += size + padding

@@ -1,4 +1,4 @@
-"""Just enough C++ to size things: comments, constant expressions, and the sizes of Warp's types."""
+"""This module knows just enough C++ to size things: comments, constant expressions, and the sizes of Warp's types."""
 
 import ast
 import math
@@ -50,12 +50,12 @@ def _blanked(found: re.Match[str]) -> str:
 
 
 def code_only(text: str) -> str:
-    """The text with comments and strings blanked, each character keeping its place."""
+    """Return the text with comments and strings blanked, each character keeping its place."""
     return _NOT_CODE.sub(_blanked, text)
 
 
 def arguments_at(code: str, opening: int) -> tuple[list[str], int]:
-    """The comma-separated parts inside the bracket at `opening`, and the position after its match."""
+    """Return the comma-separated parts inside the bracket at `opening`, and the position after its match."""
     angled = code[opening] == "<"
     parts, start, stack = [], opening + 1, [code[opening]]
     for position in range(opening + 1, len(code)):
@@ -73,8 +73,8 @@ def arguments_at(code: str, opening: int) -> tuple[list[str], int]:
     return [], len(code)
 
 
-class Scope:
-    """The constants and types that a piece of code can name. Whatever it cannot work out is None."""
+class Declarations:
+    """These are the constants and types that a piece of code can name. Whatever it cannot work out is None."""
 
     def __init__(self, known_sizes: Mapping[str, int], block_dim: int) -> None:
         self.known_sizes = known_sizes
@@ -82,17 +82,17 @@ class Scope:
         self.aliases: dict[str, str | None] = {}
         self.structs: dict[str, list[str]] = {}  # the types of each one's fields
 
-    def with_definitions(self, code: str) -> "Scope":
-        scope = Scope(self.known_sizes, 0)
-        scope.constants, scope.aliases, scope.structs = dict(self.constants), dict(self.aliases), self.structs
+    def with_definitions(self, code: str) -> "Declarations":
+        inner = Declarations(self.known_sizes, 0)
+        inner.constants, inner.aliases, inner.structs = dict(self.constants), dict(self.aliases), self.structs
         constants = re.findall(r"#\s*define\s+(\w+)[ \t]+([^\n]+)", code)
         constants += re.findall(r"\b(?:constexpr|const)\s+[\w: ]+?\s(\w+)\s*=\s*([^;]+);", code)
         aliases = re.findall(r"\busing\s+(\w+)\s*=\s*([^;]+);", code)
         aliases += [(name, kind) for kind, name in re.findall(r"\btypedef\s+([^;]+?)\s+(\w+)\s*;", code)]
-        for table, definitions in ((scope.constants, constants), (scope.aliases, aliases)):
+        for table, definitions in ((inner.constants, constants), (inner.aliases, aliases)):
             for name, text in definitions:
                 table[name] = text if table.get(name, text) == text else None  # two meanings are none
-        return scope
+        return inner
 
     def expand(self, kind: str) -> str:
         return self.aliases.get(kind.strip()) or kind
@@ -125,7 +125,7 @@ class Scope:
         return _Layout(max(1, _round_up(size, alignment)), alignment)
 
     def _template_layout(self, kind: str, depth: int) -> _Layout | None:
-        """Of a type such as `mat_t<2, 3, float>`."""
+        """Lay out a type such as `mat_t<2, 3, float>`."""
         template = re.match(r"(vec|mat|quat|transform)_t\s*<", kind)
         if template is None:
             return None
@@ -168,7 +168,7 @@ class Scope:
 
 
 def _named_layout(name: str) -> _Layout | None:
-    """Of a type such as `mat33d`."""
+    """Lay out a type such as `mat33d`."""
     named = _NAMED_TYPE.fullmatch(name)
     if named is None:
         return None

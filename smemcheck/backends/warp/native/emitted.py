@@ -1,12 +1,14 @@
-"""The CUDA that Warp emits, read on its own, as a witness against the model."""
+"""This module reads the CUDA that Warp emits on its own, as a witness against the model."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from smemcheck.backends.warp.native.allocations import read_allocations
-from smemcheck.backends.warp.native.cpp import Scope, code_only
+from smemcheck.backends.warp.native.cpp import Declarations, code_only
 from smemcheck.backends.warp.native.preprocessor import device_code
+from smemcheck.support.call_graph import CallGraph, Recursion
 
 _HEADER = re.compile(r'^(?:static|extern "C") [^\n;{]*?(\w+)\($', re.MULTILINE)
 _STRUCT = re.compile(r"^struct (\w+)\s*\{((?:\s*[\w:<>, ]+ \w+;)*)", re.MULTILINE)
@@ -31,24 +33,24 @@ class EmittedFunction:
         return bool(re.search(rf"(?<![\w:]){re.escape(qualified_name)}\b", self.code))
 
 
-class _Place(NamedTuple):
+class _Range(NamedTuple):
     start: int
     after_name: int
     end: int
 
 
 class Emitted:
-    def __init__(self, source: str, type_sizes: dict[str, int], block_dim: int) -> None:
+    def __init__(self, source: str, type_sizes: Mapping[str, int], block_dim: int) -> None:
         self.source = source
-        self.scope = Scope(type_sizes, block_dim)
-        self._places: dict[str, list[_Place]] = {}  # overloads of a generic helper share one name
+        self.declarations = Declarations(type_sizes, block_dim)
+        self._places: dict[str, list[_Range]] = {}  # overloads of a generic helper share one name
         self._read: dict[str, list[EmittedFunction]] = {}
         headers = list(_HEADER.finditer(source))
         starts = [*(header.start() for header in headers), len(source)]
         for header, end in zip(headers, starts[1:], strict=True):
-            self._places.setdefault(header[1], []).append(_Place(header.start(), header.end(), end))
+            self._places.setdefault(header[1], []).append(_Range(header.start(), header.end(), end))
         for name, members in _STRUCT.findall(source):
-            self.scope.structs[name] = [member.strip().rpartition(" ")[0] for member in members.split(";")[:-1]]
+            self.declarations.structs[name] = [member.strip().rpartition(" ")[0] for member in members.split(";")[:-1]]
 
     def functions(self, symbol: str) -> list[EmittedFunction]:
         if symbol not in self._read:
@@ -58,12 +60,14 @@ class Emitted:
     def names_in(self, code: str) -> frozenset[str]:
         return frozenset(self._places.keys() & set(_NAME.findall(code)))
 
-    def _function(self, place: _Place) -> EmittedFunction:
+    def _function(self, place: _Range) -> EmittedFunction:
         text = self.source[place.after_name : place.end]
         code = device_code(text).code if "#if" in text else code_only(text)
         code = code[code.find("{") :]
         is_generated = "// primal vars" in text  # its constants are all literal
-        reading = read_allocations(code, self.scope if is_generated else self.scope.with_definitions(code))
+        reading = read_allocations(
+            code, self.declarations if is_generated else self.declarations.with_definitions(code)
+        )
         return EmittedFunction(
             code=code,
             sizes=sorted(each.size for each in reading.peak),
@@ -72,24 +76,26 @@ class Emitted:
             oddities=[call or keyword for call, keyword in _OTHER_ALLOCATION.findall(code)],
         )
 
-    def peak(self, symbol: str, seen: dict[str, int | None] | None = None) -> int | None:
-        """The peak by the text alone, or None if the text leaves it open, as overloads of one name can."""
-        seen = {} if seen is None else seen
-        if symbol not in seen:
-            seen[symbol] = None
-            peaks = {self._peak_of(function, seen) for function in self.functions(symbol)}
-            if len(peaks) == 1:
-                seen[symbol] = peaks.pop()
-        return seen[symbol]
-
-    def _peak_of(self, function: EmittedFunction, seen: dict[str, int | None]) -> int | None:
-        below = [self.peak(callee, seen) for callee in function.calls]
-        if function.problems or None in below:
+    def peak(self, symbol: str) -> int | None:
+        """Return the peak by the text alone, or None if the text leaves it open, as overloads of one name can."""
+        graph = CallGraph.explore(
+            symbol, lambda name: [callee for each in self.functions(name) for callee in each.calls]
+        )
+        try:
+            order = graph.callees_first()
+        except Recursion:
             return None
-        return sum(function.sizes) + max(filter(None, below), default=0)
+        peaks: dict[str, int] = {}
+        for name in order:
+            overloads = self.functions(name)
+            found = {sum(each.sizes) + max((peaks[callee] for callee in each.calls), default=0) for each in overloads}
+            if len(found) != 1 or any(each.problems for each in overloads):
+                return None
+            peaks[name] = found.pop()
+        return peaks[symbol]
 
     def source_for(self, symbols: set[str]) -> str:
-        """The source with only these entry points left in it."""
+        """Return the source with only these entry points left in it."""
         first_kernel = min(places[0].start for name, places in self._places.items() if "_cuda_kernel_" in name)
         kept = sorted(self._places[symbol][0] for symbol in symbols)
         return self.source[:first_kernel] + "".join(self.source[place.start : place.end] for place in kept)

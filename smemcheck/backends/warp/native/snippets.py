@@ -1,4 +1,4 @@
-"""A native snippet as IR: its branches, loops, barriers and the elements of tile parameters that it touches.
+"""This module lowers a native snippet to the IR: its branches, loops and barriers, and the tile elements it touches.
 
 Only plain statements over integers are understood. Any other makes what it mentions unknown, and counts as not proved.
 A block barrier behind control flow that is not understood leaves the kernel unchecked.
@@ -7,6 +7,10 @@ A block barrier behind control flow that is not understood leaves the kernel unc
 import ast
 import re
 import warnings
+from collections.abc import Mapping
+from types import MappingProxyType
+
+from msgspec.structs import replace
 
 from smemcheck.backends.warp.native.cpp import arguments_at, code_only
 from smemcheck.backends.warp.native.macros import TooLong, expanded
@@ -24,6 +28,7 @@ from smemcheck.backends.warp.native.statements import (
 from smemcheck.backends.warp.reach import LIBRARY_CALL, text_reaches_shared
 from smemcheck.ir import program as ir
 from smemcheck.ir.builtin import Builtin, Step
+from smemcheck.ir.values import BOOL, FLOAT, INT, ScalarType, Value
 
 _BLOCK_BARRIER = re.compile(r"\b(?:__syncthreads\w*|WP_TILE_SYNC)\s*\(")
 _WARP_BARRIER = re.compile(r"\b(?:__syncwarp|__\w+_sync)\b")
@@ -36,7 +41,7 @@ _DECLARATION = re.compile(
     r"(?:(?:const|constexpr|static)\s+)*(int|bool|float|double|auto|unsigned(?:\s+int)?)\s+(?=\w+\s*=)"
 )
 _CAST = re.compile(r"static_cast<\s*int\s*>|\(\s*int\s*\)|\bwp::")
-_OPERATORS: dict[type, str] = {
+_OPERATORS: dict[type, ir.Opcode] = {
     ast.Add: "add",
     ast.Sub: "sub",
     ast.Mult: "mul",
@@ -47,18 +52,14 @@ _OPERATORS: dict[type, str] = {
     ast.BitAnd: "bit_and",
     ast.BitOr: "bit_or",
     ast.BitXor: "bit_xor",
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-    ast.Eq: "==",
-    ast.NotEq: "!=",
     ast.And: "and",
     ast.Or: "or",
     ast.USub: "neg",
-    ast.Invert: "unot",
+    ast.Invert: "not",
 }
-_BUILT_IN = {"WP_TILE_THREAD_IDX": "lane", "threadIdx.x": "lane"}
+_COMPARISONS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "==", ast.NotEq: "!="}
+_CALLS: dict[str, ir.Opcode] = {"min": "min", "max": "max"}
+_BUILT_IN: dict[str, ir.Opcode] = {"WP_TILE_THREAD_IDX": "lane", "threadIdx.x": "lane"}
 _BUILT_IN |= {"WP_TILE_BLOCK_DIM": "block_dim", "blockDim.x": "block_dim"}
 _READ, _WRITE, _OPAQUE = Builtin("read"), Builtin("write"), Builtin("opaque")
 _BARRIER, _ORDER, _ORDER_WARP = (Builtin("plain", (Step(each),)) for each in ("barrier", "order", "order-warp"))
@@ -72,38 +73,47 @@ def _code_of(snippet: str) -> str:
         return f"__undecided({code_only(snippet)});"
 
 
-def has_block_barrier(snippet: str) -> bool:
-    return bool(_BLOCK_BARRIER.search(_code_of(snippet)))
+def lower_native(function: ir.Function, snippets: Mapping[ir.Variant, str]) -> ir.Function:
+    has_barrier = bool(_BLOCK_BARRIER.search(_code_of(snippets["adjoint"])))
+    has_access = _touches_shared(function, snippets["replay"]) or _touches_shared(function, snippets["adjoint"])
+    native = ir.NativeCode(MappingProxyType(snippets), has_barrier, has_access)
+    return replace(
+        function,
+        body=_lowered(function, snippets["forward"]),
+        native=native,
+        forward=(),
+        adjoint=None if function.adjoint is None else (),
+    )
 
 
-def touches_shared(function: ir.Function, snippet: str) -> bool:
+def _touches_shared(function: ir.Function, snippet: str) -> bool:
     words = {word.removeprefix("adj_") for word in re.findall(r"\w+", _code_of(snippet))}
     return _has_own_memory(snippet) or any(each.tile and each.name in words for each in function.parameters)
 
 
 def _has_own_memory(snippet: str) -> bool:
-    """Shared memory that is not a parameter's: what it declares or allocates, and that of the code that it calls."""
+    """Say whether it declares or allocates shared memory, or calls code that may."""
     code = device_code(snippet).code
     return text_reaches_shared(code) or bool(LIBRARY_CALL.search(code))
 
 
-def lower_snippet(function: ir.Function, snippet: str) -> list[ir.Statement]:
+def _lowered(function: ir.Function, snippet: str) -> ir.Block:
     code, has_memory = _code_of(snippet), _has_own_memory(snippet)
     patterns = (_BLOCK_BARRIER, _WARP_BARRIER, _OTHER_BARRIER, _THREAD)
     if not (
         has_memory or any(each.tile for each in function.parameters) or any(each.search(code) for each in patterns)
     ):
-        return []
+        return ()
     if not _ASSEMBLY_BARRIER.search(snippet):  # strings are blanked, so it cannot be told which statement has it
         code = re.sub(r"\b(?:__)?asm(?:__)?\b", "__assembly", code)
     whole = _Snippet(function)
     if has_memory:
         whole.unknown_access()
     try:
-        return [*whole.statements, *_Snippet(function).block(code)]
+        return (*whole.statements, *_Snippet(function).block(code))
     except (NotUnderstood, RecursionError):
         whole.unknown(code)
-        return whole.statements
+        return tuple(whole.statements)
 
 
 class _Snippet:
@@ -115,13 +125,13 @@ class _Snippet:
         self._lambdas: dict[str, str] = {}  # the text of each, with that of those which it calls
         self._inlined: dict[str, tuple[list[str], str]] = {}  # those with a block barrier: parameters and body
 
-    def block(self, code: str) -> list[ir.Statement]:
+    def block(self, code: str) -> ir.Block:
         outer, names = self.statements, dict(self._names)
         self.statements = []
         for statement in split(code):
             self._statement(statement)
         inner, self.statements, self._names = self.statements, outer, names
-        return inner
+        return tuple(inner)
 
     def _statement(self, text: str) -> None:
         keyword = KEYWORD.match(text)
@@ -160,7 +170,7 @@ class _Snippet:
             self._skip(f"{keyword} ({header}) {body}")
 
     def _skip(self, text: str) -> None:
-        """Control flow that is not followed. Any thread may or may not leave by a `return` in it."""
+        """Pass over control flow that is not followed. Any thread may or may not leave by a `return` in it."""
         self.unknown(text)
         if re.search(r"\breturn\b", text):
             self._branch("__undecided", "return __undecided;")
@@ -176,21 +186,21 @@ class _Snippet:
         self.statements = []
         condition = self._value(test.strip() or "1")
         self._on_continue.append(step)
-        turn = self.block(f"{{{body}}} {step};")
+        iteration = self.block(f"{{{body}}} {step};")
         self._on_continue.pop()
         testing, self.statements, self._names = self.statements, outer, names
-        self.statements.append(ir.Loop(self._span, testing, turn, condition=condition))
+        self.statements.append(ir.Loop(self._span, tuple(testing), iteration, condition=condition))
 
     def _simple(self, text: str) -> None:
         if text in ("break", "continue") and self._on_continue:
             if text == "continue":
                 self.statements += self.block(f"{self._on_continue[-1]};")
-            self.statements.append(ir.Jump(self._span, leaves_loop=text == "break"))
+            self.statements.append(ir.Jump("break" if text == "break" else "continue", self._span))
         elif re.match(r"goto\b", text):  # into another block
             raise NotUnderstood
         elif returned := re.fullmatch(r"return\b(.*)", text, re.DOTALL):
             operands = [self._value(returned[1])] if returned[1].strip() else []
-            self.statements.append(ir.Operation("return", self._span, 0, operands, []))
+            self.statements.append(ir.Return(name="return", span=self._span, operands=tuple(operands)))
         elif text:
             self._assignment(text)
 
@@ -209,10 +219,10 @@ class _Snippet:
         if isinstance(target, ast.Name) and (declared or target.id in self._names):
             new = self._expression(node.value)
             if declared:
-                kind = ir.FLOAT if declared[1] in ("float", "double") else new.scalar
+                kind = FLOAT if declared[1] in ("float", "double") else new.scalar
                 self._names[target.id] = self._compute("copy", [new], kind)
             else:
-                self.statements.append(ir.Change.of(self._names[target.id], [new], is_whole=True))
+                self.statements.append(ir.Assign(self._names[target.id], (new,)))
         elif element := self._element(target):
             self._operate("write", _WRITE, [*element, self._expression(node.value)])
         else:
@@ -230,7 +240,7 @@ class _Snippet:
         for name in called:
             parameters, body = self._inlined[name]
             outer = self._names
-            self._names = outer | {each: ir.Value(is_mutable=True) for each in parameters}
+            self._names = outer | {each: self._compute("unknown", [], None) for each in parameters}
             self.statements += self.block(body)
             self._names = outer
         return re.sub(rf"\b(?:{'|'.join(called)})\b", "__called", text)
@@ -239,7 +249,7 @@ class _Snippet:
         self._operate("native code", _OPAQUE, [])
 
     def unknown(self, text: str) -> None:
-        """Code that may read and write each tile and local that it names."""
+        """Lower code that may read and write each tile and local that it names."""
         own = self._inline(text)
         text = self._with_lambdas(own)
         mentioned = [self._names[name] for name in dict.fromkeys(re.findall(r"\w+", text)) if name in self._names]
@@ -247,11 +257,11 @@ class _Snippet:
             if value.tile:
                 self._operate("native code", _OPAQUE, [value])
             elif _may_change(_name_of(value, self._names), text):
-                self.statements.append(ir.Change.of(value, [ir.Value()], is_whole=True))
+                self.statements.append(ir.Assign(value, (Value(),)))
         # A declaration that was not understood still hides an outer name.
         for name in re.findall(r"\w[\s*&>]+(\w+)\s*(?:=(?!=)|\[|$)", own):
             if name in self._names and not self._names[name].tile:
-                self._names[name] = ir.Value(is_mutable=True)
+                self._names[name] = self._compute("unknown", [], None)
         if _BLOCK_BARRIER.search(text) and _is_conditional(text):
             self._operate("__syncthreads", _UNFOLLOWED, [])
         elif _BLOCK_BARRIER.search(text):
@@ -262,52 +272,52 @@ class _Snippet:
         elif _WARP_BARRIER.search(text):
             self._operate("__syncwarp", _ORDER_WARP, [])
 
-    def _value(self, text: str) -> ir.Value:
+    def _value(self, text: str) -> Value:
         node = _parse(text)
         if isinstance(node, ast.Expr):
             return self._expression(node.value)
         self.unknown(text)
-        return ir.Value()
+        return Value()
 
-    def _expression(self, node: ast.expr) -> ir.Value:
+    def _expression(self, node: ast.expr) -> Value:
         if isinstance(node, ast.Constant) and isinstance(node.value, int | float):
-            return ir.Value(scalar=ir.INT if isinstance(node.value, int) else ir.FLOAT, constant=node.value)
+            return Value(scalar=INT if isinstance(node.value, int) else FLOAT, constant=node.value)
         if isinstance(node, ast.Name | ast.Attribute) and (name := ast.unparse(node)) in _BUILT_IN:
-            return self._compute(_BUILT_IN[name], [], ir.INT)
+            return self._compute(_BUILT_IN[name], [], INT)
         if isinstance(node, ast.Name) and node.id in self._names and not self._names[node.id].tile:
             return self._names[node.id]
         if element := self._element(node):
-            result = ir.Value()
+            result = Value()
             self._operate("read", _READ, element, result)
             return result
         if isinstance(node, ast.BinOp | ast.UnaryOp | ast.BoolOp) and type(node.op) in _OPERATORS:
             return self._arithmetic(node)
-        if isinstance(node, ast.Compare) and len(node.ops) == 1 and type(node.ops[0]) in _OPERATORS:
+        if isinstance(node, ast.Compare) and len(node.ops) == 1 and type(node.ops[0]) in _COMPARISONS:
             operands = [self._expression(node.left), self._expression(node.comparators[0])]
-            return self._compute("compare", operands, ir.BOOL, field=_OPERATORS[type(node.ops[0])])
+            return self._compute("compare", operands, BOOL, _COMPARISONS[type(node.ops[0])])
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and self._is_plain(node.func.id):
             operands = [self._expression(each) for each in node.args]
-            is_known = node.func.id in ("min", "max") and all(each.scalar == ir.INT for each in operands)
-            return self._compute(node.func.id, operands, ir.INT) if is_known else ir.Value()
+            is_known = node.func.id in _CALLS and all(each.scalar == INT for each in operands)
+            return self._compute(_CALLS[node.func.id], operands, INT) if is_known else Value()
         self.unknown(ast.unparse(node))
-        return ir.Value()
+        return Value()
 
     def _is_plain(self, function: str) -> bool:
         return not function.startswith("__") and function not in ("sync", *self._lambdas)
 
-    def _arithmetic(self, node: ast.BinOp | ast.UnaryOp | ast.BoolOp) -> ir.Value:
+    def _arithmetic(self, node: ast.BinOp | ast.UnaryOp | ast.BoolOp) -> Value:
         parts = [each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr)]
         name = _OPERATORS[type(node.op)]
         if isinstance(node, ast.BoolOp) and any(isinstance(each, ast.Call) for each in ast.walk(node)):
             self.unknown(ast.unparse(node))  # its later operands may never be evaluated
-            return ir.Value()
+            return Value()
         operands = [self._expression(each) for each in parts]
-        if name in ("and", "or", "unot"):
-            return self._compute(name, operands, ir.BOOL)
-        return self._compute(name, operands, ir.INT if all(each.scalar == ir.INT for each in operands) else None)
+        if name in ("and", "or", "not"):
+            return self._compute(name, operands, BOOL)
+        return self._compute(name, operands, INT if all(each.scalar == INT for each in operands) else None)
 
-    def _element(self, node: ast.expr) -> list[ir.Value]:
-        """The tile and the indices of `tile.data(i)` or `tile.data(tile_coord(i, j))`, else nothing."""
+    def _element(self, node: ast.expr) -> list[Value]:
+        """Return the tile and the indices of `tile.data(i)` or `tile.data(tile_coord(i, j))`, else nothing."""
         match node:
             case ast.Call(ast.Attribute(ast.Name(name), "data"), [index]) if name in self._names:
                 is_coordinate = isinstance(index, ast.Call) and ast.unparse(index.func) == "tile_coord"
@@ -316,36 +326,39 @@ class _Snippet:
                     return [self._names[name], *map(self._expression, indices)]
         return []
 
-    def _compute(self, name: str, operands: list[ir.Value], kind: ir.ScalarType | None, field: str = "") -> ir.Value:
-        result = ir.Value(scalar=kind)
-        self.statements.append(ir.Compute.of(name, operands, [result], field=field, span=self._span))
+    def _compute(self, opcode: ir.Opcode, operands: list[Value], kind: ScalarType | None, *labels: str) -> Value:
+        result = Value(scalar=kind)
+        self.statements.append(ir.Compute(opcode, tuple(operands), (result,), labels=labels, span=self._span))
         return result
 
-    def _operate(self, name: str, builtin: Builtin, operands: list[ir.Value], *results: ir.Value) -> None:
-        operation = ir.Operation(name, self._span, 0, operands, list(results), builtin=builtin)
+    def _operate(self, name: str, builtin: Builtin, operands: list[Value], *results: Value) -> None:
+        """The operands are a tile, its indices and, for a write, the value."""
+        operation = ir.TileOperation(
+            name=name, span=self._span, operands=tuple(operands), results=results, builtin=builtin
+        )
         if builtin is _WRITE:
-            operation.arguments = {"value": operands[-1]}
-        self.statements.append(operation)
+            operation = replace(operation, arguments=MappingProxyType({"value": operands.pop()}))
+        self.statements.append(replace(operation, indices=tuple(operands[1:])))
 
 
-def _name_of(value: ir.Value, names: dict[str, ir.Value]) -> str:
+def _name_of(value: Value, names: dict[str, Value]) -> str:
     return next(name for name, each in names.items() if each is value)
 
 
 def _may_change(name: str, text: str) -> bool:
-    """By an assignment or a step, as an argument, or through a pointer or a reference."""
+    """It may be changed by an assignment or a step, as an argument, or through a pointer or a reference."""
     after, before = r"\s*(?:[-+*/%&|^<>]*=(?!=)|\+\+|--|[,)])", r"(?:\+\+|--|[=(,]\s*&|&\s*\w+\s*=)\s*"
     return bool(re.search(rf"\b{name}{after}|{before}{name}\b", text))
 
 
 def _is_conditional(text: str) -> bool:
-    """Whether something in the text may keep a thread from its last block barrier, or repeat that."""
+    """Say whether something in the text may keep a thread from its last block barrier, or repeat that."""
     last = max(each.start() for each in _BLOCK_BARRIER.finditer(text))
     return bool(_CONTROL.search(text, 0, last) or re.search(r"\b(?:do|goto)\b", text))
 
 
 def _parse(text: str) -> ast.stmt | None:
-    """C++ that reads as Python with the same meaning. `~` stands for `!`, which binds as tightly."""
+    """Parse C++ that reads as Python with the same meaning. `~` stands for `!`, which binds as tightly."""
     if re.search(r"~|\*\*|\+\+|--|//|(?<![&])&(?!&).*[<>=]=?|[<>=].*(?<![&|])[&|^](?![&|])", text):
         return None
     text = re.sub(r"!(?!=)", "~", " ".join(_CAST.sub("", text).split()))

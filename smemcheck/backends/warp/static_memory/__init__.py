@@ -1,1 +1,1 @@
-"""Static shared memory: bounds from the IR, and exact figures from a compile."""
+"""This package settles static shared memory, with bounds from the IR or exact figures from a compile."""

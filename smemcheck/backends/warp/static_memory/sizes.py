@@ -1,4 +1,4 @@
-"""A kernel's static bytes: when its bounds are not enough, and which kernels to compile with it.
+"""This module decides when the bounds on a kernel's static bytes are not enough, and what to compile with it.
 
 The compiler drops a `__shared__` variable that no kernel of the module reads, so a kernel's figure can depend on its
 other pass, and on siblings that use the same builtins. In debug mode it starts every kernel's dynamic memory after the
@@ -6,55 +6,57 @@ module's largest static block, so there the figure depends on all siblings.
 """
 
 import contextlib
-import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from smemcheck.backends.warp.adapter.compiling import compiler
 from smemcheck.backends.warp.adapter.releases import allocator_bytes
-from smemcheck.backends.warp.sizes.measure import Measured
+from smemcheck.backends.warp.pipeline import BuiltKernel
 from smemcheck.backends.warp.static_memory import floor
 from smemcheck.config.settings import Settings
-from smemcheck.ir.program import aligned
+from smemcheck.ir.values import aligned
 from smemcheck.model import fit
 from smemcheck.model.gpus import DEFAULT, Gpu
 from smemcheck.model.kernel import Gap, Pass, Static
 from smemcheck.model.outcome import Outcome
 from smemcheck.support.errors import CannotCheck
 
-_MOST_COMPANIONS = 16  # with more, the compile would take minutes
+_MOST_SIBLINGS = 16  # with more, the compile would take minutes
 
 Doubt = Callable[[Pass, Gpu], bool]  # whether a verdict hangs on the exact static bytes
 
 
-class ModuleBuild(NamedTuple):
-    """A kernel in a build of its whole module."""
-
-    kernel: Measured
-    module: Sequence[Measured]
-
-
 class StaticMemory:
-    """`company` builds the kernel's module, and is called only if that is needed."""
-
-    def __init__(
-        self, kernel: Measured, company: Callable[[], ModuleBuild], *, settings: Settings, outcome: Outcome
-    ) -> None:
-        self._kernel, self._build_company = kernel, company
+    def __init__(self, kernel: BuiltKernel, settings: Settings, outcome: Outcome) -> None:
+        self._kernel = self._in_module = kernel
+        self._module: Sequence[BuiltKernel] = ()
         self._settings, self._outcome = settings, outcome
         self._targets = [gpu for gpu in settings.targets if not gpu.is_cpu]
         self._options = kernel.build.compile_options
         self._pays_for_siblings = self._options["config"] == "debug" and _may_use_allocator(kernel)
+
+    def needs_module(self) -> bool:
+        """Say whether its figures may turn on its siblings. If so, `place_in` must come before any other call."""
+        if self._pays_for_siblings or not _own_static(self._kernel):
+            return self._pays_for_siblings
+        return any(
+            self._needs_compile(usage, gpu, is_doubtful=fit.in_doubt(usage, gpu) or fit.cap_in_doubt(usage, gpu))
+            for usage in map(self._bounded, self._kernel.sizes.passes)
+            for gpu in self._targets
+        )
+
+    def place_in(self, kernel: BuiltKernel, module: Sequence[BuiltKernel]) -> None:
+        """Take a build of its whole module, in which it is `kernel`."""
+        self._in_module, self._module = kernel, module
 
     def settle(self, direction: str, gaps: list[Gap]) -> Pass:
         """Compile the pass for each target whose verdict needs it, or as the settings say."""
         return self._settle(direction, gaps, fit.in_doubt)
 
     def settle_unlaunched(self, forward: Pass, gaps: list[Gap]) -> Pass:
-        """A backward pass that may go unused. Where it does not fit, it still matters whether its module compiles."""
+        """Settle a backward pass that may go unused. Even if it does not fit, its module must compile."""
 
         def in_doubt(usage: Pass, gpu: Gpu) -> bool:
             return fit.in_doubt(usage, gpu) or (fit.fits(forward, gpu) and fit.cap_in_doubt(usage, gpu))
@@ -62,11 +64,11 @@ class StaticMemory:
         return self._settle("backward", gaps, in_doubt)
 
     def fatal_backward(self, forward: Pass, gaps: list[Gap]) -> Pass | None:
-        """A backward pass that was to be left out, if it keeps its module from compiling."""
+        """Return a backward pass that was to be left out, if it keeps its module from compiling."""
         return self.over_cap("backward", gaps) if any(fit.fits(forward, gpu) for gpu in self._targets) else None
 
     def over_cap(self, direction: str, gaps: list[Gap]) -> Pass | None:
-        """The pass, if it keeps its module from compiling for some target."""
+        """Return the pass, if it keeps its module from compiling for some target."""
         usage = self._bounded(direction)
         if any(fit.cap_in_doubt(usage, gpu) for gpu in self._targets):
             usage = self._settle(direction, gaps, fit.cap_in_doubt)
@@ -83,7 +85,7 @@ class StaticMemory:
         for gpu in chosen:
             try:
                 with self._outcome.compiling():
-                    found[gpu.name] = self._compile_in_company(direction, gpu.arch)
+                    found[gpu.name] = self._compile_in_module(direction, gpu.arch)
             except CannotCheck as error:
                 if gpu in required:
                     gaps.append(Gap(f"its static shared memory is unknown: {error}"))
@@ -92,7 +94,7 @@ class StaticMemory:
         return replace(usage, static_by_gpu=found)
 
     def _bounded(self, direction: str) -> Pass:
-        usage = self._kernel.passes[direction]
+        usage = self._kernel.sizes.passes[direction]
         static = self._bounds(usage.static)
         if direction == "backward":
             static = replace(static, low=static.low + floor.in_backward(self._kernel.entry.function))
@@ -105,8 +107,8 @@ class StaticMemory:
             return static
         # Unoptimised, the code of a builtin's temporary tile keeps the allocator, though nothing is allocated.
         high = allocator_bytes(self._kernel.build.block_dim) + _beyond_allocator(static)
-        if self._pays_for_siblings and self._company.module:
-            high = allocator_bytes(self._kernel.build.block_dim) + sum(map(_own_static, self._company.module))
+        if self._pays_for_siblings and self._module:
+            high = allocator_bytes(self._kernel.build.block_dim) + sum(map(_own_static, self._module))
         return Static(static.low, aligned(int(high)) if math.isfinite(high) else None)
 
     def _needs_compile(self, usage: Pass, gpu: Gpu, *, is_doubtful: bool) -> bool:
@@ -117,18 +119,12 @@ class StaticMemory:
     def _is_asked_for(self, usage: Pass, gpu: Gpu) -> bool:
         return self._settings.compile == "always" and fit.fits(usage, gpu)
 
-    @functools.cached_property
-    def _company(self) -> ModuleBuild:
-        if self._pays_for_siblings or _own_static(self._kernel):
-            return self._build_company()
-        return ModuleBuild(self._kernel, [])
-
-    def _compile_in_company(self, direction: str, arch: int) -> Static:
-        kernel, module = self._company
+    def _compile_in_module(self, direction: str, arch: int) -> Static:
+        kernel, module = self._in_module, self._module
         siblings = [each for each in module if each is not kernel and each.build is kernel.build and _own_static(each)]
-        is_complete = len(siblings) < _MOST_COMPANIONS
+        is_complete = len(siblings) < _MOST_SIBLINGS
         if not is_complete:
-            largest = sorted(siblings, key=_own_static, reverse=True)[: _MOST_COMPANIONS - 1]
+            largest = sorted(siblings, key=_own_static, reverse=True)[: _MOST_SIBLINGS - 1]
             siblings = largest if self._pays_for_siblings else []
         if siblings:
             with contextlib.suppress(CannotCheck):  # a sibling that does not compile is reported for itself
@@ -136,13 +132,13 @@ class StaticMemory:
             is_complete = is_complete and not self._pays_for_siblings
         return self._compile([kernel], direction, arch, is_complete=is_complete)
 
-    def _compile(self, together: list[Measured], direction: str, arch: int, *, is_complete: bool) -> Static:
-        """The figure of the first of them."""
+    def _compile(self, together: list[BuiltKernel], direction: str, arch: int, *, is_complete: bool) -> Static:
+        """Return the figure of the first of them."""
         kernel = together[0]
         symbol = kernel.entry.symbols[direction]
 
         def compiled(symbols: set[str]) -> compiler.Compiled:
-            source = kernel.frames.emitted.source_for(symbols)
+            source = kernel.emitted.source_for(symbols)
             return compiler.static_bytes(kernel.build, source, arch, self._settings.cache)
 
         found = compiled({name for each in together for name in each.entry.symbols.values()})
@@ -157,10 +153,10 @@ def _beyond_allocator(static: Static) -> float:
     return math.inf if static.high is None else static.high - aligned(static.low)
 
 
-def _own_static(kernel: Measured) -> float:
-    """At most how many static bytes its passes have together, besides the allocator's."""
-    return sum(_beyond_allocator(usage.static) for usage in kernel.passes.values())
+def _own_static(kernel: BuiltKernel) -> float:
+    """Return at most how many static bytes its passes have together, besides the allocator's."""
+    return sum(_beyond_allocator(usage.static) for usage in kernel.sizes.passes.values())
 
 
-def _may_use_allocator(kernel: Measured) -> bool:
-    return bool(_own_static(kernel)) or any(usage.static.low for usage in kernel.passes.values())
+def _may_use_allocator(kernel: BuiltKernel) -> bool:
+    return bool(_own_static(kernel)) or any(usage.static.low for usage in kernel.sizes.passes.values())

@@ -1,4 +1,4 @@
-"""Running Warp's front end for its types and shapes, and leaving everything as it was."""
+"""This module runs Warp's front end for its types and shapes, and leaves everything as it was."""
 
 import contextlib
 import inspect
@@ -16,13 +16,13 @@ from smemcheck.ir import program as ir
 from smemcheck.support.errors import CannotCheck, InternalError, describe, is_own_bug, show_if_debugging
 from smemcheck.support.patching import Patches
 
-# Of each file in Warp's message, which would make a report differ between machines.
-_FOLDER = re.compile(r'(?<=" at ).*[/\\](?=[^/\\\n]*:\d+:)')
+# In Warp's message, these would make a report differ between machines and runs: a file's folder, an object's address.
+_UNSTABLE = re.compile(r' object at 0x[\da-fA-F]+|(?<=" at ).*[/\\](?=[^/\\\n]*:\d+:)')
 
 
 @contextlib.contextmanager
 def undone_front_end(kernels: Sequence[Any], *, pristine: bool) -> Iterator[tuple[Patches, Tracer]]:
-    """Inside, Warp's front end is traced and silent, and all that it changes is put back afterwards."""
+    """Trace and silence Warp's front end, and afterwards put back all that it changed."""
     journal = Journal(pristine)
     tracer = Tracer(journal)
     with internals.front_end_lock, Patches() as patches:
@@ -51,7 +51,7 @@ def run_front_end(kernels: Sequence[Any], block_dim: int, arch: int | None, *, p
         symbol = compiler.placeholder(mathdx_calls.index(call))
         if build_lto.__name__ == "build_lto_fft":
             return symbol, b"", compiler.fft_workspace(call[1], cache)
-        tracer.site.mathdx = tracer.site.mathdx or ("strided" if "lda" in bound else "dense")
+        tracer.call.mathdx = tracer.call.mathdx or ("strided" if "lda" in bound else "dense")
         return symbol, b""
 
     with undone_front_end(kernels, pristine=pristine) as (patches, tracer):
@@ -66,13 +66,34 @@ def run_front_end(kernels: Sequence[Any], block_dim: int, arch: int | None, *, p
             if is_own_bug(error, through_libraries=True):
                 raise InternalError(error) from None
             show_if_debugging(error)
-            raise CannotCheck(f"Warp cannot generate code for it: {_FOLDER.sub('', describe(error))}") from None
+            raise CannotCheck(f"Warp cannot generate code for it: {_UNSTABLE.sub('', describe(error))}") from None
         try:
-            lowering = Lowering(tracer)
-            entries = lowering.entries(builder, kernels, meta)
+            lowering = Lowering(tracer, is_cuda=arch is not None)
+            entries = tuple(lowering.entries(builder, kernels, meta))
             options = internals.compile_options(builder.options)
+        except CannotCheck:
+            raise
         except Exception as error:
             raise InternalError(error) from None
-    preamble = builder.options.get("extra_cuda_preamble", "")
-    routines = list(lowering.routines.values())
-    return ir.Build(block_dim, arch, source, entries, routines, lowering.type_sizes, mathdx_calls, options, preamble)
+    return ir.Build(
+        block_dim=block_dim,
+        arch=arch,
+        entries=entries,
+        functions=tuple(lowering.functions.values()),
+        source=source,
+        type_sizes=lowering.type_sizes,
+        mathdx_calls=tuple(mathdx_calls),
+        compile_options=options,
+        preamble=builder.options.get("extra_cuda_preamble", ""),
+        external_builtins=_external_builtins(),
+    )
+
+
+def _external_builtins() -> dict[str, str]:
+    """Return the builtins from `warp.experimental.build.add_builtin`, by their name in C++."""
+    found: dict[str, str] = {}
+    for function in list(internals.context.builtin_functions.values()):
+        if getattr(function, "_has_external_builtin_contract", False):
+            added = [each for each in function.overloads if each._external_builtin_contract is not None]
+            found |= {each.namespace + each.native_func: each.key for each in added}
+    return found

@@ -1,4 +1,4 @@
-"""Every builtin that takes or makes a tile, on CUDA, as read from the headers of Warp 1.10 to 1.20.1.
+"""This table describes every builtin that takes or makes a tile, as the CUDA headers of Warp 1.10 to 1.20.1 have it.
 
 A test compares this table with the installed Warp. An operation on tiles that it lacks is reported as unchecked.
 """
@@ -7,7 +7,8 @@ import functools
 
 from smemcheck.backends.warp.adapter.frontend.defects import BARRIER_ADDED_IN
 from smemcheck.backends.warp.adapter.releases import Release
-from smemcheck.ir.builtin import EVERY_TILE, RESULT, Builtin, Distribution, Step
+from smemcheck.backends.warp.reach import builtin_reaches_shared
+from smemcheck.ir.builtin import EVERY_TILE, RESULT, Builtin, Distribution, StaticKind, Step
 
 _BARRIER = Step("barrier")
 _BETWEEN_WARPS = Step("barrier", least_threads=33)
@@ -30,7 +31,7 @@ _FILL = Builtin("fill", (_SET,))
 _MAP = Builtin("map", (_read(), _SET), "if-shared")
 _BITWISE = _MAP._replace(adjoint_barrier="never")
 _IN_PLACE = Builtin("map", (_read(), Step("barrier", "a"), _write("a"), Step("barrier", "a")))
-_COPY = Builtin("map", (Step("barrier", RESULT), _read(), _SET), "if-shared")
+_COPY = Builtin("map", (Step("barrier", RESULT), _read(), _SET), "if-shared", trait="copies")
 _ELEMENT_UPDATE = Builtin("update", (_BARRIER,))
 _REDUCTION = Builtin("reduce", (_read(), _BETWEEN_WARPS, _SET), static="reduction")
 _SOLVE = Builtin("collective", adjoint_barrier="never", static="solver")
@@ -75,14 +76,16 @@ _BY_NAMES = {
     "assign tile_scatter_masked": Builtin("write", (_BARRIER,), "always"),
     "tile_scatter_add": _ELEMENT_UPDATE._replace(adjoint_barrier="always"),
     "tile_add_inplace tile_sub_inplace tile_bit_xor_inplace": _ELEMENT_UPDATE,
-    "tile_bit_and_inplace tile_bit_or_inplace": _ELEMENT_UPDATE._replace(is_idempotent=True),
+    "tile_bit_and_inplace tile_bit_or_inplace": _ELEMENT_UPDATE._replace(trait="idempotent"),
     "tile_assign": Builtin("window", (_read("src"), Step("barrier", "src"), _write("dst"), _BARRIER), "always"),
-    "add sub mul div neg tile_map tile_astype": _MAP,
+    "add": _MAP._replace(trait="adds"),
+    "sub mul div neg tile_map tile_astype": _MAP,
     "bit_and bit_or bit_xor": _BITWISE,
-    "add_inplace sub_inplace": _IN_PLACE._replace(adjoint_barrier="if-shared"),
+    "add_inplace": _IN_PLACE._replace(adjoint_barrier="if-shared", trait="adds"),
+    "sub_inplace": _IN_PLACE._replace(adjoint_barrier="if-shared"),
     "bit_and_inplace bit_or_inplace bit_xor_inplace": _IN_PLACE,
     "copy": _COPY,
-    "where select": Builtin("map", (_SET,), "if-shared"),  # which side it reads is not followed
+    "where select": Builtin("map", (_SET,), "if-shared", trait="merges"),  # which side it reads is not followed
     "tile_axpy": Builtin("map", (_read("src"), _update("dest"), _BARRIER), "always", "reduction-in-adjoint"),
     "tile_diag_add": Builtin("collective", (_BARRIER, _read(), _SET)),
     "tile_sum tile_dot": _REDUCTION._replace(adjoint_barrier="always"),
@@ -96,6 +99,7 @@ _BY_NAMES = {
         (_read(), _BARRIER, _write("keys", "any"), _write("values", "any"), _BARRIER),
         static="sort",
         bare=("keys", "values"),
+        trait="permutes",
     ),
     "tile_matmul": _matmul(_BARRIER),
     "tile_cholesky tile_lu tile_ldlt": _FACTOR,
@@ -115,7 +119,8 @@ _BY_NAMES = {
     "tile_stack_push": Builtin("push", (_BARRIER,)),
     "tile_stack_pop": Builtin("pop", (_BARRIER,)),
     "tile_stack_clear": Builtin("clear", (_BARRIER,)),
-    "tile_stack_count tile_query_valid len": Builtin("plain"),
+    "tile_stack_count tile_query_valid": Builtin("plain"),
+    "len": Builtin("plain", trait="measures"),
     "print": Builtin("plain", static="print"),
 }
 # Forms that share a name with another.
@@ -137,8 +142,14 @@ def table_of(release: Release) -> dict[str, Builtin]:
     return table
 
 
-def describe(name: str, parameters: list[str], release: Release, *, is_mathdx: bool) -> Builtin | None:
-    """The overload with these `parameters`. `is_mathdx` is whether MathDx carries out this call."""
+def static_outside_table(name: str) -> StaticKind:
+    if not builtin_reaches_shared(name):
+        return "none"
+    return "unknown" if "tile" in name else "none" if "next" in name else "query"
+
+
+def describe(name: str, parameters: tuple[str, ...], release: Release, *, is_mathdx: bool) -> Builtin | None:
+    """Describe the overload with these `parameters`. `is_mathdx` is whether MathDx carries out this call."""
     builtin = table_of(release).get(name)
     if name == "assign" and len(parameters) == 2:
         return _REBIND

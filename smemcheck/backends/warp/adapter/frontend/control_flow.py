@@ -1,10 +1,10 @@
-"""Watching the front end open and close branches and loops, and write what is no call."""
+"""These hooks watch the front end open and close branches and loops, and write what is no call."""
 
 import ast
 from typing import Any
 
 from smemcheck.backends.warp.adapter import internals
-from smemcheck.backends.warp.adapter.frontend.regions import Branch, Inline, Jump, Repeat, Trace
+from smemcheck.backends.warp.adapter.frontend.regions import Assignment, Branch, Inline, Jump, Loop, Trace
 from smemcheck.backends.warp.adapter.internals import Adjoint, Var
 
 # Before that, `and` and `or` evaluate all their operands.
@@ -43,7 +43,7 @@ class ControlFlow:
 
     def on_begin_for(self, begin: Any, adj: Any, iterator: Any, constant_range: Any = None) -> Any:
         trace = self._traces[adj]
-        loop = Repeat(getattr(trace.node, "iter", trace.node), iterator=constant_range or iterator)
+        loop = Loop(getattr(trace.node, "iter", trace.node), iterator=constant_range or iterator)
         trace.block.append(loop)
         trace.open_blocks.append([])  # the call that advances the iterator is part of the loop itself
         loop.counter = begin(adj, iterator) if constant_range is None else begin(adj, iterator, constant_range)
@@ -52,7 +52,7 @@ class ControlFlow:
 
     def on_begin_while(self, begin: Any, adj: Any, test: ast.AST) -> None:
         trace = self._traces[adj]
-        loop = Repeat(test)
+        loop = Loop(test)
         trace.block.append(loop)
         trace.open_blocks.append(loop.test)
         begin(adj, test)
@@ -61,12 +61,12 @@ class ControlFlow:
 
     def on_add_comp(self, compare: Any, adj: Any, operators: list[str], left: Any, others: list[Any]) -> Any:
         result = compare(adj, operators, left, others)
-        self._traces[adj].block.append(Inline("compare", [left, *others], result, " ".join(operators)))
+        self._traces[adj].block.append(Inline("compare", [left, *others], result, tuple(operators)))
         return result
 
 
 def _test_of(trace: Trace) -> ast.AST:
-    """The user's own test behind the branch that is being opened."""
+    """Return the user's own test behind the branch that is being opened."""
     test = getattr(trace.node, "test", trace.node)
     if hasattr(test, "lineno"):
         return test
@@ -74,7 +74,7 @@ def _test_of(trace: Trace) -> ast.AST:
 
 
 def before(trace: Trace, node: ast.AST) -> None:
-    """Called as the front end starts on a node, whose parent is the innermost of `trace.nodes`."""
+    """This is called as the front end starts on a node, whose parent is the innermost of `trace.nodes`."""
     parent = trace.nodes[-1] if trace.nodes else None
     if type(parent) is ast.For and isinstance(node, ast.stmt) and isinstance(parent.target, ast.Name):
         counter = trace.adj.symbols.get(parent.target.id)
@@ -88,7 +88,7 @@ def before(trace: Trace, node: ast.AST) -> None:
 
 
 def after(trace: Trace, node: ast.AST, result: Any) -> None:
-    """Called once the front end has evaluated a node."""
+    """This is called once the front end has evaluated a node."""
     trace.results[node] = result
     if handler := _AFTER.get(type(node)):
         handler(trace, node, result)
@@ -97,14 +97,14 @@ def after(trace: Trace, node: ast.AST, result: Any) -> None:
 def _after_bool_op(trace: Trace, node: ast.BoolOp, result: Any) -> None:
     if _SHORT_CIRCUITS:
         del trace.open_blocks[1 - len(node.values) :]
-    name = "and" if isinstance(node.op, ast.And) else "or"
-    trace.block.append(Inline(name, [trace.results[each] for each in node.values], result))
+    operands = [trace.results[each] for each in node.values]
+    trace.block.append(Inline("and" if isinstance(node.op, ast.And) else "or", operands, result))
 
 
 def _after_attribute(trace: Trace, node: ast.Attribute, result: Any) -> None:
     whole = trace.results.get(node.value)
     if isinstance(whole, Var) and isinstance(result, Var) and result.constant is None and result is not whole:
-        trace.block.append(Inline("field", [whole], result, node.attr))
+        trace.block.append(Inline("field", [whole], result, (node.attr,)))
 
 
 def _after_jump(trace: Trace, node: ast.Break | ast.Continue, result: Any) -> None:
@@ -135,7 +135,7 @@ def _after_assignment(trace: Trace, node: ast.Assign | ast.AugAssign, result: An
 
 
 def _note_partial_change(trace: Trace, target: ast.expr, statement: ast.Assign | ast.AugAssign) -> None:
-    """As in `v[i] = x` or `state.count += 1`, where that is the thread's own variable and no array or tile."""
+    """Record `v[i] = x` or `state.count += 1`, where that is the thread's own variable and no array or tile."""
     fields, inputs = [], [trace.results.get(statement.value)]
     outermost = innermost = target
     while isinstance(target, ast.Attribute | ast.Subscript):
@@ -160,11 +160,11 @@ def _note_partial_change(trace: Trace, target: ast.expr, statement: ast.Assign |
     has_overlapping_parts = internals.warp_types.type_is_transformation(kind)  # `t.p` holds `t[0]`
     part = "" if has_overlapping_parts else _name_of_part(trace, innermost, internals.vector_length(kind))
     sets_part = part and isinstance(statement, ast.Assign) and innermost is outermost and isinstance(inputs[0], Var)
-    trace.block.append(Inline("set" if sets_part else "change", operands, variable, part))
+    trace.block.append(Assignment(variable, operands, bool(sets_part), part))
 
 
 def _name_of_part(trace: Trace, node: ast.expr, vector_length: int) -> str:
-    """A field's name or a constant index, or nothing if any part may be meant."""
+    """Return a field's name or a constant index, or nothing if any part may be meant."""
     if isinstance(node, ast.Attribute):
         return node.attr
     index = getattr(trace.results.get(node.slice), "constant", None) if isinstance(node, ast.Subscript) else None

@@ -1,11 +1,15 @@
-"""Warp's own defects by release, and the block sizes that a builtin cannot work with by its nature."""
+"""This table lists Warp's own defects by release, and the block sizes that a builtin cannot work with at all."""
 
+import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from smemcheck.backends.warp.adapter.releases import Release, spelled
-from smemcheck.ir.program import BlockNeed, Operation
+from smemcheck.ir.program import BlockConstraint, TileOperation
+from smemcheck.ir.values import TileType
 from smemcheck.model.gpus import WARP_SIZE
 
 _RADIX_SORT_ABOVE = 2048
@@ -14,43 +18,43 @@ _WARP_PER_OUTPUT = range(33, 257)  # the axis lengths for which one warp reduces
 
 class Defect(NamedTuple):
     builtins: str
-    strikes: Callable[[Operation, int], bool]  # with this block_dim
+    strikes: Callable[[TileOperation, int], bool]  # with this block_dim
     need: str
     effect: str = "gives wrong numbers"
     first: Release = (1, 10)
     fixed_in: Release | None = None
 
 
-def _shape(operation: Operation) -> tuple[int, ...]:
+def _shape(operation: TileOperation) -> tuple[int, ...]:
     return next(value.tile.shape for value in operation.arguments.values() if value.tile)
 
 
-def axis_of(operation: Operation) -> int:
+def _axis_of(operation: TileOperation) -> int:
     return int(operation.arguments["axis"].constant or 0) % len(_shape(operation))
 
 
-def reuses_scratch(operation: Operation) -> bool:
-    """Whether an axis reduction writes its static scratch from other threads than read it, with no barrier before."""
+def _reuses_scratch(operation: TileOperation) -> bool:
+    """Some axis reductions write their static scratch from other threads than read it, with no barrier before."""
     shape = _shape(operation)
-    return len(shape) > 1 and shape[axis_of(operation)] in _WARP_PER_OUTPUT
+    return len(shape) > 1 and shape[_axis_of(operation)] in _WARP_PER_OUTPUT
 
 
-def _sorts_in_partial_warp(operation: Operation, block_dim: int) -> bool:
+def _sorts_in_partial_warp(operation: TileOperation, block_dim: int) -> bool:
     padded = max(WARP_SIZE, 1 << (math.prod(_shape(operation)) - 1).bit_length())
     return block_dim % WARP_SIZE != 0 and padded > block_dim // WARP_SIZE * WARP_SIZE
 
 
-def _radix_sorts_with_odd_warps(operation: Operation, block_dim: int) -> bool:
+def _radix_sorts_with_odd_warps(operation: TileOperation, block_dim: int) -> bool:
     keys = operation.arguments["keys"].tile
     is_radix = keys is not None and keys.itemsize == 4 and math.prod(keys.shape) > _RADIX_SORT_ABOVE
     warps = -(-block_dim // WARP_SIZE)
     return is_radix and warps < 16 and 16 % warps != 0
 
 
-def _reduces_axis_in_partial_warp(operation: Operation, block_dim: int) -> bool:
-    if "axis" not in operation.arguments or not reuses_scratch(operation):
+def _reduces_axis_in_partial_warp(operation: TileOperation, block_dim: int) -> bool:
+    if "axis" not in operation.arguments or not _reuses_scratch(operation):
         return False
-    outputs = math.prod(_shape(operation)) // _shape(operation)[axis_of(operation)]
+    outputs = math.prod(_shape(operation)) // _shape(operation)[_axis_of(operation)]
     return block_dim % WARP_SIZE != 0 and outputs > block_dim // WARP_SIZE
 
 
@@ -101,9 +105,28 @@ BARRIER_ADDED_IN = {
 }
 
 
-def needs_of(operation: Operation, release: Release) -> Iterator[BlockNeed]:
+_MIXES_STORAGE_FROM = (1, 14)  # in the rebinding of a tile
+
+
+def with_defects(operation: TileOperation, release: Release) -> TileOperation:
+    constraints = []
     for defect in DEFECTS:
         is_fixed = defect.fixed_in is not None and release >= defect.fixed_in
         if operation.name in defect.builtins.split() and release >= defect.first and not is_fixed:
-            fixed_in = spelled(defect.fixed_in) if defect.fixed_in else ""
-            yield BlockNeed(defect.strikes, defect.need, defect.effect, fixed_in)
+            fails_at = functools.partial(defect.strikes, operation)
+            constraints.append(BlockConstraint(fails_at, defect.need, defect.effect, spelled(defect.fixed_in or ())))
+    has_scratch = operation.role == "axis-reduce" and _reuses_scratch(operation)
+    return replace(
+        operation,
+        constraints=tuple(constraints),
+        scratch_axis=_axis_of(operation) if has_scratch else None,
+        compiles=operation.role != "rebind" or _can_rebind(operation.tiles, release),
+    )
+
+
+def _can_rebind(tiles: list[TileType], release: Release) -> bool:
+    """Warp's front end lets a run-time loop assign any two tiles of one shape to each other, and C++ does not."""
+    old, new = tiles[0], tiles[-1]
+    if old.shared != new.shared:
+        return release >= _MIXES_STORAGE_FROM
+    return not old.shared or (old.strides, old.owner) == (new.strides, new.owner)

@@ -1,87 +1,89 @@
-"""Copying the traces into the IR, while Warp's objects still hold the build."""
+"""The lowering copies the traces into the IR, while Warp's objects still hold the build."""
 
 import ast
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from types import MappingProxyType
 from typing import Any
 
+from msgspec.structs import replace
+
 from smemcheck.backends.warp.adapter import internals
-from smemcheck.backends.warp.adapter.frontend import builtins, defects, regions
+from smemcheck.backends.warp.adapter.compiling import compiler
+from smemcheck.backends.warp.adapter.frontend import builtins, computations, defects, regions
 from smemcheck.backends.warp.adapter.frontend.tracer import Tracer
 from smemcheck.backends.warp.adapter.internals import RELEASE, Function, Tile, TileStack, Var
 from smemcheck.backends.warp.adapter.spans import definition_span, span_of
-from smemcheck.backends.warp.native.snippets import has_block_barrier, lower_snippet, touches_shared
+from smemcheck.backends.warp.native.allocations import fft_workspace
+from smemcheck.backends.warp.native.snippets import lower_native
 from smemcheck.ir import program as ir
+from smemcheck.ir.builtin import ELEMENT_ROLES, Builtin
+from smemcheck.ir.values import FLOAT, INT, SCALAR_TYPES, Promoter, TileType, Value, aligned
 from smemcheck.model.source import Span
+from smemcheck.support.errors import CannotCheck
 
-# The calls whose result can be where a value starts to differ between threads.
-_ORIGINS = ("tid", "address", "atomic_", "rand")
-_RENAMED = {} if RELEASE >= (1, 18) else {"floordiv": "div"}  # `//` used to round towards zero
+_FFT = re.compile(r"\b(?:adj_)?tile_i?fft\b")
+_INDEX_PARAMETERS = frozenset("ijklmn")
 
 
 class Lowering:
-    def __init__(self, tracer: Tracer) -> None:
-        self.routines: dict[Any, ir.Function] = {}
+    def __init__(self, tracer: Tracer, *, is_cuda: bool) -> None:
+        self.functions: dict[Any, ir.Function] = {}
         self.type_sizes: dict[str, int] = {}
+        self.is_cuda = is_cuda
         self._tracer = tracer
-        self._tiles: dict[int, tuple[Any, ir.TileType]] = {}
-        self._unread: list[tuple[Any, ir.Function]] = []
+        self._tiles: dict[int, tuple[Any, TileType]] = {}
+        self._started: set[Any] = set()
+        self._overrides: list[tuple[dict[ir.Variant, ir.Function], Any]] = []
 
-    def entries(self, builder: Any, kernels: Sequence[Any], meta: dict[str, int]) -> list[ir.Entry]:
+    def entries(self, builder: Any, kernels: Sequence[Any], meta: dict[str, int]) -> Iterator[ir.Entry]:
         built = {kernel.hash: kernel for kernel in builder.kernels}  # identical kernels are built once
-        entries = []
         for kernel in kernels:
             twin = built[kernel.hash]
             directions = ("forward", "backward") if internals.has_backward(kernel) else ("forward",)
             symbols = {direction: internals.entry_point(twin, direction) for direction in directions}
             requested = {direction: meta[f"{symbol}_smem_bytes"] for direction, symbol in symbols.items()}
-            entries.append(ir.Entry(self.routine(twin), symbols, requested))
+            yield ir.Entry(self.function(twin), symbols, requested)
         for function in builder.functions:
-            self.routine(function)
-        while self._unread:
-            self._read(*self._unread.pop())
-        for key, (trace, site) in self._tracer.promotions.items():
-            if key in self._tiles and trace.adj in self.routines:
-                promoter = ir.Promoter(self.routines[trace.adj], site.function.key, span_of(trace.adj, site.node))
-                self._tiles[key][1].promoted_by = promoter
-        return entries
+            self.function(function)
+        # A custom gradient may call its own function, so it is linked to that only when both exist.
+        for overrides, owner in self._overrides:
+            if owner.custom_grad_func:
+                overrides["adjoint"] = self.function(owner.custom_grad_func)
+            if owner.custom_replay_func:
+                overrides["replay"] = self.function(owner.custom_replay_func)
 
-    def routine(self, owner: Any) -> ir.Function:
+    def function(self, owner: Any) -> ir.Function:
         adj = owner.adj
-        if adj not in self.routines:
-            symbol = owner.native_func if isinstance(owner, Function) else owner.key
-            self.routines[adj] = ir.Function(adj.fun_name, symbol, definition_span(adj))
-            self._unread.append((owner, self.routines[adj]))
-        return self.routines[adj]
-
-    def _read(self, owner: Any, routine: ir.Function) -> None:
-        if isinstance(owner, Function):
-            routine.custom_grad = owner.custom_grad_func and self.routine(owner.custom_grad_func)
-            routine.custom_replay = owner.custom_replay_func and self.routine(owner.custom_replay_func)
-            if owner.native_snippet is not None:
-                code = (owner.native_snippet, owner.replay_snippet or "", owner.adj_native_snippet or "")
-                routine.snippets = dict(zip(("forward", "replay", "adjoint"), code, strict=True))
+        if adj in self.functions:
+            return self.functions[adj]
+        if adj in self._started:
+            raise CannotCheck(f"`{adj.fun_name}` calls itself, so its stack has no bound")
+        self._started.add(adj)
+        is_helper, overrides = isinstance(owner, Function), dict[ir.Variant, ir.Function]()
+        symbol = owner.native_func if is_helper else owner.key
+        function = ir.Function(adj.fun_name, symbol, definition_span(adj), overrides=MappingProxyType(overrides))
         # One that was never built is not in the source either, and the cross-check reports any call of it.
-        if (trace := self._tracer.traces.get(owner.adj)) is not None:
-            _Function(self, trace, routine).lower()
-        if routine.snippets is not None:
-            routine.body = lower_snippet(routine, routine.snippets["forward"])
-            routine.has_native_adjoint_barrier = has_block_barrier(routine.snippets["adjoint"])
-            in_backward = (routine.snippets["replay"], routine.snippets["adjoint"])
-            routine.has_native_adjoint_access = any(touches_shared(routine, each) for each in in_backward)
+        if (trace := self._tracer.traces.get(adj)) is not None:
+            function = _FunctionLowering(self, trace).lower(function)
+        if is_helper:
+            self._overrides.append((overrides, owner))
+        if is_helper and owner.native_snippet is not None:
+            replay, adjoint = owner.replay_snippet or "", owner.adj_native_snippet or ""
+            function = lower_native(function, {"forward": owner.native_snippet, "replay": replay, "adjoint": adjoint})
+        self.functions[adj] = function
+        return function
 
-    def tile_type(self, kind: Any) -> ir.TileType:
+    def tile_type(self, kind: Any) -> TileType:
         if id(kind) not in self._tiles:
-            dtype, itemsize = self.element(kind.dtype)
-            tile = ir.TileType(
-                dtype=dtype,
-                itemsize=itemsize,
-                shape=tuple(map(int, kind.shape)),
-                strides=tuple(map(int, kind.strides)),
-                shared=kind.storage == "shared",
-                owner=kind.owner,
-                column_major=kind.layout == "colmajor",
-            )
-            self._tiles[id(kind)] = (kind, tile)
+            promoter = None
+            if id(kind) in self._tracer.promotions:
+                trace, call = self._tracer.promotions[id(kind)]
+                finished = self._tracer.traces[trace.adj].finished
+                promoter = Promoter(call.function.key, span_of(trace.adj, call.node), finished)
+            shape, strides = tuple(map(int, kind.shape)), tuple(map(int, kind.strides))
+            storage = (kind.storage == "shared", kind.owner, kind.layout == "colmajor")
+            self._tiles[id(kind)] = (kind, TileType(*self.element(kind.dtype), shape, strides, *storage, promoter))
         return self._tiles[id(kind)][1]
 
     def element(self, dtype: Any) -> tuple[str, int]:
@@ -90,203 +92,234 @@ class Lowering:
         return internals.type_name(dtype), size
 
 
-class _Function:
-    def __init__(self, module: Lowering, trace: regions.Trace, routine: ir.Function) -> None:
-        self._module, self._trace, self._routine = module, trace, routine
-        self._values: dict[Any, ir.Value] = {}
+class _FunctionLowering:
+    def __init__(self, module: Lowering, trace: regions.Trace) -> None:
+        self._module, self._trace = module, trace
+        self._values: dict[Any, Value] = {}
         self._spans: dict[ast.AST, Span] = {}
-        self._emitted: dict[str, list[ir.Operation]] = {}
+        self._computed: dict[Value, ir.Compute] = {}
+        self._invocations: dict[str, list[ir.Invocation]] = {}  # by line of C++
+        self._steps = 0
 
-    def lower(self) -> None:
-        trace, routine, adj = self._trace, self._routine, self._trace.adj
-        routine.finished = trace.finished
-        for argument in adj.args:
-            if not internals.is_function_parameter(argument.type):
-                parameter = self._value(argument)
-                parameter.name = argument.label
-                is_tile = parameter.tile is not None
-                parameter.by_reference = internals.TILES_BY_REFERENCE if is_tile else _is_reference(argument)
-                routine.parameters.append(parameter)
-        routine.variables = [self._value(each) for each in adj.variables if isinstance(each.type, (Tile, TileStack))]
-        routine.body = self._block(trace.body)
+    def lower(self, outline: ir.Function) -> ir.Function:
+        trace, adj = self._trace, self._trace.adj
+        parameters = [each for each in adj.args if not internals.is_function_parameter(each.type)]
+        for parameter in parameters:
+            value = self._new_value(parameter)
+            by_reference = internals.TILES_BY_REFERENCE if value.tile else _is_reference(parameter)
+            self._values[parameter] = replace(value, name=parameter.label, by_reference=by_reference)
         top = adj.blocks[0]
-        routine.forward = self._emitted_in(top.body_forward)
-        routine.adjoint = self._emitted_in([*top.body_replay, *top.body_reverse]) if trace.has_adjoint else None
+        return replace(
+            outline,
+            finished=trace.finished,
+            parameters=self._all(parameters),
+            variables=self._all(each for each in adj.variables if isinstance(each.type, (Tile, TileStack))),
+            body=self._block(trace.body),
+            forward=self._invoked_in(top.body_forward),
+            adjoint=self._invoked_in([*top.body_replay, *top.body_reverse]) if trace.has_adjoint else None,
+        )
 
-    def _emitted_in(self, lines: Iterable[str]) -> list[tuple[ir.Operation, str]]:
+    def _invoked_in(self, lines: Iterable[str]) -> tuple[ir.Invocation, ...]:
         distinct = dict.fromkeys(line.strip() for line in lines)
-        return [(operation, line) for line in distinct for operation in self._emitted.get(line, ())]
+        return tuple(dict.fromkeys(each for line in distinct for each in self._invocations.get(line, ())))
 
     def _span(self, node: ast.AST) -> Span:
         if node not in self._spans:
             self._spans[node] = span_of(self._trace.adj, node)
         return self._spans[node]
 
-    def _block(self, entries: list[regions.Entry]) -> list[ir.Statement]:
-        return [self._statement(entry) for entry in entries]
+    def _block(self, nodes: list[regions.Node]) -> ir.Block:
+        block: list[ir.Statement] = []
+        for node in nodes:
+            match node:
+                case regions.Call():
+                    block.append(self._operation(node) if node.matters else self._computation(node))
+                case regions.Assignment(target, operands, is_whole, field):
+                    block.append(ir.Assign(self._value(target), self._all(operands), is_whole, field))
+                case regions.Inline(opcode, operands, result, labels):
+                    block.append(self._define(ir.Compute(opcode, self._all(operands), self._all([result]), "", labels)))
+                case regions.Branch():
+                    sides = self._block(node.then), self._block(node.otherwise)
+                    block.append(ir.If(self._value(node.condition), self._span(node.node), *sides))
+                case regions.Loop():
+                    block += self._loop(node)
+                case regions.Jump():
+                    kind: Any = type(node.node).__name__.lower()
+                    block.append(ir.Jump(kind, self._span(node.node)))
+        return tuple(block)
 
-    def _statement(self, entry: regions.Entry) -> ir.Statement:
-        match entry:
-            case regions.Site(matters=True):
-                operation = self._operation(entry)
-                return self._computation(entry) if _only_computes(operation) else operation
-            case regions.Site():
-                return self._computation(entry)
-            case regions.Inline(name="change" | "set"):
-                target, operands = self._value(entry.result), self._all(entry.operands)
-                return ir.Change.of(target, operands, is_whole=entry.name == "set", field=entry.field)
-            case regions.Inline():
-                return ir.Compute.of(
-                    entry.name, self._all(entry.operands), [self._value(entry.result)], field=entry.field
-                )
-            case regions.Branch():
-                sides = self._block(entry.then), self._block(entry.otherwise)
-                return ir.If(self._value(entry.condition), self._span(entry.node), *sides)
-            case regions.Repeat():
-                return self._loop(entry)
-            case regions.Jump():
-                return ir.Jump(self._span(entry.node), leaves_loop=isinstance(entry.node, ast.Break))
+    def _loop(self, node: regions.Loop) -> list[ir.Statement]:
+        loop = ir.Loop(self._span(node.node), self._block(node.test), self._block(node.body))
+        if node.counter is None:
+            return [replace(loop, condition=self._value(node.condition))]
+        if isinstance(node.iterator, Var):
+            return [replace(loop, counter=self._value(node.counter), iterator=self._value(node.iterator))]
+        bounds, iterator = self._all(getattr(node.iterator, name) for name in ("start", "stop", "step")), Value()
+        loop = replace(loop, counter=self._value(node.counter), iterator=iterator)
+        return [ir.Compute("range", bounds, (iterator,)), loop]
 
-    def _loop(self, entry: regions.Repeat) -> ir.Loop:
-        loop = ir.Loop(self._span(entry.node), test=self._block(entry.test), body=self._block(entry.body))
-        if entry.counter is None:
-            loop.condition = self._value(entry.condition)
-            return loop
-        loop.counter = self._value(entry.counter)
-        if isinstance(entry.iterator, Var):
-            loop.iterator = self._value(entry.iterator)
-        else:
-            bounds = [self._value(getattr(entry.iterator, name)) for name in ("start", "stop", "step")]
-            loop.iterator = ir.Value()
-            loop.start = ir.Compute.of("range", bounds, [loop.iterator])
-        return loop
+    def _define(self, statement: ir.Compute) -> ir.Compute:
+        for result in statement.results:
+            self._computed[result] = statement
+        return statement
 
-    def _computation(self, site: regions.Site) -> ir.Statement:
-        name = site.function.key
-        operands = self._all(site.given if site.operands is None else _operands_of(site))
-        results = self._all(site.results)
+    def _computation(self, call: regions.Call, operation: ir.ThreadOperation | None = None) -> ir.Statement:
+        name, results = call.function.key, self._all(call.results)
+        operands = self._all(call.given if call.operands is None else _operands_of(call))
         if name == "assign" and len(operands) == 2:
-            return ir.Change.of(operands[0], operands[1:], is_whole=True)
-        if (literal := _number(site.literal)) is not None:
-            return ir.Compute.of(name, [ir.Value("", ir.INT if type(literal) is int else ir.FLOAT, literal)], results)
-        kind = getattr(site.results[0], "type", None) if site.results else None
+            return ir.Assign(operands[0], operands[1:])
+        kind = getattr(call.results[0], "type", None) if call.results else None
         if isinstance(kind, internals.codegen.Struct) and name == kind.native_name and len(operands) == len(kind.vars):
-            return ir.Compute.of("struct", operands, results, field=" ".join(kind.vars))
-        span = self._span(site.node) if name.startswith(_ORIGINS) else None
-        operands = [each for each in operands if each not in results]  # several results are passed by reference
-        return ir.Compute.of(_RENAMED.get(name, name), operands, results, span=span)
-
-    def _operation(self, site: regions.Site) -> ir.Operation:
-        calls_helper = site.function is not None and not site.function.is_builtin()
-        operation = ir.Operation(
-            name="return" if site.function is None else site.function.key,
-            span=self._span(site.node),
-            step=len(self._routine.operations),
-            operands=self._all(map(_referent, _operands_of(site)) if calls_helper else _operands_of(site)),
-            results=self._all(site.results),
-            is_grad=site.is_grad,
-            unrolled=site.unrolled,
-            loops=site.loops,
-            mathdx=site.mathdx,
-            reserved=site.reserved,
+            return self._define(ir.Compute("struct", operands, results, labels=tuple(kind.vars), operation=operation))
+        if (literal := _number(call.literal)) is not None:
+            operands = (Value("", INT if type(literal) is int else FLOAT, literal),)
+        operands = tuple(each for each in operands if each not in results)  # several results are passed by reference
+        opcode, effect, may_write, starts_divergence = computations.describe(name, has_results=bool(results))
+        if name == "slice" and operands[-1].constant == 0:  # up to 1.16, Warp spells the index of `array[i]` so
+            opcode = "copy"
+        if opcode == "copy":  # the adjoint of a load gets more
+            operands = operands[:1]
+        elif opcode == "subarray" and not all(map(self._is_index, operands[1:])):
+            opcode = "other"
+        statement = ir.Compute(
+            opcode,
+            operands,
+            results,
+            name,
+            effect=effect,
+            array=self._array_name(operands[0]) if effect in ("read", "write", "atomic") else "",
+            changes=tuple(filter(self._is_variable, operands)) if may_write else (),
+            span=self._span(call.node) if starts_divergence else None,
+            operation=operation,
         )
-        self._routine.operations.append(operation)
-        for result in operation.results:
-            result.made_by = result.made_by or operation
-        for statement in dict.fromkeys(site.statements):
-            if not statement.lstrip().startswith(("//", "#")):
-                self._emitted.setdefault(statement.strip(), []).append(operation)
-        if site.function is None:
-            return operation
-        passed = [each for each in site.operands or () if isinstance(each, Function) and not each.is_builtin()]
-        operation.callbacks = [self._module.routine(each) for each in passed]
-        if calls_helper:
-            operation.callee = self._module.routine(site.function)
-            operation.name = f"{operation.callee.name}()"
+        return self._define(statement)
+
+    def _is_index(self, value: Value) -> bool:
+        source = self._computed.get(value)
+        return bool(value.scalar or (source and (source.name, source.opcode) == ("slice", "copy")))
+
+    def _is_variable(self, value: Value) -> bool:
+        return bool(value.name) and value.constant is None and not value.array_rank and value in self._computed
+
+    def _array_name(self, value: Value) -> str:
+        while (source := self._computed.get(value)) is not None and source.operands and source.opcode != "field":
+            value = source.operands[0]
+        return "".join(source.labels) if source else value.name
+
+    def _operation(self, call: regions.Call) -> ir.Statement:
+        function, is_helper = call.function, call.function is not None and not call.function.is_builtin()
+        passed = [each for each in call.operands or () if isinstance(each, Function) and not each.is_builtin()]
+        operands = self._all(map(_referent, _operands_of(call)) if is_helper else _operands_of(call))
+        results = self._all(call.results)
+        common: dict[str, Any] = {"span": self._span(call.node), "operands": operands, "results": results}
+        common |= {"step": self._steps, "loops": call.loops, "unrolled": call.unrolled}
+        common["callbacks"] = tuple(map(self._module.function, passed))
+        self._steps += 1
+        operation: ir.Operation
+        if function is None:
+            operation = ir.Return(name="return", **common)
+        elif is_helper:
+            callee = self._module.function(function)
+            operation = ir.Call(name=f"{callee.name}()", callee=callee, is_grad=call.is_grad, **common)
         else:
-            self._describe(operation, site)
-        return operation
+            operation = self._builtin(call, common, has_tiles=any(each.tile for each in (*operands, *results)))
+        for line in dict.fromkeys(each.strip() for each in call.lines):
+            if not line.startswith(("//", "#")):
+                self._invocations.setdefault(line, []).append(self._invocation(operation, line, call.reserved))
+        return self._computation(call, operation) if isinstance(operation, ir.ThreadOperation) else operation
 
-    def _describe(self, operation: ir.Operation, site: regions.Site) -> None:
-        parameters = list(site.function.input_types)
-        names = [*parameters, *(f"*{at}" for at in range(len(site.given)))]  # for those that `*args` takes
-        bound = {**dict(zip(names, site.given, strict=False)), **site.keywords}
-        for name, default in (site.function.defaults or {}).items():
+    def _builtin(self, call: regions.Call, common: dict[str, Any], *, has_tiles: bool) -> ir.Operation:
+        name, parameters = call.function.key, tuple(call.function.input_types)
+        builtin = builtins.describe(name, parameters, RELEASE, is_mathdx=bool(call.mathdx))
+        if builtin is None or not (has_tiles or "tile" in name):
+            common["static"] = builtins.static_outside_table(name)
+            if has_tiles and name not in ("tuple", "extract"):
+                return ir.UnknownOperation(name=name, **common)
+            return ir.ThreadOperation(name=name, opcode=computations.describe(name, has_results=True).opcode, **common)
+        names = [*parameters, *(f"*{at}" for at in range(len(call.given)))]  # for those that `*args` takes
+        bound = {**dict(zip(names, call.given, strict=False)), **call.keywords}
+        for parameter, default in (call.function.defaults or {}).items():
             if isinstance(default, bool | int | float):
-                bound.setdefault(name, default)
-        operation.arguments = {name: self._value(each) for name, each in bound.items()}
-        operation.parameters = tuple(parameters)
-        has_tiles = any(each.tile for each in (*operation.operands, *operation.results))
-        if has_tiles or "tile" in operation.name:
-            operation.builtin = builtins.describe(operation.name, parameters, RELEASE, is_mathdx=bool(site.mathdx))
-        if operation.builtin is None:
-            return
-        operation.block_needs = tuple(defects.needs_of(operation, RELEASE))
-        if operation.builtin.role == "view":
-            operation.sliced_axes = _sliced_axes(bound["offset"])
-        elif operation.builtin.role == "axis-reduce" and defects.reuses_scratch(operation):
-            operation.scratch_axis = defects.axis_of(operation)
-        elif operation.builtin.role == "rebind":
-            operation.operands[0].is_mutable = True
+                bound.setdefault(parameter, default)
+        arguments = {parameter: self._value(each) for parameter, each in bound.items()}
+        operation = ir.TileOperation(
+            name=name,
+            builtin=builtin,
+            static=builtin.static,
+            parameters=parameters,
+            arguments=MappingProxyType(arguments),
+            mathdx=call.mathdx,
+            sliced_axes=_sliced_axes(bound["offset"]) if builtin.role == "view" else (),
+            **common,
+        )
+        return defects.with_defects(replace(operation, indices=_indices(operation, builtin)), RELEASE)
 
-    def _all(self, variables: Iterable[Any]) -> list[ir.Value]:
-        return [self._value(each) for each in variables]
+    def _invocation(self, operation: ir.Operation, line: str, reserved: int) -> ir.Invocation:
+        """Which variant of a helper a line calls is read from Warp's own text, since its releases differ in that."""
+        callees = ((operation.callee,) if isinstance(operation, ir.Call) else ()) + operation.callbacks
+        words = set(re.findall(r"\w+", line)) if callees else ()
+        prefixes = ir.PREFIXES.items()
+        calls = tuple((each, variant) for each in callees for variant, text in prefixes if text + each.symbol in words)
+        if "fft" in line and (macro := _FFT.search(line)):
+            size = aligned(fft_workspace(line, macro.end()) or 0)
+            return ir.Invocation(operation, calls, size, "no-mathdx" if compiler.lacks_workspace_of(line) else "")
+        is_new = reserved and self._module.is_cuda and "fft" not in operation.name
+        return ir.Invocation(operation, calls, 0, "new" if is_new else "")
 
-    def _value(self, variable: Any) -> ir.Value:
+    def _all(self, variables: Iterable[Any]) -> tuple[Value, ...]:
+        return tuple(map(self._value, variables))
+
+    def _value(self, variable: Any) -> Value:
         if not isinstance(variable, Var):
-            return ir.Value(constant=_number(variable))
+            return Value(constant=_number(variable))
         if variable not in self._values:
             self._values[variable] = self._new_value(variable)
         return self._values[variable]
 
-    def _new_value(self, variable: Any) -> ir.Value:
-        kind = internals.codegen.strip_reference(variable.type)
-        value = ir.Value(self._trace.names.get(variable, ""), _scalar_type(kind), _number(variable.constant))
-        value.unrolled_loops = tuple(map(id, self._trace.varies_with.get(variable, ())))
-        value.vector_length = internals.vector_length(kind)
-        if isinstance(kind, Tile):
-            value.tile = self._module.tile_type(kind)
-        elif isinstance(kind, TileStack) and isinstance(kind.capacity, int):
-            dtype, itemsize = self._module.element(kind.dtype)
-            value.stack = ir.TileType(dtype, itemsize, (kind.capacity,), (1,), shared=True, owner=True)
-        elif internals.warp_types.is_array(kind):
-            value.array_rank = int(getattr(kind, "ndim", 1))
-        return value
+    def _new_value(self, variable: Any) -> Value:
+        kind, stack = internals.codegen.strip_reference(variable.type), None
+        if isinstance(kind, TileStack) and isinstance(kind.capacity, int):
+            stack = TileType(*self._module.element(kind.dtype), (kind.capacity,), (1,), shared=True, owner=True)
+        return Value(
+            name=self._trace.names.get(variable, ""),
+            scalar=SCALAR_TYPES.get(kind.__name__) if isinstance(kind, type) else None,
+            constant=_number(variable.constant),
+            tile=self._module.tile_type(kind) if isinstance(kind, Tile) else None,
+            stack=stack,
+            array_rank=int(getattr(kind, "ndim", 1)) if internals.warp_types.is_array(kind) else 0,
+            vector_length=internals.vector_length(kind),
+            unrolled_loops=tuple(map(id, self._trace.varies_with.get(variable, ()))),
+        )
 
 
-def _operands_of(site: regions.Site) -> Sequence[Any]:
-    """Those of the C++ call, but for a tuple's: C++ gets the index of one as a template argument."""
-    name, operands = getattr(site.function, "key", ""), site.operands or ()
-    return site.given if name == "tuple" or (name == "extract" and len(operands) == 1) else operands
+def _indices(operation: ir.TileOperation, builtin: Builtin) -> tuple[Value, ...]:
+    if builtin.role in ELEMENT_ROLES:
+        return tuple(operation.arguments[name] for name in operation.parameters if name in _INDEX_PARAMETERS)
+    if builtin.role in ("load", "store") and "indices" not in operation.arguments:
+        return operation.operands[1 : 1 + len(operation.tiles[0].shape)]  # in C++, the offsets follow the array
+    return tuple(each for each in operation.operands if not each.tile) if builtin.role in ("view", "window") else ()
+
+
+def _operands_of(call: regions.Call) -> Sequence[Any]:
+    """Return those of the C++ call, but for a tuple's: C++ gets the index of one as a template argument."""
+    name, operands = getattr(call.function, "key", ""), call.operands or ()
+    return call.given if name == "tuple" or (name == "extract" and len(operands) == 1) else operands
 
 
 def _referent(operand: Any) -> Any:
-    """The variable that a `wp.ref` argument points into. Warp loads every other reference before a call."""
+    """Return the variable that a `wp.ref` argument points into. Warp loads every other reference before a call."""
     origin = getattr(operand, "ref_origin", None)
     if origin is None or not _is_reference(operand) or internals.warp_types.is_array(origin.root.type):
         return operand
     return origin.root
 
 
-def _only_computes(operation: ir.Operation) -> bool:
-    """Such as a query of one thread, or a tuple of tiles."""
-    if operation.callee or operation.builtin or operation.name == "return":
-        return False
-    return operation.name in ("tuple", "extract") or not any(
-        each.tile for each in (*operation.operands, *operation.results)
-    )
-
-
 def _is_reference(variable: Any) -> bool:
     return bool(internals.codegen.is_reference(variable.type))
 
 
-def _scalar_type(kind: Any) -> ir.ScalarType | None:
-    return ir.SCALAR_TYPES.get(kind.__name__) if isinstance(kind, type) else None
-
-
 def _number(constant: Any) -> int | float | None:
-    if type(constant).__name__ in ir.SCALAR_TYPES:
+    if type(constant).__name__ in SCALAR_TYPES:
         constant = getattr(constant, "value", constant)
     if isinstance(constant, int):
         return int(constant)

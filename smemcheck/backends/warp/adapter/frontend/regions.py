@@ -1,14 +1,14 @@
-"""A function as Warp's front end builds it: calls in order, inside the branches and loops that it opens."""
+"""A trace records a function as Warp's front end builds it: calls in order, inside branches and loops."""
 
 import ast
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, NamedTuple
+
+from smemcheck.ir.program import Opcode
 
 
 @dataclass(eq=False)
-class Site:
-    """One call, as it was built."""
-
+class Call:
     function: Any  # None for a return
     node: ast.AST
     is_grad: bool = False
@@ -19,38 +19,46 @@ class Site:
     matters: bool = False  # to shared memory; any other call only computes
     unrolled: bool = False
     loops: tuple[int, ...] = ()
-    statements: list[str] = field(default_factory=list)
-    mathdx: str = ""
+    lines: list[str] = field(default_factory=list)  # of C++
+    mathdx: Literal["", "dense", "strided"] = ""
     reserved: int = 0
     literal: Any = None  # of a cast to 64 bits, whose variable Warp takes over for the result
 
 
-@dataclass(eq=False)
-class Inline:
-    """What Warp writes out with no call: a comparison, `and`, `or`, a field, or a change to part of a variable."""
+class Inline(NamedTuple):
+    """Warp writes this out with no call: a comparison, `and`, `or` or a field."""
 
-    name: str
+    opcode: Opcode
     operands: list[Any]
     result: Any
-    field: str = ""
+    labels: tuple[str, ...] = ()
+
+
+class Assignment(NamedTuple):
+    """This changes a part of a variable, as `ir.Assign` does."""
+
+    target: Any
+    operands: list[Any]
+    is_whole: bool
+    field: str
 
 
 @dataclass(eq=False)
 class Branch:
     condition: Any
     node: ast.AST
-    then: "list[Entry]" = field(default_factory=list)
-    otherwise: "list[Entry]" = field(default_factory=list)
+    then: "list[Node]" = field(default_factory=list)
+    otherwise: "list[Node]" = field(default_factory=list)
 
 
 @dataclass(eq=False)
-class Repeat:
+class Loop:
     node: ast.AST
     counter: Any = None
     iterator: Any = None  # a variable, or a constant range
-    test: "list[Entry]" = field(default_factory=list)
+    test: "list[Node]" = field(default_factory=list)
     condition: Any = None
-    body: "list[Entry]" = field(default_factory=list)
+    body: "list[Node]" = field(default_factory=list)
 
 
 @dataclass(eq=False)
@@ -58,15 +66,13 @@ class Jump:
     node: ast.Break | ast.Continue
 
 
-Entry = Site | Inline | Branch | Repeat | Jump
+Node = Call | Inline | Assignment | Branch | Loop | Jump
 
 
 @dataclass(eq=False)
 class Trace:
-    """One function's latest build."""
-
     adj: Any
-    body: list[Entry] = field(default_factory=list)
+    body: list[Node] = field(default_factory=list)
     names: dict[Any, str] = field(default_factory=dict)
     # Constants, by the unrolled loops that they vary with.
     varies_with: dict[Any, tuple[ast.AST, ...]] = field(default_factory=dict)
@@ -74,13 +80,13 @@ class Trace:
     continues: dict[str, ast.AST] = field(default_factory=dict)
     nodes: list[ast.AST] = field(default_factory=list)  # those being evaluated, outermost first
     results: dict[ast.AST, Any] = field(default_factory=dict)  # the latest of each
-    open_sites: list[Site] = field(default_factory=list)
-    open_blocks: list[list[Entry]] = field(default_factory=list)
+    open_calls: list[Call] = field(default_factory=list)
+    open_blocks: list[list[Node]] = field(default_factory=list)
     finished: int = 0
     has_adjoint: bool = False
 
     @property
-    def block(self) -> list[Entry]:
+    def block(self) -> list[Node]:
         return self.open_blocks[-1] if self.open_blocks else self.body
 
     @property

@@ -1,4 +1,4 @@
-"""Watching Warp's front end walk each AST, to learn every call and tile operation at first hand."""
+"""The tracer watches Warp's front end walk each AST, to learn every call and tile operation at first hand."""
 
 import ast
 import threading
@@ -8,7 +8,7 @@ from typing import Any
 from smemcheck.backends.warp.adapter import internals
 from smemcheck.backends.warp.adapter.frontend import control_flow
 from smemcheck.backends.warp.adapter.frontend.journal import Journal
-from smemcheck.backends.warp.adapter.frontend.regions import Site, Trace
+from smemcheck.backends.warp.adapter.frontend.regions import Call, Trace
 from smemcheck.backends.warp.adapter.internals import Adjoint, Function, Tile, TileStack, Var
 from smemcheck.backends.warp.reach import builtin_reaches_shared
 from smemcheck.support.patching import Patches
@@ -19,14 +19,14 @@ class Tracer:
 
     def __init__(self, journal: Journal) -> None:
         self.traces: dict[Any, Trace] = {}
-        self.promotions: dict[int, tuple[Trace, Site]] = {}  # by the id of a tile type, which the journal keeps alive
+        self.promotions: dict[int, tuple[Trace, Call]] = {}  # by the id of a tile type, which the journal keeps alive
         self._journal = journal
         self._building: list[Trace] = []
         self._finished = 0
 
     @property
-    def site(self) -> Site:
-        return self._building[-1].open_sites[-1]
+    def call(self) -> Call:
+        return self._building[-1].open_calls[-1]
 
     def install(self, patches: Patches) -> None:
         for owner, names in (
@@ -80,39 +80,39 @@ class Tracer:
 
     def _on_add_call(self, add: Any, adj: Any, function: Any, arguments: Any, *rest: Any, **keywords: Any) -> Any:
         trace = self.traces[adj]
-        site = Site(function, trace.node, given=tuple(arguments), keywords=dict(rest[0] if rest else {}))
-        if function.key in ("int64", "uint64", "float64") and site.given:
-            site.literal = getattr(site.given[0], "constant", None)
-        for argument in (*arguments, *site.keywords.values()):
+        call = Call(function, trace.node, given=tuple(arguments), keywords=dict(rest[0] if rest else {}))
+        if function.key in ("int64", "uint64", "float64") and call.given:
+            call.literal = getattr(call.given[0], "constant", None)
+        for argument in (*arguments, *call.keywords.values()):
             if isinstance(argument, Function):
                 self._journal.keep_function(argument)
-        return self._follow(trace, site, lambda: add(adj, function, arguments, *rest, **keywords))
+        return self._follow(trace, call, lambda: add(adj, function, arguments, *rest, **keywords))
 
     def _on_add_grad_call(self, add: Any, adj: Any, function: Any, arguments: Any, keywords: Any) -> Any:
         trace = self.traces[adj]
-        site = Site(function, trace.node, is_grad=True, operands=[*arguments, *keywords.values()])
-        return self._follow(trace, site, lambda: add(adj, function, arguments, keywords))
+        call = Call(function, trace.node, is_grad=True, operands=[*arguments, *keywords.values()])
+        return self._follow(trace, call, lambda: add(adj, function, arguments, keywords))
 
-    def _follow(self, trace: Trace, site: Site, add: Callable[[], Any]) -> Any:
+    def _follow(self, trace: Trace, call: Call, add: Callable[[], Any]) -> Any:
         adj = trace.adj
         block = adj.blocks[-1]
         bodies = (block.body_forward, block.body_replay, block.body_reverse)
         starts, first_variable = [len(body) for body in bodies], len(adj.variables)
-        trace.open_sites.append(site)
+        trace.open_calls.append(call)
         try:
-            if self._asks_for_mathdx(site.function):
+            if self._asks_for_mathdx(call.function):
                 with internals.mathdx_assumed():
                     result = add()
             else:
                 result = add()
         finally:
-            trace.open_sites.pop()
-        site.results = _results(result, adj.variables[first_variable:])
-        if any(isinstance(each.type, (Tile, TileStack)) for each in site.results) or self._matters(site):
-            site.statements = [line for body, start in zip(bodies, starts, strict=True) for line in body[start:]]
-            self._place(trace, site)
+            trace.open_calls.pop()
+        call.results = _results(result, adj.variables[first_variable:])
+        if any(isinstance(each.type, (Tile, TileStack)) for each in call.results) or self._matters(call):
+            call.lines = [line for body, start in zip(bodies, starts, strict=True) for line in body[start:]]
+            self._place(trace, call)
         else:
-            trace.block.append(site)
+            trace.block.append(call)
         return result
 
     @staticmethod
@@ -122,33 +122,33 @@ class Tracer:
         )
 
     @staticmethod
-    def _matters(site: Site) -> bool:
-        key = site.function.key
-        is_external = hasattr(site.function, "_external_builtin_contract")
-        if not site.function.is_builtin() or is_external or site.reserved or builtin_reaches_shared(key):
+    def _matters(call: Call) -> bool:
+        key = call.function.key
+        is_external = getattr(call.function, "_external_builtin_contract", None) is not None
+        if not call.function.is_builtin() or is_external or call.reserved or builtin_reaches_shared(key):
             return True
-        for operand in site.operands or ():
+        for operand in call.operands or ():
             kind = getattr(operand, "type", operand)
             if isinstance(kind, (Tile, Function)) or any(isinstance(each, Tile) for each in _tuple_types(kind)):
                 return True
         return False
 
     @staticmethod
-    def _place(trace: Trace, site: Site) -> None:
-        site.matters = True
-        site.loops = tuple(int(block.label.rpartition("_")[2]) for block in trace.adj.loop_blocks)
-        site.unrolled = sum(isinstance(node, ast.For | ast.While) for node in trace.nodes) > len(site.loops)
-        trace.block.append(site)
+    def _place(trace: Trace, call: Call) -> None:
+        call.matters = True
+        call.loops = tuple(int(block.label.rpartition("_")[2]) for block in trace.adj.loop_blocks)
+        call.unrolled = sum(isinstance(node, ast.For | ast.While) for node in trace.nodes) > len(call.loops)
+        trace.block.append(call)
 
     def _on_add_return(self, add_return: Any, adj: Any, variables: Any) -> None:
         add_return(adj, variables)
         trace = self.traces[adj]
-        self._place(trace, Site(None, trace.node, operands=list(variables or ())))
+        self._place(trace, Call(None, trace.node, operands=list(variables or ())))
 
     def _resolved(self, function: Any) -> Any:
         # Warp also resolves calls just to probe their types, with no call open.
-        if self._building and self._building[-1].open_sites:
-            self.site.function = function
+        if self._building and self._building[-1].open_calls:
+            self.call.function = function
         return function
 
     def _on_resolve_func(self, resolve: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -159,15 +159,15 @@ class Tracer:
         return self._resolved(specialize(function, *arguments))
 
     def _on_format_args(self, format_args: Any, adj: Any, prefix: str, operands: Any, **keywords: Any) -> Any:
-        open_sites = self.traces[adj].open_sites
-        if open_sites and open_sites[-1].operands is None and any(not isinstance(each, str) for each in operands):
-            open_sites[-1].operands = list(operands)
+        open_calls = self.traces[adj].open_calls
+        if open_calls and open_calls[-1].operands is None and any(not isinstance(each, str) for each in operands):
+            open_calls[-1].operands = list(operands)
         return format_args(adj, prefix, operands, **keywords)
 
     def _on_alloc_shared_extra(self, reserve: Any, adj: Any, size: int) -> None:
-        open_sites = self.traces[adj].open_sites
-        if size and open_sites and open_sites[-1].function.is_builtin():
-            open_sites[-1].reserved = size
+        open_calls = self.traces[adj].open_calls
+        if size and open_calls and open_calls[-1].function.is_builtin():
+            open_calls[-1].reserved = size
         reserve(adj, size)
 
     def _on_codegen_func_reverse(self, emit: Any, adj: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -178,8 +178,8 @@ class Tracer:
         if name in vars(tile) and name == "storage" and tile.storage != value:
             self._journal.keep(vars(tile))
             self._journal.keep({"tile": tile})
-            if self._building and self._building[-1].open_sites:
-                self.promotions[id(tile)] = (self._building[-1], self.site)
+            if self._building and self._building[-1].open_calls:
+                self.promotions[id(tile)] = (self._building[-1], self.call)
         assign(tile, name, value)
 
 

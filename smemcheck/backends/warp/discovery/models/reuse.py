@@ -12,10 +12,11 @@ from smemcheck.backends.warp.adapter.inspection import kernels
 from smemcheck.backends.warp.adapter.inspection.contents import Content, LineRange, content_of
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.adapter.inspection.screening import may_use_shared
+from smemcheck.backends.warp.analyzer import Analyzer
 from smemcheck.backends.warp.discovery.models import model_store
 from smemcheck.backends.warp.discovery.work import Sites
-from smemcheck.backends.warp.examine import Examiner
 from smemcheck.backends.warp.installation import installed_version
+from smemcheck.backends.warp.launch_analysis import SizedKernel
 from smemcheck.config.settings import Settings
 from smemcheck.model.kernel import Kernel
 from smemcheck.model.outcome import Outcome
@@ -40,7 +41,7 @@ class _Key(NamedTuple):
 class ReusingExaminer:
     def __init__(self, settings: Settings, outcome: Outcome) -> None:
         self._settings = settings
-        self._examiner = Examiner(settings, outcome, pristine=False)
+        self._analyzer = Analyzer(settings, outcome, pristine=False)
         self._is_storing = settings.cache and not is_debugging()
         self._setup = digest(own_version(), installed_version(), repr(settings)) if self._is_storing else ""
 
@@ -51,16 +52,16 @@ class ReusingExaminer:
         keys = self._keys(wanted, block_dim, apart) if self._is_storing else {}
         found = {kernel: stored for kernel, key in keys.items() if (stored := model_store.recall(*key))}
         missing = [kernel for kernel in wanted if kernel not in found]
-        for kernel, sized in zip(missing, self._examiner.examine(missing, block_dim, apart), strict=True):
-            found[kernel] = self._with_threads(kernel, sized, wanted[kernel])
+        for kernel, sized in zip(missing, self._analyzer.analyze(missing, block_dim, apart), strict=True):
+            found[kernel] = self._with_threads(sized, wanted[kernel])
             if kernel in keys and self._will_hold(found[kernel]):
                 model_store.remember(*keys[kernel], found[kernel])
         return found
 
-    def _with_threads(self, kernel: WarpKernel, model: Kernel, launching: Launching) -> Kernel:
-        if model.backward is not None and any(site.differentiated for site in launching.sites):
-            model = replace(model, backward_use="launched")
-        return self._examiner.at_sites(kernel, model, launching.sites, launching.block_dim_known)
+    def _with_threads(self, sized: SizedKernel, launching: Launching) -> Kernel:
+        if sized.model.backward is not None and any(site.differentiated for site in launching.sites):
+            sized = sized.with_backward(is_launched=True)
+        return sized.at_sites(launching.sites, block_dim_known=launching.block_dim_known)
 
     def _will_hold(self, model: Kernel) -> bool:
         """A compiler may fail for a reason that passes."""

@@ -1,7 +1,7 @@
-"""Following every shared tile and view to the allocation behind it, across calls and on every path at once.
+"""The pointer analysis follows every shared tile and view to its allocation, across calls and on all paths at once.
 
 This finds layouts that cannot fit their allocation, and views that outlive it. What depends on an index or an offset is
-left to the run over the threads.
+left to the interpreter.
 """
 
 import operator
@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from smemcheck.ir.program import Function, Operation, TileType, Value, aligned, dense_strides, reach
+from smemcheck.ir.program import Call, Function, Operation, Return, ThreadOperation, TileOperation
+from smemcheck.ir.values import TileType, Value, extent
 from smemcheck.model.layouts import DanglingCause, DanglingView, Operand, Overrun, OverrunCause
 from smemcheck.model.source import Label
 
@@ -25,36 +26,32 @@ class Pointer(NamedTuple):
     is_view: bool = False
     is_lost: bool = False  # it overran where it was made, and all that derives from it would say the same
 
-    @property
-    def allocated(self) -> int:
-        assert self.owner.tile is not None
-        return aligned(self.owner.tile.dense_bytes)
-
-    def extent(self, tile: TileType, strides: tuple[int, ...]) -> tuple[int, int]:
-        """The bytes that a layout addresses from here. At an unknown offset, from where it reaches least far."""
-        low, high = (each * tile.itemsize for each in reach(tile.shape, strides))
+    def byte_range(self, tile: TileType, strides: tuple[int, ...]) -> tuple[int, int]:
+        """Return the bytes that a layout addresses from here; at an unknown offset, from where it reaches least far."""
+        low, high = (each * tile.itemsize for each in extent(tile.shape, strides))
         offset = -low if self.offset is None else self.offset
         return offset + low, offset + high
 
     def holds(self, tile: TileType, strides: tuple[int, ...]) -> bool:
-        low, high = self.extent(tile, strides)
-        return low >= 0 and high <= self.allocated
+        low, high = self.byte_range(tile, strides)
+        return low >= 0 and high <= self.owner.allocated
 
     def label(self, message: str) -> Label:
-        return Label(self.owner.made_by.span if self.owner.made_by else self.frame.span, message)
+        return Label(self.frame.origin_of(self.owner), message)
 
 
 Pointers = frozenset[Pointer]
 Fault = Overrun | DanglingView
+Faults = dict[tuple[Function, Operation], Fault]
 _NOWHERE: Pointers = frozenset()
 
 
 class Result(NamedTuple):
     returned: tuple[Pointers, ...]
-    faults: dict[tuple[Function, Operation], Fault]
+    faults: Faults
 
 
-class Addresses:
+class PointerAnalysis:
     """Each function is followed once for each way it is handed pointers."""
 
     def __init__(self) -> None:
@@ -64,18 +61,18 @@ class Addresses:
         key = (function, arguments if any(arguments) else ())
         if key not in self._results:
             self._results[key] = Result((), {})  # a custom gradient may call its own function
-            self._results[key] = _Walk(self, function, arguments).run()
+            self._results[key] = _Visitor(self, function, arguments).run()
         return self._results[key]
 
 
-class _Walk:
-    def __init__(self, addresses: Addresses, function: Function, arguments: tuple[Pointers, ...]) -> None:
-        self.addresses, self.function = addresses, function
+class _Visitor:
+    def __init__(self, analysis: PointerAnalysis, function: Function, arguments: tuple[Pointers, ...]) -> None:
+        self.analysis, self.function = analysis, function
         self.pointers = dict(zip(function.parameters, arguments, strict=False))
-        self.in_adjoint = {operation for operation, _ in function.adjoint or ()}
+        self.in_adjoint = {each.operation for each in function.adjoint or ()}
         self.tuples: dict[Value, list[Pointers]] = {}
         self.returned: list[Pointers] = []
-        self.faults: dict[tuple[Function, Operation], Fault] = {}
+        self.faults: Faults = {}
 
     def run(self) -> Result:
         for operation in self.function.operations:
@@ -85,20 +82,30 @@ class _Walk:
             if operation in self.in_adjoint:
                 self._unbound_in_adjoint(operation)
                 self._nulled_in_adjoint(operation)
-            self._handler(operation)(operation)
+            self._visit(operation)
         return Result(tuple(self.returned), self.faults)
 
-    def _handler(self, operation: Operation) -> Callable[[Operation], None]:
-        if operation.callee is not None:
-            return self._missing_gradient if operation.is_grad else self._call
-        if operation.is_view:
-            return self._view
-        if operation.builtin is not None and operation.builtin.bare:
-            return self._bare_operands
-        if operation.role == "rebind":
-            return self._rebind
-        by_name = {"return": self._return, "tuple": self._tuple, "extract": self._extract}
-        return by_name.get(operation.name, self._pass_on)
+    def _visit(self, operation: Operation) -> None:
+        match operation:
+            case Call(is_grad=True):
+                self._missing_gradient(operation)
+            case Call():
+                self._call(operation)
+            case Return():
+                self._return(operation)
+            case TileOperation() if operation.builtin.is_view:
+                self._view(operation)
+            case TileOperation() if operation.builtin.bare:
+                self._bare_operands(operation)
+            case TileOperation(role="rebind"):
+                self._rebind(operation)
+            case ThreadOperation(opcode="tuple"):
+                self.tuples[operation.results[0]] = list(map(self._of, operation.operands))
+            case ThreadOperation(opcode="extract"):
+                self._extract(operation)
+            case _:
+                for result in operation.results:
+                    self._alias(result, _NOWHERE.union(*map(self._of, operation.operands)))
 
     def _of(self, value: Value) -> Pointers:
         return self.pointers.get(value, _NOWHERE)
@@ -107,7 +114,7 @@ class _Walk:
         for result in operation.results:
             if result.owns_shared:
                 self._allocate(operation, result)
-            elif result.stack is not None and operation.loops and operation.callee is None:
+            elif result.stack is not None and operation.loops and not isinstance(operation, Call):
                 # A loop's adjoint clears the adjoint of each variable in its body, and a stack's has no memory.
                 self._without_memory("stack-in-adjoint", operation, result.stack)
 
@@ -117,7 +124,7 @@ class _Walk:
         pointer = Pointer(value, self.function, 0, tile.strides)
         fits = pointer.holds(tile, tile.strides)
         # A helper's result has the layout of the tile that it returns, which is reported there.
-        if not fits and operation.callee is None:
+        if not fits and not isinstance(operation, Call):
             sources = [
                 each
                 for each in operation.operands
@@ -125,9 +132,10 @@ class _Walk:
             ]
             overrun = _overrun("inherited-strides", operation, tile, tile.strides, pointer)
             trail: tuple[Label, ...] = ()
-            if sources and (made_by := sources[0].made_by) is not None:
-                trail = (Label(made_by.span, f"these strides come from this {'view' if made_by.is_view else 'tile'}"),)
-            self._note(operation, replace(overrun, trail=trail, operands=_operands(operation, sources)))
+            if sources and (maker := self.function.made_by.get(sources[0])) is not None:
+                is_view = isinstance(maker, TileOperation) and maker.builtin.is_view
+                trail = (Label(maker.span, f"these strides come from this {'view' if is_view else 'tile'}"),)
+            self._note(operation, replace(overrun, trail=trail, operands=self._operands(operation, sources)))
         self.pointers[value] = frozenset([pointer._replace(is_lost=not fits)])
 
     def _alias(self, value: Value, pointers: Pointers) -> None:
@@ -135,21 +143,12 @@ class _Walk:
             strides = value.tile.strides
             self.pointers[value] = self._of(value) | {each._replace(strides=strides, is_view=True) for each in pointers}
 
-    def _pass_on(self, operation: Operation) -> None:
-        for result in operation.results:
-            self._alias(result, _NOWHERE.union(*map(self._of, operation.operands)))
-
-    def _tuple(self, operation: Operation) -> None:
-        for result in operation.results:
-            self.tuples[result] = list(map(self._of, operation.operands))
-
     def _extract(self, operation: Operation) -> None:
-        parts, index = self.tuples.get(operation.operands[0], []), _constant(operation.operands[1])
+        parts, index = self.tuples.get(operation.operands[0], []), self._constant(operation.operands[1])
         if index is not None and -len(parts) <= index < len(parts):
             self._alias(operation.results[0], parts[index])
 
-    def _call(self, operation: Operation) -> None:
-        assert operation.callee is not None
+    def _call(self, operation: Call) -> None:
         returned = self._follow_into(operation, operation.callee, tuple(map(self._of, operation.operands)))
         if len(operation.results) == 1 and operation.results[0].tile is None:
             self.tuples[operation.results[0]] = list(returned)
@@ -161,21 +160,20 @@ class _Walk:
         self, operation: Operation, callee: Function, arguments: tuple[Pointers, ...]
     ) -> tuple[Pointers, ...]:
         step = Label(operation.span, f"`{self.function.name}` calls `{callee.name}`")
-        for function in filter(None, (callee, callee.custom_grad, callee.custom_replay)):
-            for key, fault in self.addresses.follow(function, arguments).faults.items():
+        for function in (callee, *callee.overrides.values()):
+            for key, fault in self.analysis.follow(function, arguments).faults.items():
                 if isinstance(fault, Overrun):
                     fault = replace(fault, operands=tuple(_as_passed(each, operation) for each in fault.operands))
                 self.faults.setdefault(key, replace(fault, trail=(*fault.trail, step)))
-        return self.addresses.follow(callee, arguments).returned
+        return self.analysis.follow(callee, arguments).returned
 
-    def _view(self, operation: Operation) -> None:
-        parent, *coordinates = operation.operands
-        view = operation.results[0].tile
+    def _view(self, operation: TileOperation) -> None:
+        parent, view = operation.operands[0], operation.results[0].tile
         if view is None or parent.tile is None:
             return
         moved = set()
         for pointer in _ordered(self._of(parent)):
-            placed = _moved(pointer, coordinates if operation.role == "view" else [], view.itemsize)
+            placed = _moved(pointer, list(map(self._constant, operation.indices)), view.itemsize)
             if not placed.holds(view, view.strides):
                 if pointer.strides != parent.tile.strides:
                     self._check("parameter-layout", operation, parent, view, view.strides, placed)
@@ -203,7 +201,7 @@ class _Walk:
         if operation.role == "rebind" and used[1].tile is not None and used[1].tile.shared:
             used = used[1:]  # it only points the first at the second
         for value in used:
-            bound = value.made_by
+            bound = self.function.made_by.get(value)
             if value.tile and value.is_view and bound and not set(bound.loops) <= set(operation.loops):
                 self._dangles("unbound-in-adjoint", operation, value.tile, Label(bound.span, "bound only in this loop"))
 
@@ -216,29 +214,27 @@ class _Walk:
         if not (old and new and old.shared and new.shared and (old.strides, old.owner) == (new.strides, new.owner)):
             return
         # A view that another loop makes is made again when that loop is replayed.
-        if not old.owner and value.made_by is not None and not set(value.made_by.loops) <= set(operation.loops):
+        if not old.owner and not set(self.function.made_by.get(value, operation).loops) <= set(operation.loops):
             return
         earlier = self.function.operations[: operation.step]
         # An owner is copied from the null tile at once. A view only becomes null, which matters if it is read again.
         if old.owner or any(value in each.operands and each in self.in_adjoint for each in earlier):
-            span = (source.made_by or operation).span
-            self._dangles("nulled-in-adjoint", operation, old, Label(span, "assigned to it on each turn"))
+            span = self.function.made_by.get(source, operation).span
+            self._dangles("nulled-in-adjoint", operation, old, Label(span, "assigned to it on each iteration"))
 
-    def _missing_gradient(self, operation: Operation) -> None:
+    def _missing_gradient(self, operation: Call) -> None:
         """`wp.grad` runs an adjoint on tiles of the forward pass, which have no gradient buffers."""
-        assert operation.callee is not None
         self._follow_into(operation, operation.callee, tuple(map(self._of, operation.operands)))
         for value in operation.operands:
             if value.tile and self._of(value):
                 self._without_memory("no-gradient", operation, value.tile)
 
-    def _bare_operands(self, operation: Operation) -> None:
+    def _bare_operands(self, operation: TileOperation) -> None:
         """MathDx and the sort get a bare pointer, and walk a whole tile from it."""
-        assert operation.builtin is not None
         for name in operation.builtin.bare:
             value = operation.arguments.get(name)
             if value is not None and value.tile is not None:
-                strides = value.tile.strides if operation.mathdx == "strided" else dense_strides(value.tile.shape)
+                strides = operation.pointer_strides(value.tile)
                 for pointer in _ordered(self._of(value)):
                     self._check("dense-operand", operation, value, value.tile, strides, pointer)
 
@@ -267,14 +263,35 @@ class _Walk:
         strides: tuple[int, ...],
         pointer: Pointer,
     ) -> bool:
-        """Whether `tile`, walked with `strides` from the operand's `pointer`, stays inside its allocation."""
+        """Say whether `tile`, walked with `strides` from the operand's `pointer`, stays inside its allocation."""
         if pointer.is_lost or pointer.holds(tile, strides):
             return not pointer.is_lost
-        operands = _operands(operation, [operand])
+        operands = self._operands(operation, [operand])
         if operand in self.function.parameters:
             operands = (Operand(None, position=self.function.parameters.index(operand)),)
         self._note(operation, replace(_overrun(cause, operation, tile, strides, pointer), operands=operands))
         return False
+
+    def _operands(self, operation: Operation, values: list[Value]) -> tuple[Operand, ...]:
+        """Find where the source hands these values to the builtin."""
+        if not isinstance(operation, TileOperation):
+            return ()
+        if operation.builtin.trait == "copies":
+            return (Operand(operation.span),)
+        if operation.builtin.trait == "merges":  # with no call in the source
+            return tuple(Operand(self.function.origin_of(each)) for each in values if each in self.function.made_by)
+        return tuple(
+            Operand(operation.span, name, operation.parameters.index(name), name in operation.builtin.written)
+            for name, value in operation.arguments.items()
+            if value in values and name in operation.parameters
+        )
+
+    def _constant(self, value: Value) -> int | None:
+        source = self.function.computed_by.get(value)
+        if source is None or source.opcode not in _FOLDED or value in self.function.mutable:
+            return value.constant if isinstance(value.constant, int) else None
+        left, right = map(self._constant, source.operands)
+        return None if left is None or right is None else _FOLDED[source.opcode](left, right)
 
     def _without_memory(self, cause: OverrunCause, operation: Operation, tile: TileType) -> None:
         fault = Overrun(cause, operation.name, operation.span, tile.shape, tile.strides, 0, tile.dense_bytes, 0)
@@ -293,7 +310,7 @@ class _Walk:
 def _overrun(
     cause: OverrunCause, operation: Operation, tile: TileType, strides: tuple[int, ...], pointer: Pointer
 ) -> Overrun:
-    low, high = pointer.extent(tile, strides)
+    low, high = pointer.byte_range(tile, strides)
     return Overrun(
         cause=cause,
         operation=operation.name,
@@ -302,22 +319,8 @@ def _overrun(
         strides=strides,
         low=low,
         high=high,
-        allocated=pointer.allocated,
-        trail=(pointer.label(f"the {pointer.allocated:,} B behind it"),),
-    )
-
-
-def _operands(operation: Operation, values: list[Value]) -> tuple[Operand, ...]:
-    """Where the source hands these values to the builtin."""
-    if operation.name == "copy":
-        return (Operand(operation.span),)
-    if operation.name == "where":  # as Warp merges two branches, with no call in the source
-        return tuple(Operand(each.made_by.span) for each in values if each.made_by)
-    written = operation.builtin.written if operation.builtin else ()
-    return tuple(
-        Operand(operation.span, name, operation.parameters.index(name), name in written)
-        for name, value in operation.arguments.items()
-        if value in values and name in operation.parameters
+        allocated=pointer.owner.allocated,
+        trail=(pointer.label(f"the {pointer.owner.allocated:,} B behind it"),),
     )
 
 
@@ -326,21 +329,13 @@ def _as_passed(operand: Operand, call: Operation) -> Operand:
     return operand if operand.span else replace(operand, span=call.span)
 
 
-def _constant(value: Value) -> int | None:
-    source = value.computed_by
-    if value.is_mutable or source is None or source.name not in _FOLDED:
-        return value.constant if isinstance(value.constant, int) else None
-    left, right = map(_constant, source.operands)
-    return None if left is None or right is None else _FOLDED[source.name](left, right)
-
-
-def _moved(pointer: Pointer, coordinates: list[Value], itemsize: int) -> Pointer:
+def _moved(pointer: Pointer, coordinates: list[int | None], itemsize: int) -> Pointer:
     offset = pointer.offset
-    for coordinate, stride in zip(map(_constant, coordinates), pointer.strides, strict=False):
+    for coordinate, stride in zip(coordinates, pointer.strides, strict=False):
         if stride and offset is not None:
             offset = None if coordinate is None else offset + coordinate * stride * itemsize
     return pointer._replace(offset=offset)
 
 
 def _ordered(pointers: Pointers) -> list[Pointer]:
-    return sorted(pointers, key=lambda each: (each.allocated, each.offset or 0, each.label("").span.line))
+    return sorted(pointers, key=lambda each: (each.owner.allocated, each.offset or 0, each.label("").span.line))

@@ -1,6 +1,6 @@
-"""Adding what a block's threads do to a kernel's model."""
+"""This module adds to a kernel's model what the threads of a launch do."""
 
-import weakref
+import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,9 +8,7 @@ from msgspec.structs import astuple, replace
 
 from smemcheck.analysis.checks.record import Record
 from smemcheck.analysis.launches import Seen, ThreadAnalysis
-from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel, file_disables_backward
 from smemcheck.backends.warp.sites import SourceLaunch
-from smemcheck.backends.warp.sizes.measure import Measured
 from smemcheck.model.accesses import AccessSite
 from smemcheck.model.kernel import Gap, Kernel
 from smemcheck.model.threads import ThreadFacts
@@ -19,49 +17,47 @@ from smemcheck.support.errors import InternalError
 _ADJOINT = "its adjoint, which the backward pass runs, is not followed"
 
 
-class _Prepared(NamedTuple):
-    analysis: ThreadAnalysis
-    parameters: list[str]
-    wants_gradients: bool
+class SizedKernel(NamedTuple):
+    """This is a kernel at one block_dim, before any launch is known."""
 
+    model: Kernel
+    threads: ThreadAnalysis | None = None  # None for one that was not built
+    wants_gradients: bool = True
 
-class ThreadExaminer:
-    def __init__(self) -> None:
-        self._prepared: weakref.WeakKeyDictionary[WarpKernel, dict[int, _Prepared]] = weakref.WeakKeyDictionary()
+    def with_backward(self, *, is_launched: bool) -> "SizedKernel":
+        return self._replace(model=replace(self.model, backward_use="launched" if is_launched else "unused"))
 
-    def remember(self, kernel: WarpKernel, block_dim: int, built: Measured, *, has_backward: bool) -> None:
-        function = built.entry.function
-        analysis = ThreadAnalysis(function, built.build.block_dim, built.slicer, has_backward=has_backward)
-        parameters = [each.name for each in function.parameters]
-        prepared = _Prepared(analysis, parameters, wants_gradients=not file_disables_backward(kernel))
-        self._prepared.setdefault(kernel, {})[block_dim] = prepared
+    def at_launch(self, values: Mapping[str, int]) -> Kernel:
+        return self._at([values], block_dim_known=True)
 
-    def at_launch(self, kernel: WarpKernel, model: Kernel, values: Mapping[str, int]) -> Kernel:
-        prepared = self._prepared.get(kernel, {}).get(model.block_dim or 0)
-        return model if prepared is None else self._with_threads(model, prepared, [values], block_dim_known=True)
+    def at_sites(self, sites: Sequence[SourceLaunch], *, block_dim_known: bool) -> Kernel:
+        """Go by what the source says of its launches. That may be nothing."""
+        model = self.model
+        if not block_dim_known and model.forward.requested is None:
+            return replace(model, gaps=tuple(_advised(gap, model.block_dim) for gap in model.gaps))
+        parameters = [each.name for each in self.threads.kernel.parameters] if self.threads else []
+        distinct = {repr(values): values for values in (_values_at(site, parameters) for site in sites)}
+        return self._at(list(distinct.values()) or [{}], block_dim_known=block_dim_known)
 
-    def at_sites(
-        self, kernel: WarpKernel, model: Kernel, sites: Sequence[SourceLaunch], *, block_dim_known: bool
-    ) -> Kernel:
-        prepared = self._prepared.get(kernel, {}).get(model.block_dim or 0)
-        if prepared is None:  # it was not built
+    def _at(self, launches: Sequence[Mapping[str, int]], *, block_dim_known: bool) -> Kernel:
+        model, threads = self.model, self.threads
+        if threads is None:
             return model
-        distinct = {repr(values): values for values in (_values_at(site, prepared.parameters) for site in sites)}
-        launches = list(distinct.values()) or [{}]
-        return self._with_threads(model, prepared, launches, block_dim_known=block_dim_known)
-
-    def _with_threads(
-        self, model: Kernel, prepared: _Prepared, launches: Sequence[Mapping[str, int]], *, block_dim_known: bool
-    ) -> Kernel:
-        analysis = prepared.analysis
         try:
-            seen = list(map(analysis.at_launch if block_dim_known else analysis.at_any_block_dim, launches))
+            seen = list(map(threads.at_launch if block_dim_known else threads.at_any_block_dim, launches))
         except Exception as error:
             return replace(model, gaps=(*model.gaps, Gap.of(InternalError(error))))
         merged = _merged(model, seen)
-        if prepared.wants_gradients or model.backward_use == "launched":
+        if self.wants_gradients or model.backward_use == "launched":
             return merged
         return replace(merged, backward=model.backward)
+
+
+def _advised(gap: Gap, assumed: int | None) -> Gap:
+    """Warp's refusal can be the fault of an assumed block_dim only if its words hold that number."""
+    if gap.help or not re.search(rf"(?<![:\w/-]){assumed}\b", gap.message):
+        return gap
+    return replace(gap, help=f"if it is launched with another block_dim than {assumed}, give that one")
 
 
 def _values_at(site: SourceLaunch, parameters: list[str]) -> dict[str, int]:

@@ -1,11 +1,12 @@
-"""Upper bounds on the static shared memory of Warp's builtins. They only decide whether a compile is needed."""
+"""These formulas bound the static shared memory of Warp's builtins. They only decide whether a compile is needed."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from smemcheck.backends.warp.reach import builtin_reaches_shared
-from smemcheck.ir.program import Operation, TileType, Value
+from smemcheck.ir.builtin import StaticKind
+from smemcheck.ir.program import Operation
+from smemcheck.ir.values import Value
 
 QUERY_STACK = 32 * 4  # bytes a thread
 _PADDING = 32
@@ -14,36 +15,20 @@ _PADDING = 32
 Bounds = dict[object, int | None]
 
 
-def _kind(operation: Operation) -> str | None:
-    """A key of `_FORMULAS`, or None for a builtin that is new to smemcheck."""
-    name = operation.name
-    if operation.builtin is not None:
-        return operation.builtin.static
-    if not builtin_reaches_shared(name):
-        return "none"
-    if "tile" in name:
-        return None
-    return "none" if "next" in name else "query"  # of one thread
-
-
 class _Use(NamedTuple):
-    """A builtin's call in one pass."""
+    """This is a builtin's call in one pass."""
 
     operation: Operation
     block_dim: int
     adjoint: bool
 
     @property
-    def tiles(self) -> list[TileType]:
-        return [value.tile for value in (*self.operation.operands, *self.operation.results) if value.tile]
-
-    @property
     def largest(self) -> int:
-        return max((tile.dense_bytes for tile in self.tiles), default=0)
+        return max((tile.dense_bytes for tile in self.operation.tiles), default=0)
 
     @property
     def item(self) -> int:
-        return max((tile.itemsize for tile in self.tiles), default=0)
+        return max((tile.itemsize for tile in self.operation.tiles), default=0)
 
     @property
     def warps(self) -> int:
@@ -54,8 +39,8 @@ class _Use(NamedTuple):
         return self.operation.name, *tile_types([*self.operation.operands, *self.operation.results])
 
 
-def tile_types(values: list[Value]) -> tuple[object, ...]:
-    """What tells one instantiation of a C++ template from another."""
+def tile_types(values: Sequence[Value]) -> tuple[object, ...]:
+    """Return what tells one instantiation of a C++ template from another."""
     tiles = [value.tile for value in values if value.tile]
     return tuple((tile.dtype, tile.shape, tile.strides, tile.shared, tile.owner) for tile in tiles)
 
@@ -75,7 +60,7 @@ def _solver(use: _Use) -> Bounds:
 
 
 def _sort(use: _Use) -> Bounds:
-    copies = 3 * sum(tile.dense_bytes for tile in use.tiles)  # one as it is, and one padded to a power of two
+    copies = 3 * sum(tile.dense_bytes for tile in use.operation.tiles)  # one as it is, and one padded to a power of two
     return {use.instance: copies + 64 * (use.warps + 3) + _PADDING}
 
 
@@ -89,8 +74,9 @@ def _extract(use: _Use) -> Bounds:
     return _broadcast(use) if in_registers else {}
 
 
-_FORMULAS: dict[str, Callable[[_Use], Bounds]] = {
+_FORMULAS: dict[StaticKind, Callable[[_Use], Bounds]] = {
     "none": lambda use: {},
+    "unknown": lambda use: {use.instance: None},
     "query": lambda use: {use.operation.name: QUERY_STACK * use.block_dim + 16},
     "tiled-query": lambda use: {use.operation.name: 64 * QUERY_STACK + 20 * use.block_dim + 256},
     "reduction": _reduction,
@@ -98,14 +84,11 @@ _FORMULAS: dict[str, Callable[[_Use], Bounds]] = {
     "solver": _solver,
     "scan": lambda use: {use.instance: use.largest + 33 * use.item + _PADDING},
     "sort": _sort,
-    "print": lambda use: {use.instance: use.largest + _PADDING} if use.tiles else {},
+    "print": lambda use: {use.instance: use.largest + _PADDING} if use.operation.tiles else {},
     "extract": _extract,
     "broadcast": _broadcast,
 }
 
 
 def of(operation: Operation, block_dim: int, adjoint: bool) -> Bounds:
-    if operation.callee:
-        return {}
-    use, kind = _Use(operation, block_dim, adjoint), _kind(operation)
-    return {use.instance: None} if kind is None else _FORMULAS[kind](use)
+    return _FORMULAS[operation.static](_Use(operation, block_dim, adjoint))
