@@ -218,6 +218,7 @@ class _Worker:
                 threading.Thread(target=self._abandon_when_input_ends, daemon=True).start()
         elif child := os.fork():
             self._await(child)
+            session.resume()
             with own_work():
                 shutil.rmtree(folder, ignore_errors=True)
             return None

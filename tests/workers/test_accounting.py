@@ -229,6 +229,8 @@ def test_a_project_is_watched_and_protected_wherever_it_lies(ask, where, monkeyp
         monkeypatch.chdir(folder)
         if where == "cache":
             monkeypatch.setenv("SMEMCHECK_CACHE_DIR", folder)
+            # With no bytecode, the worker writes to that cache between its jobs.
+            monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path / "bytecode"))
         if where == "temporary":
             monkeypatch.setattr(tempfile, "tempdir", folder)
         project = Workspace(Path(folder))

@@ -62,6 +62,12 @@ def branch(folder: str) -> None:
     os.chdir(here)  # it may be among the copies
 
 
+def resume() -> None:
+    """Have the supervisor use this process's copies again, once a fork that branched from them has ended."""
+    if view.shadow.permissions is not None:
+        _current_folder[:] = os.fsencode(view.shadow.folder).ljust(len(_current_folder), b"\0")
+
+
 def changes() -> list[Claim]:
     with own_work():
         return view.shadow.changes()
@@ -82,6 +88,6 @@ def join() -> None:
 
 def _use(shadow: Shadow) -> None:
     view.shadow = shadow
+    resume()
     if shadow.permissions is not None:
-        _current_folder[:] = os.fsencode(shadow.folder).ljust(len(_current_folder), b"\0")
         programs.announce(json.dumps([shadow.folder, *shadow.permissions, restrictions.is_active]))

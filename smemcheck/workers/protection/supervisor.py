@@ -67,7 +67,8 @@ def _supervise(
                 signal.signal(-status, signal.SIG_DFL)
             signal.raise_signal(-status)
     except Exception as error:
-        print(InternalError(error), file=sys.stderr)
+        with accounting.own_work():  # the view may be what failed
+            print(InternalError(error), file=sys.stderr)
     finally:
         os._exit(status)
 
