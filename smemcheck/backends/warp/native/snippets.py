@@ -38,7 +38,8 @@ _THREAD = re.compile(r"threadIdx\.x|WP_TILE_THREAD_IDX")
 _CONTROL = re.compile(r"\b(?:if|for|while|switch|goto|struct|class|union|__undecided)\b|\?|&&|\|\|")
 _LAMBDA = re.compile(r"[\w\s]*\bauto\s+(\w+)\s*=\s*\[")
 _DECLARATION = re.compile(
-    r"(?:(?:const|constexpr|static)\s+)*(int|bool|float|double|auto|unsigned(?:\s+int)?)\s+(?=\w+\s*=)"
+    r"(?:(?:const|constexpr|static)\s+)*(?:wp::)?"
+    r"(int|bool|float|double|auto|unsigned(?:\s+int)?|u?int(?:32|64)(?:_t)?|size_t|long)\s+(?=\w+\s*=)"
 )
 _CAST = re.compile(r"static_cast<\s*int\s*>|\(\s*int\s*\)|\bwp::")
 _OPERATORS: dict[type, ir.Opcode] = {
@@ -206,6 +207,11 @@ class _Snippet:
 
     def _assignment(self, text: str) -> None:
         declared = _DECLARATION.match(text)
+        parts = arguments_at(f"({text[declared.end() :]})", 0)[0] if declared else []
+        if declared and len(parts) > 1 and all(re.match(r"\w+\s*=(?!=)", each) for each in parts):
+            for part in parts:
+                self._assignment(declared[0] + part)
+            return
         plain = re.sub(
             r"^(?:(\+|-)\1\s*(\w+)|(\w+)\s*(\+|-)\4)$", r"\2\3 \1\4= 1", text[declared.end() if declared else 0 :]
         )
@@ -363,6 +369,7 @@ def _parse(text: str) -> ast.stmt | None:
         return None
     text = re.sub(r"!(?!=)", "~", " ".join(_CAST.sub("", text).split()))
     text = re.sub(r"\b(\d+\.\d*)f\b", r"\1", text.replace("&&", " and ").replace("||", " or "))
+    text = re.sub(r"\b(0[xX][\da-fA-F]+|\d+)[uUlL]+\b", r"\1", text)
     # Python cannot assign to a call, so the two sides are read apart.
     sides = re.fullmatch(r"(\w+\.data\(.*?\))\s*([-+*/]?=)(?!=)(.*)", text)
     try:
