@@ -138,7 +138,7 @@ def test_whatever_a_kernel_reads_is_part_of_its_key(workspace):
         assert found == dict.fromkeys(READERS, 4 * size)
 
 
-def test_a_kernel_that_only_moved_is_not_examined_again_and_its_lines_follow(workspace, tmp_path):
+def test_a_kernel_that_only_moved_is_not_analysed_again_and_its_lines_follow(workspace, tmp_path):
     workspace.environment["SMEMCHECK_CACHE_DIR"] = str(tmp_path / "cache")
     workspace.write("a.py", FAULTY)
     (before,) = workspace.report("check")["findings"]

@@ -54,9 +54,9 @@ class WarpBackend(Backend):
         return sanitizing(gpu, settings, Refereed(referee, settings), referee, is_prompt=True)
 
     def analyze(self, live: LiveKernel, settings: Settings, outcome: Outcome) -> bool:
-        from smemcheck.backends.warp.launch.live import examine_live
+        from smemcheck.backends.warp.launch.live import analyze_live
 
-        return examine_live(live, settings, outcome)
+        return analyze_live(live, settings, outcome)
 
     def guard(self, settings: Settings, referee: Referee, *, lazily: bool) -> Guard:
         @functools.cache

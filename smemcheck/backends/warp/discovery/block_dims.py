@@ -1,4 +1,4 @@
-"""This module holds the block_dims at which a kernel is examined, each with where it comes from."""
+"""This module holds the block_dims at which a kernel is analysed, each with where it comes from."""
 
 from collections.abc import Collection
 

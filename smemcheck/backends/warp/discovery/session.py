@@ -14,7 +14,7 @@ from smemcheck.backends.warp.adapter.inspection.screening import may_use_shared
 from smemcheck.backends.warp.discovery.block_dims import block_dims_of
 from smemcheck.backends.warp.discovery.importing.factories import Factory
 from smemcheck.backends.warp.discovery.importing.loading import load_file, put_on_path, same_file
-from smemcheck.backends.warp.discovery.models.examining import AllBut, Examination, Wanted
+from smemcheck.backends.warp.discovery.models.collecting import AllBut, ModelCollector, Wanted
 from smemcheck.backends.warp.discovery.probes.probing import Subject, probe
 from smemcheck.backends.warp.discovery.probes.subjects import FactorySubjects, generic_subject
 from smemcheck.backends.warp.discovery.work import FactoryWork, FileWork, ImportWork, Module, ProbeWork, Sites, Work
@@ -36,11 +36,11 @@ class Session:
         self._made: list[WarpKernel] = []
         self._invented = Outcome()
         self._broken_package: BaseException | None = None
-        self._examination = Examination(host)
-        self._launched = self._examination.launches.sites
+        self._collector = ModelCollector(host)
+        self._launched = self._collector.launches.sites
         kernels.start_quietly()
         gpu = next((each for each in host.settings.gpus[:1] if not each.is_cpu), DEFAULT)
-        self._stand_in = dry_device(gpu, self._invented, self._examination.launches, self._made)
+        self._stand_in = dry_device(gpu, self._invented, self._collector.launches, self._made)
         self._stand_in.__enter__()
 
     def preload(self, root: str, package: str) -> None:
@@ -67,7 +67,7 @@ class Session:
             self._host.outcome.add(note)
         if isinstance(work, ProbeWork):
             for subject in self._subjects(work, module):
-                probe(subject, self._examination.of_guess, self._host, self._block_dim)
+                probe(subject, self._collector.of_guess, self._host, self._block_dim)
 
     def _import(self, module: Module, outcome: Outcome) -> ModuleType:
         def on_stop(error: BaseException, what: str = "") -> None:
@@ -86,7 +86,7 @@ class Session:
         # Even a module of a package may be run by its path, and import its neighbours by name.
         at = 0 if module.is_script else len(sys.path)
         sys.path[at:at] = neighbouring_folders(module.file)
-        return load_file(module.file, module.name, on_stop, lambda: self._examination.launches.has_seen_a_launch)
+        return load_file(module.file, module.name, on_stop, lambda: self._collector.launches.has_seen_a_launch)
 
     def _check_file(self, work: ImportWork, module: ModuleType) -> None:
         names = _names_of_kernels(module)
@@ -103,7 +103,7 @@ class Session:
                 self._host.outcome.add(Gap(f"`{name}` is not a kernel", Span(work.module.file, 0), advice))
         if not work.only:
             wanted |= {kernel: self._wanted(kernel, ()) for kernel in self._launched if kernel not in wanted}
-        self._examination.add(wanted, fallbacks=work.in_file)
+        self._collector.add(wanted, fallbacks=work.in_file)
 
     def _made_by(self, work: FileWork) -> list[WarpKernel]:
         file = work.module.file
@@ -157,7 +157,7 @@ class Session:
                     wanted.setdefault(concrete, Wanted({}, sites)).block_dims.update(block_dims)
             if not wanted:
                 outcome.add(Gap(f"{call} made no concrete kernel", whole_file, arguments=point))
-            self._examination.add(wanted, apart=AllBut([*from_import, *self._made, *wanted]), arguments=point)
+            self._collector.add(wanted, apart=AllBut([*from_import, *self._made, *wanted]), arguments=point)
 
 
 def _names_of_kernels(module: ModuleType) -> dict[WarpKernel, list[str]]:

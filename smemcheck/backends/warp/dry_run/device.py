@@ -20,6 +20,6 @@ def dry_device(
         gpu,
         outcome,
         listener,
-        examine=lambda kernel, block_dim: analyzer.analyze_launched(kernel, block_dim).model,
+        analyze=lambda kernel, block_dim: analyzer.analyze_launched(kernel, block_dim).model,
         made=made,
     )

@@ -1,4 +1,4 @@
-"""This module holds the listeners that examine each distinct launch: a dry run's, and a guard's."""
+"""This module holds the listeners that analyse each distinct launch: a dry run's, and a guard's."""
 
 import functools
 
@@ -71,17 +71,17 @@ class _GuardListener(Listener):
         if is_on_gpu and not settings.gpus:
             settings = replace(settings, gpus=(loaded.gpu_of(launch.device),))
         if is_on_gpu and launch.occasion not in ("empty launch", "empty blocks"):
-            examined = self._on_device.examine(launch, settings)
+            loaded = self._on_device.analyze(launch, settings)
         else:
             model = self._models.model_of(launch, settings)
-            examined = OnDevice(_as_repaired(model) if launch.is_repaired else model)
+            loaded = OnDevice(_as_repaired(model) if launch.is_repaired else model)
         if launch.occasion == "maybe in graph":
-            self._suspect(examined.model, settings)
+            self._suspect(loaded.model, settings)
         else:
-            self._referee(examined.model, settings, functools.partial(self._resize, launch, examined))
-        if examined.error is not None:
-            raise examined.error  # as it would have been raised without the guard
-        return Seen(examined.model.depends_on)
+            self._referee(loaded.model, settings, functools.partial(self._resize, launch, loaded))
+        if loaded.error is not None:
+            raise loaded.error  # as it would have been raised without the guard
+        return Seen(loaded.model.depends_on)
 
     def miss(self, what: str) -> None:
         self._referee.cannot_check(Gap(what, calling_site("warp"), _CAPTURE_INSIDE), self._settings)
@@ -92,8 +92,8 @@ class _GuardListener(Listener):
             gap = Gap(f"{what}, which would be stopped for {', '.join(rules)}", model.launch, _CAPTURE_INSIDE)
             self._referee.cannot_check(gap, settings)
 
-    def _resize(self, launch: Launch, examined: OnDevice, direction: Direction) -> str:
-        model = examined.model
+    def _resize(self, launch: Launch, loaded: OnDevice, direction: Direction) -> str:
+        model = loaded.model
         needed = dict(model.passes())[direction].needed or 0
         if model.gaps:
             raise CannotRepair("how much it needs is not known exactly")
@@ -101,10 +101,10 @@ class _GuardListener(Listener):
             raise CannotRepair(f"a graph keeps the bytes that it was captured with, so {_CAPTURE_INSIDE}")
         if launch.device.is_cpu or launch.is_dry or launch.occasion == "empty launch":
             return f"sound here, and on a GPU it would be repaired to {needed:,} B"
-        if examined.module is None:
+        if loaded.module is None:
             raise CannotRepair("its module does not load")
         block_dim = self._models.block_dim_of(launch).threads
-        given = repair.resize(launch, block_dim, examined.module, direction=direction, needed=needed)
+        given = repair.resize(launch, block_dim, loaded.module, direction=direction, needed=needed)
         return f"repaired to {given:,} B"
 
 

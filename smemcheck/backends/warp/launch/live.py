@@ -14,7 +14,7 @@ from smemcheck.model.outcome import Outcome
 from smemcheck.support.errors import UsageError
 
 
-def examine_live(live: LiveKernel, settings: Settings, outcome: Outcome) -> bool:
+def analyze_live(live: LiveKernel, settings: Settings, outcome: Outcome) -> bool:
     kernel, block_dim = live.kernel, live.block_dim
     if not kernels.is_kernel(kernel):
         return False

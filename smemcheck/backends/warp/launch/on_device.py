@@ -22,7 +22,7 @@ class DeviceModels:
         self._models = models
         self._modules = PerKernel()
 
-    def examine(self, launch: Launch, settings: Settings) -> OnDevice:
+    def analyze(self, launch: Launch, settings: Settings) -> OnDevice:
         gpu = loaded.gpu_of(launch.device)
         only_this_device = all(target.arch == gpu.arch for target in settings.gpus)
         model = self._models.model_of(launch, replace(settings, compile="never") if only_this_device else settings)

@@ -23,7 +23,7 @@ from smemcheck.support import clock
 from smemcheck.support.patching import Patches
 
 Invented = Callable[[str], None]
-Examine = Callable[[Any, int], Kernel]  # of a kernel at a block_dim
+Analyze = Callable[[Any, int], Kernel]  # of a kernel at a block_dim
 # What each kind of object would hand to the real driver when it is collected.
 _HANDLES = {
     "Stream": ["cuda_stream"],
@@ -39,7 +39,7 @@ _HANDLES = {
 
 @contextlib.contextmanager
 def stand_in(
-    gpu: Gpu, outcome: Outcome, listener: Listener, *, examine: Examine, made: list[Any] | None
+    gpu: Gpu, outcome: Outcome, listener: Listener, *, analyze: Analyze, made: list[Any] | None
 ) -> Iterator[None]:
     """Launches go to `listener`, and each answer that had to be made up goes to `outcome`, once for each line."""
     note = noting(outcome)
@@ -56,7 +56,7 @@ def stand_in(
     with Patches() as patches:
         if not gpu.is_cpu:
             add_device(patches, gpu, invented, make_driver=make_driver)
-        _skip_loading(patches, examine, invented)
+        _skip_loading(patches, analyze, invented)
         _take_every_branch(patches, invented)
         jax_stand_in.install(patches, invented)
         origins.watch(patches, made)
@@ -136,9 +136,9 @@ def _with_subclasses(name: str) -> list[type]:
     return kinds
 
 
-def _skip_loading(patches: Patches, examine: Examine, invented: Invented) -> None:
+def _skip_loading(patches: Patches, analyze: Analyze, invented: Invented) -> None:
     def hooks(block_dim: int, kernel: Any) -> Any:
-        model = examine(kernel, block_dim)
+        model = analyze(kernel, block_dim)
         backward = model.backward.requested if model.backward else 0
         return context.KernelHooks(1, 1, model.forward.requested or 0, backward or 0)
 

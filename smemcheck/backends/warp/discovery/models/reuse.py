@@ -38,14 +38,14 @@ class _Key(NamedTuple):
     places: list[LineRange]
 
 
-class ReusingExaminer:
+class CachingAnalyzer:
     def __init__(self, settings: Settings, outcome: Outcome) -> None:
         self._settings = settings
         self._analyzer = Analyzer(settings, outcome, pristine=False)
         self._is_storing = settings.cache and not is_debugging()
         self._setup = digest(own_version(), installed_version(), repr(settings)) if self._is_storing else ""
 
-    def examine(
+    def analyze(
         self, wanted: Mapping[WarpKernel, Launching], block_dim: int, apart: Container[WarpKernel]
     ) -> dict[WarpKernel, Kernel]:
         """Kernels in `apart` are left out of their module's build."""

@@ -50,12 +50,12 @@ class _Trial(NamedTuple):
     complaint: str = ""  # Warp's
 
 
-Examine = Callable[[WarpKernel, int, Sites], Kernel]  # at a block_dim
+Analyze = Callable[[WarpKernel, int, Sites], Kernel]  # at a block_dim
 
 
-def probe(subject: Subject, examine: Examine, host: Host, block_dim: int | None) -> None:
+def probe(subject: Subject, analyze: Analyze, host: Host, block_dim: int | None) -> None:
     """Add a model for each of a few variants. `block_dim` is the option's."""
-    prober = _Prober(subject, examine, host, block_dim)
+    prober = _Prober(subject, analyze, host, block_dim)
     try:
         prober.run()
     except TimedOut:
@@ -65,8 +65,8 @@ def probe(subject: Subject, examine: Examine, host: Host, block_dim: int | None)
 
 
 class _Prober:
-    def __init__(self, subject: Subject, examine: Examine, host: Host, given: int | None) -> None:
-        self._subject, self._examine, self._host = subject, examine, host
+    def __init__(self, subject: Subject, analyze: Analyze, host: Host, given: int | None) -> None:
+        self._subject, self._analyze, self._host = subject, analyze, host
         self._trials: dict[str, _Trial] = {}
         self.built: list[_Trial] = []
         self.refusal = ""  # of the first guess that was refused
@@ -177,7 +177,7 @@ class _Prober:
             if (kernel := make()) is not None:
                 origin = self._origin if self._known else GUESSED
                 sites = sites_at(self._subject.sites, block_dim, origin)
-                model = replace(self._examine(kernel, block_dim, sites), block_dim_origin=origin, probed=True)
+                model = replace(self._analyze(kernel, block_dim, sites), block_dim_origin=origin, probed=True)
         except (Exception, SystemExit) as error:
             record(error)
             self.refusal = self.refusal or f"with guessed arguments, its factory raises {describe(error)}"

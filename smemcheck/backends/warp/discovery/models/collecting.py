@@ -12,7 +12,7 @@ from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.adapter.inspection.screening import may_use_shared
 from smemcheck.backends.warp.adapter.interception.launches import Launch, Listener
 from smemcheck.backends.warp.discovery.block_dims import sites_at
-from smemcheck.backends.warp.discovery.models.reuse import Launching, ReusingExaminer
+from smemcheck.backends.warp.discovery.models.reuse import CachingAnalyzer, Launching
 from smemcheck.backends.warp.discovery.work import Sites
 from smemcheck.backends.warp.static_memory import blockers
 from smemcheck.model.kernel import WARPS_DEFAULT, Kernel
@@ -51,13 +51,13 @@ class AllBut:
         return kernels.function_of(WarpKernel(kernel)) not in self._functions
 
 
-class Examination:
+class ModelCollector:
     def __init__(self, host: Host) -> None:
         self._settings, self._outcome = host.settings, host.outcome
         self.launches = TopLevelLaunches()
-        self._examiner = ReusingExaminer(host.settings, host.outcome)
+        self._analyzer = CachingAnalyzer(host.settings, host.outcome)
         # Fit is not judged for guessed sizes, so nothing is compiled for them.
-        self._guesser = ReusingExaminer(replace(host.settings, compile="never"), Outcome())
+        self._guesser = CachingAnalyzer(replace(host.settings, compile="never"), Outcome())
 
     def add(
         self,
@@ -73,12 +73,12 @@ class Examination:
             group = [kernel for kernel in wanted if block_dim in wanted[kernel].block_dims]
             needed = [kernel for kernel in group if kernel in built or blockers.are_possible(kernel, block_dim)]
             to_build = {kernel: wanted[kernel].at(block_dim) for kernel in needed}
-            models = self._examiner.examine(to_build, block_dim, apart)
+            models = self._analyzer.analyze(to_build, block_dim, apart)
             for kernel in group:
                 model = models.get(kernel) or self._unbuilt(kernel, block_dim)
                 origin = wanted[kernel].block_dims[block_dim]
                 if origin == WARPS_DEFAULT and model.forward.requested is None:
-                    tries = (self._examiner.examine({kernel: to_build[kernel]}, each, apart) for each in fallbacks)
+                    tries = (self._analyzer.analyze({kernel: to_build[kernel]}, each, apart) for each in fallbacks)
                     if other := next((each for each in tries if each[kernel].forward.requested is not None), None):
                         model, origin = other[kernel], "another launch in its file"
                 launch = self.launches.sites.get(kernel, {}).get(block_dim)
@@ -87,7 +87,7 @@ class Examination:
 
     def of_guess(self, kernel: WarpKernel, block_dim: int, sites: Sites) -> Kernel:
         """The block_dim counts as known: if it is a guess too, the probe tries others."""
-        return self._guesser.examine({kernel: Launching(sites, True)}, block_dim, AllBut([kernel]))[kernel]
+        return self._guesser.analyze({kernel: Launching(sites, True)}, block_dim, AllBut([kernel]))[kernel]
 
     def _unbuilt(self, kernel: WarpKernel, block_dim: int) -> Kernel:
         has_backward = self._settings.backward and kernels.has_backward(kernel)
