@@ -71,17 +71,17 @@ class _GuardListener(Listener):
         if is_on_gpu and not settings.gpus:
             settings = replace(settings, gpus=(loaded.gpu_of(launch.device),))
         if is_on_gpu and launch.occasion not in ("empty launch", "empty blocks"):
-            loaded = self._on_device.analyze(launch, settings)
+            found = self._on_device.analyze(launch, settings)
         else:
             model = self._models.model_of(launch, settings)
-            loaded = OnDevice(_as_repaired(model) if launch.is_repaired else model)
+            found = OnDevice(_as_repaired(model) if launch.is_repaired else model)
         if launch.occasion == "maybe in graph":
-            self._suspect(loaded.model, settings)
+            self._suspect(found.model, settings)
         else:
-            self._referee(loaded.model, settings, functools.partial(self._resize, launch, loaded))
-        if loaded.error is not None:
-            raise loaded.error  # as it would have been raised without the guard
-        return Seen(loaded.model.depends_on)
+            self._referee(found.model, settings, functools.partial(self._resize, launch, found))
+        if found.error is not None:
+            raise found.error  # as it would have been raised without the guard
+        return Seen(found.model.depends_on)
 
     def miss(self, what: str) -> None:
         self._referee.cannot_check(Gap(what, calling_site("warp"), _CAPTURE_INSIDE), self._settings)
@@ -92,8 +92,8 @@ class _GuardListener(Listener):
             gap = Gap(f"{what}, which would be stopped for {', '.join(rules)}", model.launch, _CAPTURE_INSIDE)
             self._referee.cannot_check(gap, settings)
 
-    def _resize(self, launch: Launch, loaded: OnDevice, direction: Direction) -> str:
-        model = loaded.model
+    def _resize(self, launch: Launch, found: OnDevice, direction: Direction) -> str:
+        model = found.model
         needed = dict(model.passes())[direction].needed or 0
         if model.gaps:
             raise CannotRepair("how much it needs is not known exactly")
@@ -101,10 +101,10 @@ class _GuardListener(Listener):
             raise CannotRepair(f"a graph keeps the bytes that it was captured with, so {_CAPTURE_INSIDE}")
         if launch.device.is_cpu or launch.is_dry or launch.occasion == "empty launch":
             return f"sound here, and on a GPU it would be repaired to {needed:,} B"
-        if loaded.module is None:
+        if found.module is None:
             raise CannotRepair("its module does not load")
         block_dim = self._models.block_dim_of(launch).threads
-        given = repair.resize(launch, block_dim, loaded.module, direction=direction, needed=needed)
+        given = repair.resize(launch, block_dim, found.module, direction=direction, needed=needed)
         return f"repaired to {given:,} B"
 
 
