@@ -1,1 +1,1 @@
-"""From the IR to facts."""
+"""The analysis turns the IR into facts. It imports no Warp."""

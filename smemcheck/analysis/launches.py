@@ -1,4 +1,4 @@
-"""The runs that one kernel takes for one launch, and what they add up to."""
+"""This module decides which searches a launch takes, and remembers them for launches that agree on what matters."""
 
 import functools
 import math
@@ -8,46 +8,54 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from smemcheck.analysis import limits
-from smemcheck.analysis.checks.record import Key
 from smemcheck.analysis.domain.grid import Launch
+from smemcheck.analysis.events import Unknown
 from smemcheck.analysis.interpreter.slicing import Slicer
+from smemcheck.analysis.interpreter.variables import variables_of
+from smemcheck.analysis.record import Key
 from smemcheck.analysis.search import Search
 from smemcheck.ir.program import Function
 from smemcheck.model.gpus import WARP_SIZE
-from smemcheck.model.kernel import LARGEST_BLOCK, Direction, Gap
+from smemcheck.model.kernel import LARGEST_BLOCK, Direction
 from smemcheck.model.source import Span
 from smemcheck.model.threads import Fact, UnevenArgument
+from smemcheck.model.variables import Variables
 
 _LAYOUT = ("dim.rank", "dim.tiled")
 _MOST_OTHER_BLOCK_DIMS = 5  # each can only clear a fault
 
 
-class Seen(NamedTuple):
+class LaunchResult(NamedTuple):
     facts: dict[Key, tuple[Direction, Fact]]
     accesses: dict[Span, str]  # each with why it is not proved, if it is not
     with_adjoint: Set[Span] = frozenset()  # the accesses that the backward pass has an adjoint of
-    gaps: tuple[Gap, ...] = ()
+    unknowns: tuple[Unknown, ...] = ()  # those that leave the kernel unchecked
     depends_on: tuple[str, ...] = ()
+    variables: tuple[Variables, ...] = ()
 
 
 class ThreadAnalysis:
-    """For one kernel at one block_dim. A launch is asked only for the values that an open question turns on."""
+    """One serves a kernel at one block_dim. It asks a launch only for the values that an open question turns on."""
 
     def __init__(self, kernel: Function, block_dim: int, slicer: Slicer, *, has_backward: bool) -> None:
         self.kernel, self._block_dim, self._slicer, self._has_backward = kernel, block_dim, slicer, has_backward
-        self._remembered: dict[tuple[str, ...], dict[tuple[int | None, ...], Seen]] = {}
-        self._by_layout: dict[tuple[tuple[str, int], ...], Seen] = {}
+        self._remembered: dict[tuple[str, ...], dict[tuple[int | None, ...], LaunchResult]] = {}
+        self._by_layout: dict[tuple[tuple[str, int], ...], LaunchResult] = {}
         self._steps = 0
 
-    def at_launch(self, values: Mapping[str, int]) -> Seen:
+    def at_launch(self, values: Mapping[str, int]) -> LaunchResult:
         if not self._slicer.summaries[self.kernel].cooperates:
-            return Seen({}, {})
+            return LaunchResult({}, {})
         for keys, by_values in self._remembered.items():
             if (seen := by_values.get(tuple(map(values.get, keys)))) is not None:
                 return seen
         if self._steps > limits.MOST_STEPS_OF_LAUNCHES and self._launch_count() >= limits.MOST_LAUNCHES:
             return self._at_layout(tuple((key, values[key]) for key in _LAYOUT if key in values))
         seen = self._settle(values, self._block_dim)
+        launch = Launch(self._block_dim, {key: values[key] for key in seen.depends_on if key in values})
+        # Only a fault has a fix, so a sound launch is spared the run.
+        launch = launch._replace(block=0 if launch.block_count == 1 else None, assumes_lane=not launch.extents)
+        seen = seen._replace(variables=variables_of(self.kernel, self._slicer, launch if seen.facts else None))
         self._remembered.setdefault(seen.depends_on, {})[tuple(map(values.get, seen.depends_on))] = seen
         return seen
 
@@ -58,18 +66,20 @@ class ThreadAnalysis:
     def _launch_count(self) -> int:
         return sum(map(len, self._remembered.values()))
 
-    def _at_layout(self, layout: tuple[tuple[str, int], ...]) -> Seen:
-        """For a kernel whose launches keep changing, all that does not turn on their values."""
+    def _at_layout(self, layout: tuple[tuple[str, int], ...]) -> LaunchResult:
+        """For a kernel whose launches keep changing, find all that does not turn on their values."""
         if layout not in self._by_layout:
             seen = self._settle(dict(layout), self._block_dim)
-            gap = Gap(
+            limit = Unknown(
+                "kernel",
+                None,
                 f"the analysis stopped at its limit, after {self._launch_count():,} launches with different values",
                 help="bound the indices that come from its arguments, as `wp.clamp` and `%` do",
             )
-            self._by_layout[layout] = seen._replace(depends_on=_LAYOUT, gaps=(*seen.gaps, gap))
+            self._by_layout[layout] = seen._replace(depends_on=_LAYOUT, unknowns=(*seen.unknowns, limit))
         return self._by_layout[layout]
 
-    def at_any_block_dim(self, values: Mapping[str, int]) -> Seen:
+    def at_any_block_dim(self, values: Mapping[str, int]) -> LaunchResult:
         """Where block_dim is only assumed, a fact counts if it is there at the other likely values too."""
         seen = self.at_launch(values)
         for block_dim in self._other_block_dims():
@@ -78,7 +88,7 @@ class ThreadAnalysis:
             other = self._settle(values, block_dim)
             facts = {key: found for key, found in seen.facts.items() if key in other.facts}
             # A run that stopped short has not cleared what it did not get to.
-            seen = seen._replace(facts=facts, gaps=seen.gaps + (other.gaps if facts != seen.facts else ()))
+            seen = seen._replace(facts=facts, unknowns=seen.unknowns + (other.unknowns if facts != seen.facts else ()))
         return seen
 
     def _other_block_dims(self) -> list[int]:
@@ -92,7 +102,7 @@ class ThreadAnalysis:
         likely = dict.fromkeys([WARP_SIZE, *sorted(set(sizes))])
         return [each for each in likely if each != self._block_dim][:_MOST_OTHER_BLOCK_DIMS]
 
-    def _settle(self, values: Mapping[str, int], block_dim: int) -> Seen:
+    def _settle(self, values: Mapping[str, int], block_dim: int) -> LaunchResult:
         asked = dict.fromkeys(_LAYOUT)
         if not values.get("dim.tiled"):  # a plain launch's extents decide where the threads are
             asked |= dict.fromkeys(f"dim[{axis}]" for axis in range(values.get("dim.rank", 0)))
@@ -104,7 +114,7 @@ class ThreadAnalysis:
             if not any(key in values for key in new):
                 return seen._replace(depends_on=tuple(asked))
 
-    def _runs(self, launch: Launch, obtainable: Container[str]) -> tuple[Seen, list[str]]:
+    def _runs(self, launch: Launch, obtainable: Container[str]) -> tuple[LaunchResult, list[str]]:
         seen, wanted = self._search(launch, obtainable)
         if launch.extents or not self._has_several_indices:
             return seen, wanted
@@ -115,11 +125,11 @@ class ThreadAnalysis:
         facts = {
             key: (direction, replace(fact, basis="assumed-launch")) for key, (direction, fact) in guessed.facts.items()
         }
-        return seen._replace(facts=facts | seen.facts, gaps=seen.gaps or guessed.gaps), wanted
+        return seen._replace(facts=facts | seen.facts, unknowns=seen.unknowns or guessed.unknowns), wanted
 
-    def _search(self, launch: Launch, obtainable: Container[str]) -> tuple[Seen, list[str]]:
+    def _search(self, launch: Launch, obtainable: Container[str]) -> tuple[LaunchResult, list[str]]:
         search = Search(self.kernel, self._slicer, obtainable, has_backward=self._has_backward)
         search.cover(launch)
         self._steps += search.steps
         found = search.found
-        return Seen(found.facts, found.accesses, found.with_adjoint, tuple(found.gaps)), list(search.wanted)
+        return LaunchResult(found.facts, found.accesses, found.with_adjoint, tuple(found.unknowns)), list(search.wanted)

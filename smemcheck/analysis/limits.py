@@ -1,4 +1,4 @@
-"""The limits on the work of the thread analysis. A kernel that passes one is reported as unchecked."""
+"""These limits bound the work of the thread analysis. A kernel that passes one is reported as unchecked."""
 
 from smemcheck.support.errors import CannotCheck
 
@@ -12,6 +12,6 @@ MOST_STEPS_OF_LAUNCHES = 1_000_000
 
 
 class PastLimit(CannotCheck):
-    """Ends a run. The message names the limit."""
+    """This ends a run. The message names the limit."""
 
     help = "split the kernel, or check it yourself and add `# smemcheck: ignore[unchecked]` to its `def` line"

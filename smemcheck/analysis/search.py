@@ -1,25 +1,33 @@
-"""The runs of one launch: a quick few, and then finer ones wherever an approximation has left a question open.
+"""The search makes a quick few runs of a launch, and finer ones wherever an approximation leaves a question open.
 
 A first run stands for all blocks, skips the middle of long loops and leaves out large helpers. Where one of those is
 all that keeps a fault from being shown or ruled out, the blocks are halved, or the loop or helper is followed in full.
 """
 
 from collections.abc import Container
-
-import numpy
+from typing import NamedTuple
 
 from smemcheck.analysis import limits
-from smemcheck.analysis.checks.record import Record
+from smemcheck.analysis.checks.registry import Checks
 from smemcheck.analysis.domain.grid import LINEAR, BlockAxis, Launch
-from smemcheck.analysis.domain.sources import BLOCK
+from smemcheck.analysis.domain.sources import BLOCK, Sources
+from smemcheck.analysis.events import Unknown
 from smemcheck.analysis.interpreter import machine
 from smemcheck.analysis.interpreter.run import Run
 from smemcheck.analysis.interpreter.slicing import Slicer
+from smemcheck.analysis.record import Record
 from smemcheck.ir.program import Function
-from smemcheck.model.kernel import Gap
 from smemcheck.model.source import Span
+from smemcheck.support import dumps
 
 _STEPS_A_RUN = 100  # what it costs to start one
+
+
+class _Result(NamedTuple):
+    launch: Launch
+    in_full: frozenset[object]
+    sources: Sources
+    record: Record
 
 
 class Search:
@@ -56,11 +64,11 @@ class Search:
     def _lacks_values(self, launch: Launch) -> bool:
         return any(key in self._obtainable and key not in launch.values for key in self.wanted)
 
-    def _refine(self, runs: list[Run]) -> None:
+    def _refine(self, runs: list[_Result]) -> None:
         """Between them, these runs stand for every block."""
         last_step = self.steps + limits.MOST_STEPS
         for run in runs:
-            questions = {} if self.found.gaps else self._open_in(run)
+            questions = {} if self.found.unknowns else self._open_in(run)
             if questions and self._lacks_values(run.launch):
                 return
             finer = self._finer(run, list(questions)) if self.steps <= last_step else []
@@ -69,15 +77,15 @@ class Search:
                 continue
             self.found.include({}, run.record.accesses)
             self.found.with_adjoint |= run.record.with_adjoint
-            if questions and not self.found.gaps:
-                self.found.gaps.append(_gap(*next(iter(questions.items()))))
+            if questions and not self.found.unknowns:
+                self.found.unknowns.append(_past_limit(*next(iter(questions.items()))))
 
-    def _open_in(self, run: Run) -> dict[object, Span]:
-        """Each approximation that leaves a question open, with the place of one."""
+    def _open_in(self, run: _Result) -> dict[object, Span]:
+        """Return each approximation that leaves a question open, with the place of one."""
         questions = run.record.open_questions(self.found).items()
         return {subject: span for span, sources in questions for subject in run.sources.approximations_in(sources)}
 
-    def _finer(self, run: Run, subjects: list[object]) -> list[Run]:
+    def _finer(self, run: _Result, subjects: list[object]) -> list[_Result]:
         launch = run.launch
         if axes := [each for each in subjects if isinstance(each, BlockAxis)]:
             widest = max(axes, key=lambda axis: len(launch.range_on(axis)))
@@ -85,35 +93,33 @@ class Search:
         in_full = run.in_full.union(subjects)
         return [self._run(launch, in_full)] if in_full != run.in_full else []
 
-    def _run(self, launch: Launch, in_full: frozenset[object] = frozenset()) -> Run:
-        run = Run(launch, self._slicer, self._kernel, in_full)
-        try:
-            with numpy.errstate(all="ignore"):
-                machine.run_kernel(run, has_adjoint=self._has_backward)
-            run.record.close()
-        except limits.PastLimit as error:
-            run.record.gaps.append(Gap.of(error))
-            for operation in (
-                each for function in self._slicer.call_graph.reachable(self._kernel) for each in function.operations
-            ):
-                if operation.role and any(tile.shared for tile in operation.tiles):
-                    run.record.access(operation.span, str(error))
-        self.steps += run.steps + _STEPS_A_RUN
+    def _run(self, launch: Launch, in_full: frozenset[object] = frozenset()) -> _Result:
+        run = _Result(launch, in_full, Sources(), Record())
+        if dumps.is_wanted("events"):
+            block = "any block" if launch.block is None else f"block {launch.block}"
+            dumps.show(
+                f"run of {self._kernel.name}: {block} of {launch.block_dim} threads, given {dict(launch.values)}"
+            )
+        checks = Checks(launch, run.sources, run.record)
+        interpreter = Run(self._kernel, self._slicer, launch, run.sources, checks.consume, in_full)
+        if machine.run_kernel(interpreter, has_adjoint=self._has_backward):
+            checks.end()
+        self.steps += interpreter.steps + _STEPS_A_RUN
         facts = run.record.facts
         if len(launch.ranges.get(LINEAR, ())) > 1:  # its threads seem to differ on indices that they may share
             facts = {key: found for key, found in facts.items() if found[1].basis == "witness"}
         self.found.include(facts, {})
-        self.found.gaps += run.record.gaps
+        self.found.unknowns += run.record.unknowns
         self.wanted |= dict.fromkeys(run.sources.launch_keys_in(run.record.wanted))
         if run.record.wanted & BLOCK:
             self.wanted |= dict.fromkeys(f"dim[{axis}]" for axis in range(len(launch.extents) - launch.is_tiled))
         return run
 
 
-def _gap(subject: object, span: Span) -> Gap:
+def _past_limit(subject: object, span: Span) -> Unknown:
     what = "the blocks of its grid" if isinstance(subject, BlockAxis) else "the iterations of a loop"
     if isinstance(subject, Function):
         what = f"the calls of `{subject.name}`"
     message = f"whether this line is sound depends on {what}, and following them all passes the limit of"
     advice = "bound the index or the condition in a way that holds for all of them, as `wp.clamp` and `%` do"
-    return Gap(f"{message} {limits.MOST_STEPS:,} steps", span, advice)
+    return Unknown("kernel", span, f"{message} {limits.MOST_STEPS:,} steps", advice)

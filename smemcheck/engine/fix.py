@@ -182,7 +182,7 @@ class Fixer:
         draft = Draft(state.proposer.read)
         try:
             for pick in picks:
-                fixes.apply(draft, pick.proposal.remedy)
+                fixes.apply(draft, pick.proposal.remedy, pick.proposal.variables)
         except Unfixable as error:
             raise _Refused(str(error)) from None
         changes = dict(state.changes)

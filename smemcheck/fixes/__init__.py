@@ -10,6 +10,7 @@ from smemcheck.fixes.source import Source, Unfixable
 from smemcheck.model import remedies
 from smemcheck.model.diagnostics import Diagnostic, Fix
 from smemcheck.model.remedies import Remedy
+from smemcheck.model.variables import Variables
 from smemcheck.support import overlay
 from smemcheck.support.errors import InternalError
 from smemcheck.support.paths import is_installed
@@ -22,6 +23,7 @@ class Proposal(NamedTuple):
     fix: Fix
     doubts: tuple[str, ...]  # why it is unsafe
     helpers: frozenset[tuple[str, str]]  # those that it changes, by file and name
+    variables: tuple[Variables, ...]
 
 
 class Proposer:
@@ -29,7 +31,7 @@ class Proposer:
 
     def __init__(self) -> None:
         self._sources: dict[str, Source] = {}
-        self._outcomes: dict[Remedy, Proposal | Unfixable] = {}
+        self._outcomes: dict[tuple[Remedy, tuple[Variables, ...]], Proposal | Unfixable] = {}
 
     def read(self, file: str) -> Source:
         if file not in self._sources:
@@ -46,21 +48,22 @@ class Proposer:
 
     def outcomes(self, diagnostic: Diagnostic) -> Iterator[Proposal | Unfixable]:
         """For each of its remedies, the edits or why there are none."""
+        variables = diagnostic.kernel.forward.variables if diagnostic.kernel else ()
         for remedy in diagnostic.remedies:
-            if remedy not in self._outcomes:  # each GPU, pass and instance of a kernel may ask for the same
-                self._outcomes[remedy] = self._outcome(remedy)
-            yield self._outcomes[remedy]
+            if (remedy, variables) not in self._outcomes:  # each GPU, pass and instance may ask for the same
+                self._outcomes[remedy, variables] = self._outcome(remedy, variables)
+            yield self._outcomes[remedy, variables]
 
-    def _outcome(self, remedy: Remedy) -> Proposal | Unfixable:
+    def _outcome(self, remedy: Remedy, variables: tuple[Variables, ...]) -> Proposal | Unfixable:
         draft = Draft(self.read)
         try:
-            apply(draft, remedy)
+            apply(draft, remedy, variables)
             fix = draft.fix()
         except Unfixable as refusal:
             return refusal
         except Exception as error:  # the finding matters more than its fix
             return Unfixable(InternalError(error))
-        return Proposal(remedy, fix, draft.doubts, draft.helpers) if fix.edits else Unfixable()
+        return Proposal(remedy, fix, draft.doubts, draft.helpers, variables) if fix.edits else Unfixable()
 
     def best(self, diagnostic: Diagnostic) -> Fix | None:
         """The first safe one, which is what `--fix` tries, or else the first."""
@@ -68,14 +71,15 @@ class Proposer:
         return min(found, key=lambda each: not each.safe, default=None)
 
 
-def apply(draft: Draft, remedy: Remedy) -> None:
+def apply(draft: Draft, remedy: Remedy, variables: tuple[Variables, ...]) -> None:
     """Raises `Unfixable`, and then leaves the draft half changed."""
+    draft.variables = variables
     _APPLIERS[type(remedy)](draft, remedy)
 
 
 def _apply_all(draft: Draft, remedy: remedies.AllOf) -> None:
     for part in remedy.parts:
-        apply(draft, part)
+        apply(draft, part, draft.variables)
 
 
 def _refuse(draft: Draft, remedy: remedies.AuthorsChoice) -> None:

@@ -94,8 +94,10 @@ def one_thread_adds(draft: Draft, remedy: OneThreadAdds) -> None:
     if write is None or write.builtin != "tile_scatter_add":
         raise Unfixable("it is not an addition to one element")
     draft.doubt("the sum over all threads may be meant")
-    is_named = remedy.thread_index in site.scope.thread_indices and site.scope.is_bound_once(remedy.thread_index)
-    mask = f"{remedy.thread_index} == 0" if is_named else first_thread_call(site)
+    scope, index = site.scope, remedy.thread_index
+    is_set = all(site.dominates(site.statement_of(each), site.statement) for each in scope.stores(index))
+    is_named = index in scope.thread_indices and scope.is_bound_once(index) and is_set
+    mask = f"{index} == 0" if is_named else first_thread_call(site)
     if write.mask is not None:
         mask = f"{site.term(write.mask)} and {mask}"
     indices = [scatter_index(site, write, each) for each in write.indices]

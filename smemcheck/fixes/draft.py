@@ -12,6 +12,7 @@ from smemcheck.fixes.source import Located, Replacement, Source, Unfixable
 from smemcheck.fixes.syntax import names_in, unused_name
 from smemcheck.model.diagnostics import Fix
 from smemcheck.model.source import Span
+from smemcheck.model.variables import Variables
 
 _NEEDS_NO_BRACKETS = (ast.Name, ast.Attribute, ast.Call, ast.Subscript, ast.Constant)
 
@@ -22,6 +23,7 @@ class Draft:
     def __init__(self, read: Callable[[str], Source]) -> None:
         self.read = read
         self.sources: dict[str, Source] = {}  # the changed ones
+        self.variables: tuple[Variables, ...] = ()  # what the analysis knows, for the remedy in hand
         self.doubts: tuple[str, ...] = ()
         self.helpers: frozenset[tuple[str, str]] = frozenset()  # the changed ones, by file and name
 
@@ -35,6 +37,7 @@ class Draft:
 
     def copy(self) -> "Draft":
         twin = Draft(self.read)
+        twin.variables = self.variables
         twin.adopt(self)
         return twin
 
@@ -65,7 +68,7 @@ class EditSite:
         function = next((each for each in source.ancestors(self.node) if isinstance(each, ast.FunctionDef)), None)
         if function is None:
             raise Unfixable("it is not inside a function")
-        self.function, self.scope = function, FunctionScope(source, function)
+        self.function, self.scope = function, FunctionScope(source, function, draft.variables)
         self._changes: list[Replacement] = []
         self._warp = _name_of_warp(source, function)
 

@@ -120,7 +120,11 @@ def _is_passed_nonnegative(scope: FunctionScope, parameter: str, assumed: frozen
     for call in calls:
         caller = next((each for each in scope.source.ancestors(call) if isinstance(each, ast.FunctionDef)), None)
         passed = argument(call, parameter, list(scope.parameters).index(parameter))
-        if not caller or not passed or not is_nonnegative(FunctionScope(scope.source, caller), passed, assumed):
+        if (
+            not caller
+            or not passed
+            or not is_nonnegative(FunctionScope(scope.source, caller, scope.variables), passed, assumed)
+        ):
             return False
     return bool(calls) and not scope.is_kernel
 
@@ -132,6 +136,8 @@ def is_uniform(scope: FunctionScope, node: ast.AST, seen: frozenset[str] = froze
     if not isinstance(node, ast.Name):
         is_varying = scope.builtin(node) in ("tid", "tile", "untile") or reads_memory(node)
         return not is_varying and all(is_uniform(scope, each, seen) for each in ast.iter_child_nodes(node))
+    if node.id in scope.varying:
+        return False
     if node.id not in scope.locals or node.id in scope.tiles or node.id in seen:
         return True
     if any(

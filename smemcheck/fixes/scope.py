@@ -18,15 +18,24 @@ from smemcheck.fixes.syntax import (
     names_in,
     unused_name,
 )
-
-_USUAL_THREAD_NAMES = {"lane", "thread", "tid"}  # of a helper's parameter
+from smemcheck.model.variables import Variables
 
 
 class FunctionScope:
     """What starts with `is_` is certain, and what starts with `may_` is true wherever the text leaves it open."""
 
-    def __init__(self, source: Source, function: ast.FunctionDef, callers: tuple[ast.AST, ...] = ()) -> None:
-        self.source, self.function = source, function
+    def __init__(
+        self,
+        source: Source,
+        function: ast.FunctionDef,
+        variables: tuple[Variables, ...],
+        callers: tuple[ast.AST, ...] = (),
+    ) -> None:
+        self.source, self.function, self.variables = source, function, variables
+        # Edits move lines, so a function is found by its name. Two of one name must agree.
+        self._known = [
+            each for each in variables if (each.definition.file, each.function) == (source.file, function.name)
+        ]
         self.parameters = {each.arg: each for each in [*function.args.posonlyargs, *function.args.args]}
         self.locals = bound_in(function) | set(self.parameters)
         self.outer = OuterNames(source, function, self.locals)
@@ -54,7 +63,9 @@ class FunctionScope:
         if [self.outer.in_warp(getattr(each, "func", each)) for each in function.decorator_list] != ["func"]:
             return None
         if function not in self._helpers:
-            self._helpers[function] = FunctionScope(self.source, function, (*self._callers, self.function))
+            self._helpers[function] = FunctionScope(
+                self.source, function, self.variables, (*self._callers, self.function)
+            )
         return self._helpers[function]
 
     def passed(self, call: ast.Call, parameters: Iterable[str]) -> list[ast.expr]:
@@ -109,6 +120,7 @@ class FunctionScope:
     def tiles(self) -> set[str]:
         """The names that are plainly tiles."""
         tiles = {name for name in self.parameters if "tile" in self.annotation(name) and not self.is_kernel}
+        tiles |= _common(each.tiles for each in self._known)
         for target, value in self._pairs:
             if isinstance(target, ast.Name) and self._is_tile(value, tiles):
                 tiles.add(target.id)
@@ -243,26 +255,23 @@ class FunctionScope:
 
     @functools.cached_property
     def thread_indices(self) -> set[str]:
-        """The names that are likely the thread's place in its block: the last of several that `wp.tid()` gives."""
-        targets = [each.targets[0] for each in self._assignments if self.builtin(each.value) == "tid"]
-        found = names_in(*(each.elts[-1] for each in targets if isinstance(each, ast.Tuple)))
-        # Under plain `wp.launch`, it is a remainder of the one index.
-        for assignment in self._assignments:
-            match assignment.value:
-                case ast.BinOp(left, ast.Mod()) if self.builtin(left) == "tid" or names_in(left) & names_in(*targets):
-                    is_of_lane = bool(names_in(left) & found)
-                    found |= set() if is_of_lane else bound_in(assignment)
-        return found | (set(self.parameters) & _USUAL_THREAD_NAMES)
+        """The analysis has seen these names hold the thread's place in its block, and nothing else."""
+        return _common(each.thread_indices or () for each in self._known)
+
+    @functools.cached_property
+    def varying(self) -> set[str]:
+        """The analysis has seen these names differ between threads."""
+        return {name for each in self._known for name in each.varying}
 
     def follows_thread(self, expression: ast.expr) -> bool:
-        """Whether its text shows it to be computed from the thread's index. A whole tile is the same for all."""
+        """Say whether it is computed from a value that differs between threads. A whole tile is the same for all."""
         nodes, seen = [expression], set(self.tiles)
         for node in nodes:
             for name in names_in(node) - seen:
                 seen.add(name)
                 nodes += self.values_of(name)
                 nodes += [each.iter for each in self._loops if name in bound_in(each.target)]
-        return bool(seen & self.thread_indices)
+        return bool(seen & self.varying)
 
     def sources_of(self, expression: ast.expr) -> list[ast.AST]:
         """Every node that its value may be computed from, through the function's own names."""
@@ -308,6 +317,11 @@ class FunctionScope:
 
 def updates_in_place(node: ast.AST) -> bool:
     return isinstance(node, ast.AugAssign) and isinstance(node.op, ast.Add | ast.Sub)
+
+
+def _common(groups: Iterable[Iterable[str]]) -> set[str]:
+    first, *others = list(groups) or [()]
+    return set(first).intersection(*others)
 
 
 def _has_slice(subscript: ast.Subscript) -> bool:

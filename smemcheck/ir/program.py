@@ -45,6 +45,8 @@ class Operation(Struct, frozen=True, eq=False, kw_only=True):
     unrolled: bool = False  # inside a loop that Warp unrolled
     callbacks: "tuple[Function, ...]" = ()
     static: StaticKind = "none"
+    parameters: tuple[str, ...] = ()  # of a builtin of the table
+    arguments: Mapping[str, Value] = MappingProxyType({})  # by parameter
 
     @property
     def role(self) -> Role | None:
@@ -53,6 +55,12 @@ class Operation(Struct, frozen=True, eq=False, kw_only=True):
     @property
     def tiles(self) -> list[TileType]:
         return [value.tile for value in (*self.operands, *self.results) if value.tile]
+
+    def argument_name(self, parameter: str) -> str:
+        return self.arguments[parameter].name
+
+    def position_of(self, parameter: str) -> int | None:
+        return self.parameters.index(parameter) if parameter in self.parameters else None
 
 
 class Return(Operation, frozen=True, eq=False, kw_only=True):
@@ -81,8 +89,6 @@ class TileOperation(Operation, frozen=True, eq=False, kw_only=True):
     """This is a builtin of the table, or the part of a native snippet that acts like one."""
 
     builtin: Builtin
-    parameters: tuple[str, ...] = ()
-    arguments: Mapping[str, Value] = MappingProxyType({})  # by parameter
     indices: tuple[Value, ...] = ()  # of an element, or where a view, a window, a load or a store starts
     mathdx: Literal["", "dense", "strided"] = ""  # how MathDx addresses its operands, where it is used
     constraints: tuple[BlockConstraint, ...] = ()
@@ -173,9 +179,9 @@ def walk(block: Block) -> Iterator[Statement]:
 
 
 def inputs_of(statement: Statement) -> tuple[Value, ...]:
-    if isinstance(statement, TileOperation):
+    if isinstance(statement, Operation):
         return (*statement.operands, *statement.arguments.values())
-    if isinstance(statement, Compute | Operation):
+    if isinstance(statement, Compute):
         return statement.operands
     if isinstance(statement, Assign):
         return (statement.target, *statement.operands)

@@ -10,6 +10,7 @@ from smemcheck.model.frames import Call, Frame
 from smemcheck.model.layouts import DanglingView, Overrun
 from smemcheck.model.source import Span
 from smemcheck.model.threads import ThreadFacts
+from smemcheck.model.variables import Variables
 from smemcheck.support.errors import CannotCheck
 
 Direction = Literal["forward", "backward"]
@@ -41,6 +42,7 @@ class Pass(Struct, frozen=True):
     threads: ThreadFacts = ThreadFacts()
     accesses: tuple[AccessSite, ...] = ()
     execution: Execution | None = None
+    variables: tuple[Variables, ...] = ()  # of a forward pass, for the fixes
 
     @property
     def dynamic(self) -> int:

@@ -6,6 +6,7 @@ from msgspec.structs import astuple, replace
 
 from smemcheck.model.kernel import Kernel, Pass
 from smemcheck.model.threads import Fact, Race, ThreadFacts
+from smemcheck.model.variables import merged
 
 
 def in_any_launch(kernel: Kernel) -> Kernel:
@@ -13,7 +14,7 @@ def in_any_launch(kernel: Kernel) -> Kernel:
     if kernel.probed or kernel.compiled_facts:
         return kernel
     passes = {
-        direction: replace(usage, threads=ThreadFacts(), accesses=(), execution=None)
+        direction: replace(usage, threads=ThreadFacts(), accesses=(), execution=None, variables=())
         for direction, usage in kernel.passes()
     }
     return replace(kernel, forward=passes["forward"], backward=passes.get("backward"))
@@ -34,7 +35,8 @@ def with_facts_of(one: Pass, other: Pass) -> Pass:
     threads = ThreadFacts.of(list(itertools.chain(*by_fault.values())))
     added = tuple(each for each in other.accesses if each not in one.accesses)
     execution = one.execution.merged(other.execution) if one.execution else other.execution
-    return replace(one, threads=threads, accesses=one.accesses + added, execution=execution)
+    variables = merged(one.variables + other.variables) if one.variables != other.variables else one.variables
+    return replace(one, threads=threads, accesses=one.accesses + added, execution=execution, variables=variables)
 
 
 def _by_fault(threads: ThreadFacts) -> dict[object, list[Fact]]:

@@ -12,6 +12,7 @@ from smemcheck.model.source import Label, Span
 # What a fact rests on, surest first: it holds once its line is reached; it needs particular data; or it holds if the
 # last index of `wp.tid()` is the thread, which no launch says.
 Basis = Literal["witness", "data", "assumed-launch"]
+StrideCause = Literal["bare-pointer", "annotation", "reshape", "rank"]
 
 
 class Site(Struct, frozen=True):
@@ -89,7 +90,6 @@ class RepeatedUpdate(Struct, frozen=True):
     basis: Basis
     subject: str
     times: int
-    thread_index: str = ""  # a variable there that counts the block's threads from 0
 
 
 class UnwrittenRead(Struct, frozen=True):
@@ -120,7 +120,7 @@ class StrideMismatch(Struct, frozen=True):
 
     site: Site
     basis: Basis
-    cause: Literal["bare-pointer", "annotation", "reshape", "rank"]
+    cause: StrideCause
     subject: str
     shape: tuple[int, ...]
     strides: tuple[int, ...]

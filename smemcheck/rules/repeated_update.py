@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from smemcheck.model import remedies
+from smemcheck.model import remedies, variables
 from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.source import Label
 from smemcheck.rule_support.rule import Evidence, Example, Rule
@@ -41,7 +41,8 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
     for kernel, direction, usage in evidence.passes():
         for update in usage.threads.repeated_updates:
             site, element = update.site, f"one element of {named(update.subject)}"
-            index = update.thread_index
+            known = variables.around(kernel.forward.variables, site.span)
+            index = known.thread_indices[0] if known and known.thread_indices else ""
             mask = f", such as `{index} == 0`" if index else ""
             by_one_thread = [remedies.OneThreadAdds(site.span, index)] if has_scatters(kernel) else []
             yield on_threads(

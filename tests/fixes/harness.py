@@ -1,5 +1,6 @@
 """Applying a remedy to a small kernel, with no analysis in between."""
 
+import re
 import textwrap
 
 from smemcheck import fixes
@@ -8,6 +9,7 @@ from smemcheck.fixes.source import Source
 from smemcheck.model.diagnostics import edited
 from smemcheck.model.remedies import Hoist, MaskedWrite, ReadBeforeWrite, Saving, Shrink, Unguard
 from smemcheck.model.source import Span
+from smemcheck.model.variables import Variables
 
 FILE = "/project/kernels.py"
 HEADER = """import warp as wp
@@ -39,7 +41,10 @@ def applied(data, remedy_of, after_line=0):
     """The new bytes, and whether the fix is safe. `remedy_of` gets a locator."""
     source = Source.decoded(FILE, data)
     draft = Draft(lambda _: source)
-    fixes.apply(draft, remedy_of(locator(source.text, after_line)))
+    # As the analysis would say of these programs, which all call the thread's index `lane`.
+    functions = re.findall(r"def (\w+)", source.text)
+    variables = tuple(Variables(Span(FILE, 0), name, (), ("lane",), ("lane",)) for name in functions)
+    fixes.apply(draft, remedy_of(locator(source.text, after_line)), variables)
     assert edited(source.text, draft.fix().edits) == draft.source(FILE).text
     return draft.source(FILE).encoded(), draft.safe
 

@@ -1,1 +1,1 @@
-"""The checks."""
+"""Each check consumes the interpreter's events, and adds the faults that it sees to a record."""

@@ -1,4 +1,4 @@
-"""Warp's arithmetic and casts on scalars, within the limits of their types."""
+"""This module has Warp's arithmetic and casts on scalars, within the limits of their types."""
 
 import functools
 import operator
@@ -27,7 +27,7 @@ def _bitwise(name: str, apply: Callable[[lanes.Lanes, lanes.Lanes], lanes.Lanes]
 
 
 def _masked(number: Number, mask: Number) -> Number | None:
-    """Just the low bits or just the high ones, where the part that is not known lies above the low ones."""
+    """Keep just the low bits or just the high ones, where the part that is not known lies above the low ones."""
     if not isinstance(bits := mask.constant, int):
         return None
     unit = bits + 1 if bits >= 0 else -bits
@@ -41,7 +41,7 @@ def _shift(apply: Callable[[Number, Number], Number]) -> Callable[..., Number]:
     def operate(number: Number, bits: Number) -> Number:
         if not bits.is_exact or not lanes.everywhere((bits.offset >= 0) & (bits.offset < 31)):
             return function_of(apply.__name__, number, bits)
-        return apply(number, exact(1 << bits.offset, bits.sources, bits.origin))
+        return apply(number, exact(1 << bits.integer, bits.sources, bits.origin))
 
     return operate
 
@@ -86,7 +86,7 @@ _CAN_WRAP = ("mul", "lshift", "cast")
 
 
 def limited(number: Number, kind: ScalarType | None) -> Number:
-    """With the bounds of its type, where those are narrow enough to say something."""
+    """Give it the bounds of its type, where those are narrow enough to say something."""
     if kind is None or kind.kind == "float" or (kind.is_signed and kind.bits >= 32):
         return number
     low, high = _limits(kind)
@@ -100,7 +100,7 @@ def _limits(kind: ScalarType) -> tuple[int, int]:
 
 
 def evaluate(statement: Compute, inputs: list[Number], kind: ScalarType) -> Number | None:
-    """None for a builtin that is not followed."""
+    """Return None for a builtin that is not followed."""
     name, key = statement.opcode, (statement.opcode, len(inputs))
     is_integral = all(each.is_integral for each in statement.operands)
     is_cast = name == "cast" and len(inputs) == 1
@@ -124,7 +124,7 @@ def evaluate(statement: Compute, inputs: list[Number], kind: ScalarType) -> Numb
 
 
 def _is_small(number: Number) -> bool:
-    return lanes.everywhere(abs(number.offset) < 1 << 31)
+    return lanes.everywhere(lanes.magnitude(number.offset) < 1 << 31)
 
 
 def _in_type(number: Number, kind: ScalarType) -> Number:
@@ -135,4 +135,4 @@ def _in_type(number: Number, kind: ScalarType) -> Number:
         return drawn_from(exact((number.offset - low) % (1 << kind.bits) + low), number)
     if not number.is_exact and kind.is_signed and kind.bits >= 32:
         return number  # an unknown int is taken not to overflow
-    return function_of("wrap", number, low=low, high=high)
+    return function_of(("wrap", kind), number, low=low, high=high)

@@ -1,4 +1,4 @@
-"""The launch as the run knows it: its values, and what `wp.tid()` gives each thread."""
+"""This module holds the launch as a run knows it: its values, and what `wp.tid()` gives each thread."""
 
 import math
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ _SAMPLES = 4
 
 
 class BlockAxis(NamedTuple):
-    """An axis along which blocks differ. Where blocks straddle the grid's rows there is one, their number."""
+    """Blocks differ along this axis. Where blocks straddle the grid's rows there is one, their number."""
 
     number: int
 
@@ -45,7 +45,7 @@ class Launch(NamedTuple):
 
     @property
     def live_threads(self) -> int:
-        """In this block. The last may be short."""
+        """Count those of this block. The last block may be short."""
         if self.block is None or self.thread_count is None:
             return self.block_dim
         return min(self.block_dim, self.thread_count - self.block * self.block_dim)
@@ -61,7 +61,7 @@ class Launch(NamedTuple):
 
     @property
     def first_block(self) -> int | None:
-        """The number of the first block that it stands for, unless it stands for any."""
+        """Return the number of the first block that it stands for, unless it stands for any."""
         if not self.ranges or self.block_count is None:
             return self.block
         if self.straddles_rows:
@@ -99,7 +99,7 @@ class Launch(NamedTuple):
         return unknown(lanes.mix(key), bit | ARGUMENT, low=low, high=high)
 
     def thread_indices(self, count: int, sources: Sources) -> list[Number]:
-        """What `wp.tid()` gives when it is asked for `count` indices."""
+        """Return what `wp.tid()` gives when it is asked for `count` indices."""
         extents = self.extents
         if not extents and count == 1 and "dim.tiled" in self.values:  # one index needs no rank
             extents = [None, self.block_dim] if self.is_tiled else [None]
@@ -139,13 +139,13 @@ class Launch(NamedTuple):
 
     def _indices_in_range(self, extents: list[int | None], sources: Sources) -> list[Number]:
         block = self._index_in_range(LINEAR, sources)
-        if block.is_exact:
-            return self._indices_in_block(block.offset, extents)
+        if block.constant is not None:
+            return self._indices_in_block(int(block.constant), extents)
         rest = numbers.add(numbers.scaled(block, self.block_dim), exact(numpy.arange(self.block_dim), LANE))
         indices = []
         for extent in reversed(extents[1:]):
-            indices.append(numbers.remainder(rest, exact(extent)))
-            rest = numbers.floor_divide(rest, exact(extent))
+            indices.append(numbers.remainder(rest, exact(extent or 1)))
+            rest = numbers.floor_divide(rest, exact(extent or 1))
         return [rest, *reversed(indices)]
 
     def _indices_in_block(self, block: int, extents: list[int | None]) -> list[Number]:

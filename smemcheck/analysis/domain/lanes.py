@@ -1,85 +1,101 @@
-"""A quantity for each thread of a block: one Python number where all agree, else a NumPy vector."""
+"""A quantity for each thread of a block is one Python number where all agree, and else a NumPy vector."""
 
 import itertools
 import struct
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy
 
-Lanes = Any  # int, float or numpy.ndarray; telling them apart at each use would double the code
-Mask = Any  # a vector of booleans
+if TYPE_CHECKING:
+    from typing_extensions import TypeIs
+
+Vector = numpy.ndarray[Any, numpy.dtype[Any]]
+Lanes = int | float | Vector
+Integers = int | Vector  # hashes are these
+Truths = bool | Vector
+_Scalar = TypeVar("_Scalar", bound=float)
 
 _MULTIPLIER = 0x2545F4914F6CDD1D
 _HALF, _WHOLE = 1 << 63, (1 << 64) - 1
 _serials = itertools.count()
 
 
-def is_vector(lanes: Lanes) -> bool:
+def is_vector(lanes: object) -> "TypeIs[Vector]":
     return type(lanes) is numpy.ndarray
 
 
 def lower(one: Lanes, other: Lanes) -> Lanes:
-    return numpy.minimum(one, other) if is_vector(one) or is_vector(other) else min(one, other)
+    if is_vector(one) or is_vector(other):
+        return cast(Vector, numpy.minimum(one, other))
+    return min(one, other)
 
 
 def higher(one: Lanes, other: Lanes) -> Lanes:
-    return numpy.maximum(one, other) if is_vector(one) or is_vector(other) else max(one, other)
+    if is_vector(one) or is_vector(other):
+        return cast(Vector, numpy.maximum(one, other))
+    return max(one, other)
 
 
-def choose(condition: Lanes, one: Lanes, other: Lanes) -> Lanes:
+def magnitude(lanes: Lanes) -> Lanes:
+    return numpy.abs(lanes) if is_vector(lanes) else abs(lanes)
+
+
+def choose(condition: Lanes, one: _Scalar | Vector, other: _Scalar | Vector) -> _Scalar | Vector:
     if is_vector(condition):
         return numpy.where(condition, one, other)
     return one if condition else other
 
 
-def everywhere(truth: Lanes, mask: Mask = None) -> bool:
+def everywhere(truth: Truths, mask: Vector | None = None) -> bool:
     if not is_vector(truth):
         return bool(truth)
     return bool(truth.all() if mask is None else truth[mask].all())
 
 
-def is_uniform(lanes: Lanes, mask: Mask = None) -> bool:
+def is_uniform(lanes: Lanes | None, mask: Vector | None = None) -> bool:
     if not is_vector(lanes):
         return True
     chosen = lanes if mask is None else lanes[mask]
     return not chosen.size or bool((chosen == chosen[0]).all())
 
 
-def collapsed(lanes: Lanes) -> Lanes:
+def collapsed(lanes: _Scalar | Vector) -> _Scalar | Vector:
+    """Give a vector whose threads all agree as one number."""
     return lanes[0].item() if is_vector(lanes) and is_uniform(lanes) else lanes
 
 
-def at(lanes: Lanes, threads: Any) -> Any:
-    """For one thread, or for a vector of them."""
-    if is_vector(lanes):
-        return lanes[threads]
-    return numpy.full(len(threads), lanes) if is_vector(threads) else lanes
+def at(lanes: Lanes, thread: int) -> float:
+    return cast(float, lanes[thread].item()) if is_vector(lanes) else lanes
 
 
-def wrapped(lanes: Lanes) -> Lanes:
-    """As 64-bit arithmetic leaves it, which NumPy does by itself."""
+def spread(lanes: Lanes, threads: Vector) -> Vector:
+    return lanes[threads] if is_vector(lanes) else numpy.full(len(threads), lanes)
+
+
+def wrapped(lanes: Integers) -> Integers:
+    """Cut it to 64 bits, which NumPy does by itself."""
     return lanes if is_vector(lanes) else ((lanes + _HALF) & _WHOLE) - _HALF
 
 
-def bits_of(lanes: Lanes) -> Lanes:
+def bits_of(lanes: Lanes) -> Integers:
     if is_vector(lanes):
         return lanes.view(numpy.int64) if lanes.dtype.kind == "f" else lanes
     return struct.unpack("q", struct.pack("d", lanes))[0] if isinstance(lanes, float) else lanes
 
 
-def mix(name: object, *marks: Lanes) -> Lanes:
-    """A hash for each thread. Threads that agree on all `marks` agree on it, and others all but never do."""
-    mixed = hash(name)
-    for value_hash in marks:
+def mix(name: object, *hashes: Integers) -> Integers:
+    """Return a hash for each thread. Threads that agree on all `hashes` agree on it, and others all but never do."""
+    mixed: Integers = hash((name,))  # an integer is its own hash, and could cancel the first of the others
+    for value_hash in hashes:
         mixed = wrapped((mixed ^ value_hash) * _MULTIPLIER)
-        mixed = mixed ^ (mixed >> 29)
+        mixed = mixed ^ (mixed >> 29 & _WHOLE >> 29)  # with the sign bit shifted in, x and ~x would give the same
     return mixed
 
 
-def fresh(*marks: Lanes) -> Lanes:
-    """As `mix`, and equal to nothing that was made before."""
-    return mix("fresh", next(_serials), *marks)
+def fresh(*hashes: Integers) -> Integers:
+    """Return a hash as `mix` does, that equals nothing which was made before."""
+    return mix("fresh", next(_serials), *hashes)
 
 
-def key_of(lanes: Lanes) -> int:
+def key_of(lanes: Integers) -> int:
     return hash(lanes.tobytes()) if is_vector(lanes) else int(lanes)

@@ -1,11 +1,23 @@
-"""A scalar in every thread of a block: a part that is known, and a part that is not."""
+"""A number is a scalar in every thread of a block, with a part that is known and a part that is not."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Literal, cast
 
 from smemcheck.analysis.domain import lanes
-from smemcheck.analysis.domain.lanes import Lanes, Mask, choose, everywhere, higher, lower, mix, wrapped
+from smemcheck.analysis.domain.lanes import (
+    Integers,
+    Lanes,
+    Truths,
+    Vector,
+    choose,
+    everywhere,
+    higher,
+    lower,
+    mix,
+    wrapped,
+)
 from smemcheck.model.source import Span
 
 HUGE = 2.0**63
@@ -13,7 +25,7 @@ HUGE = 2.0**63
 
 @dataclass(eq=False, slots=True)
 class Number:
-    """`offset` plus an unknown multiple of `stride`.
+    """A number is `offset` plus an unknown multiple of `stride`.
 
     `symbolic_hash` is a hash of the unknown part for each thread, and None where there is none. Sums and multiples of
     numbers have the sums and multiples of their hashes, so two threads with one `value_hash` have one value.
@@ -22,7 +34,7 @@ class Number:
     offset: Lanes
     low: Lanes
     high: Lanes
-    symbolic_hash: Lanes = None
+    symbolic_hash: Integers | None = None
     stride: int = 0
     sources: int = 0
     origin: Span | None = None  # where it began to differ between threads
@@ -33,19 +45,28 @@ class Number:
         return self.symbolic_hash is None
 
     @property
+    def integer(self) -> Integers:
+        """Return its offset, where it is no known float. Only those have a fraction there."""
+        return cast(Integers, self.offset)
+
+    @property
     def constant(self) -> int | float | None:
-        """If it is known, and the same in all threads."""
+        """Return it if it is known, and the same in all threads."""
         return self.offset if self.symbolic_hash is None and not lanes.is_vector(self.offset) else None
 
     @property
-    def value_hash(self) -> Lanes:
-        return lanes.bits_of(self.offset) if self.symbolic_hash is None else wrapped(self.offset + self.symbolic_hash)
+    def value_hash(self) -> Integers:
+        return lanes.bits_of(self.offset) if self.symbolic_hash is None else wrapped(self.integer + self.symbolic_hash)
 
-    def is_uniform(self, mask: Mask) -> bool:
+    def is_uniform(self, mask: Vector) -> bool:
         return lanes.is_uniform(self.value_hash, mask)
 
-    def surely_differs(self, mask: Mask) -> bool:
+    def surely_differs(self, mask: Vector) -> bool:
         return lanes.is_uniform(self.symbolic_hash, mask) and not lanes.is_uniform(self.offset, mask)
+
+    def is_off_multiple(self, unit: int, mask: Vector) -> bool:
+        """Say whether it is sure to be no multiple of `unit` in one of these threads."""
+        return self.stride % unit == 0 and not everywhere(self.offset % unit == 0, mask)
 
     def with_sources(self, sources: int) -> "Number":
         return Number(
@@ -62,7 +83,7 @@ class Number:
 
 @dataclass(eq=False, slots=True)
 class Test:
-    kind: str  # "<", "==", "not" or "and"
+    kind: Literal["<", "==", "not", "and"]
     operands: tuple[Number, ...]
 
 
@@ -71,13 +92,13 @@ def exact(value: Lanes, sources: int = 0, origin: Span | None = None) -> Number:
 
 
 def unknown(
-    value_hash: Lanes, sources: int, origin: Span | None = None, *, low: Lanes = -HUGE, high: Lanes = HUGE
+    value_hash: Integers, sources: int, origin: Span | None = None, *, low: Lanes = -HUGE, high: Lanes = HUGE
 ) -> Number:
     return Number(0, low, high, value_hash, 1, sources, origin)
 
 
 def drawn_from(result: Number, *operands: Number) -> Number:
-    """Gives a new number the sources of its operands, and the origin of the first that differs between threads."""
+    """Give a new number the sources of its operands, and the origin of the first that differs between threads."""
     for operand in operands:
         result.sources |= operand.sources
         if result.origin is None and (lanes.is_vector(operand.offset) or lanes.is_vector(operand.symbolic_hash)):
@@ -94,7 +115,7 @@ def _bounded(bound: Lanes) -> Lanes:
 
 
 def add(one: Number, other: Number) -> Number:
-    offset = one.offset + other.offset
+    offset = one.integer + other.integer
     if one.symbolic_hash is None or other.symbolic_hash is None:
         symbolic_hash = other.symbolic_hash if one.symbolic_hash is None else one.symbolic_hash
     else:
@@ -115,7 +136,7 @@ def scaled(number: Number, factor: int) -> Number:
     if factor < 0:
         low, high = high, low
     stride = number.stride * abs(factor)
-    product = Number(wrapped(number.offset * factor), low, high, wrapped(number.symbolic_hash * factor), stride)
+    product = Number(wrapped(number.integer * factor), low, high, wrapped(number.symbolic_hash * factor), stride)
     if stride >= 1 << 31:  # a hash function, whose bits nobody follows
         return function_of("mul", number, exact(factor))
     return drawn_from(product, number)
@@ -139,42 +160,42 @@ def multiply(one: Number, other: Number) -> Number:
 def floor_divide(one: Number, other: Number) -> Number:
     if one.symbolic_hash is None and other.symbolic_hash is None:
         return drawn_from(exact(lanes.collapsed(one.offset // _nonzero(other.offset))), one, other)
-    divisor = other.constant
-    if divisor is None or divisor <= 0:
+    divisor = int(other.constant or 0)
+    if one.symbolic_hash is None or divisor <= 0:
         is_shrunk = everywhere(one.low >= 0) and everywhere(other.low >= 0)
         return function_of("div", one, other, low=0 if is_shrunk else -HUGE, high=one.high if is_shrunk else HUGE)
     low, high = one.low // divisor, one.high // divisor
     if one.stride % divisor == 0:
         offset = lanes.collapsed(one.offset // divisor)
-        quotient = Number(offset, low, high, mix("div", one.symbolic_hash, divisor), int(one.stride // divisor))
+        quotient = Number(offset, low, high, mix("div", one.symbolic_hash, divisor), one.stride // divisor)
     else:
-        step = math.gcd(one.stride, int(divisor))  # offsets within one step of each other fall on the same side
+        step = math.gcd(one.stride, divisor)  # offsets within one step of each other fall on the same side
         quotient = unknown(
-            mix("div", one.symbolic_hash, lanes.collapsed(one.offset // step), divisor), 0, low=low, high=high
+            mix("div", one.symbolic_hash, lanes.collapsed(one.integer // step), divisor), 0, low=low, high=high
         )
     return drawn_from(quotient, one, other)
 
 
 def divide(one: Number, other: Number) -> Number:
-    """Rounding towards zero."""
+    """Divide, rounding towards zero."""
     if everywhere(one.low >= 0) and everywhere(other.low >= 0):
         return floor_divide(one, other)
     if one.symbolic_hash is None and other.symbolic_hash is None:
-        size = abs(one.offset) // _nonzero(abs(other.offset))
+        size = lanes.magnitude(one.offset) // _nonzero(lanes.magnitude(other.offset))
         return drawn_from(exact(choose((one.offset < 0) != (other.offset < 0), -size, size)), one, other)
-    size = higher(abs(one.low), abs(one.high)) // higher(other.low, 1)
+    size = higher(lanes.magnitude(one.low), lanes.magnitude(one.high)) // higher(other.low, 1)
     return function_of("trunc", one, other, low=-size, high=size)
 
 
 def remainder(one: Number, other: Number) -> Number:
-    """With the sign of `one`, as in C."""
+    """The result has the sign of `one`, as in C."""
     if one.symbolic_hash is None and other.symbolic_hash is None:
-        size = abs(one.offset) % _nonzero(abs(other.offset))
+        size = lanes.magnitude(one.offset) % _nonzero(lanes.magnitude(other.offset))
         return drawn_from(exact(lanes.collapsed(choose(one.offset < 0, -size, size))), one, other)
     divisor = other.constant
     if divisor and divisor > 0 and one.stride % divisor == 0 and everywhere(one.low >= 0):
         return drawn_from(exact(lanes.collapsed(one.offset % divisor)), one, other)
-    largest = higher(abs(other.low), abs(other.high)) - 1
+    largest = higher(lanes.magnitude(other.low), lanes.magnitude(other.high)) - 1
     return function_of(
         "mod", one, other, low=higher(lower(one.low, 0), -largest), high=lower(higher(one.high, 0), largest)
     )
@@ -197,7 +218,7 @@ def maximum(one: Number, other: Number) -> Number:
     return select(less(one, other), other, one).within(higher(one.low, other.low), higher(one.high, other.high))
 
 
-def _truth(is_sure: Lanes, is_possible: Lanes, value_hash: Lanes, test: Test | None) -> Number:
+def _truth(is_sure: Truths, is_possible: Truths, value_hash: Integers, test: Test | None) -> Number:
     low, high = lanes.collapsed(is_sure * 1), lanes.collapsed(is_possible * 1)
     if everywhere(low == high):
         return exact(low)
@@ -212,7 +233,7 @@ def less(one: Number, other: Number, *, is_integer: bool = True) -> Number:
     gap = subtract(one, other)
     if gap.symbolic_hash is None:
         return less(gap, exact(0))
-    value_hash = mix("<", gap.symbolic_hash, lanes.collapsed(gap.offset // gap.stride))
+    value_hash = mix("<", gap.symbolic_hash, lanes.collapsed(gap.integer // gap.stride))
     return drawn_from(
         _truth(one.high < other.low, one.low < other.high, value_hash, Test("<", (one, other))), one, other
     )
@@ -259,7 +280,7 @@ def both(one: Number, other: Number) -> Number:
 
 
 def implied(truth: Number, holds: bool) -> Iterator[tuple[Number, Lanes, Lanes]]:
-    """The bounds that unknown numbers have where a condition holds, or does not."""
+    """Yield the bounds that unknown numbers have where a condition holds, or does not."""
     if truth.symbolic_hash is None:
         return
     yield truth, int(holds), int(holds)
@@ -281,7 +302,7 @@ def implied(truth: Number, holds: bool) -> Iterator[tuple[Number, Lanes, Lanes]]
 
 
 def excluding_sources(truth: Number, holds: bool = True) -> int:
-    """Of those parts of a condition that rule some thread out for sure."""
+    """Return the sources of those parts of a condition that rule some thread out for sure."""
     kind, operands = (truth.test.kind, truth.test.operands) if truth.test else ("", ())
     if kind == "not":
         return excluding_sources(operands[0], not holds)

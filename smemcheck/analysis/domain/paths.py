@@ -1,13 +1,13 @@
-"""Which threads get to a statement, and under which conditions."""
+"""A path says which threads get to a statement, and under which conditions."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from smemcheck.analysis.domain import lanes, numbers
-from smemcheck.analysis.domain.lanes import Lanes, Mask
+from smemcheck.analysis.domain.lanes import Integers, Lanes, Vector
 from smemcheck.analysis.domain.numbers import Number
-from smemcheck.analysis.domain.sources import are_related
+from smemcheck.analysis.domain.sources import are_related, sources_of
 from smemcheck.model.source import Span
 
 Kind = Literal["branch", "first-iteration", "later-iteration", "short-block"]
@@ -15,14 +15,14 @@ Kind = Literal["branch", "first-iteration", "later-iteration", "short-block"]
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Condition:
-    """One that leaves some threads out for sure (`narrows`), or that is not known to hold, or both."""
+    """A condition leaves some threads out for sure (`narrows`), or is not known to hold, or both."""
 
     kind: Kind
-    may: Mask  # the threads that are left after it
+    may: Vector  # the threads that are left after it
     narrows: bool
     is_known: bool = True
     varies: bool = False  # it is not known, and may hold for some threads only
-    value_hash: Lanes = 0
+    value_hash: Integers = 0
     sources: int = 0
     span: Span | None = None
     origin: Span | None = None
@@ -49,8 +49,8 @@ class Condition:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Path:
-    may: Mask
-    sure: Mask  # those that are here if every condition that is the same for all threads holds
+    may: Vector
+    sure: Vector  # those that are here if every condition that is the same for all threads holds
     conditions: tuple[Condition, ...] = ()
     bounds: dict[int, tuple[Lanes, Lanes]] = field(default_factory=dict)  # on unknown parts, by their key
 
@@ -59,7 +59,7 @@ class Path:
         return [each for each in self.conditions if not each.is_known]
 
     def selecting(self, sources: int) -> list[Condition]:
-        """The unknown conditions that may rule out just the thread or turn on which a value from `sources` is bad."""
+        """Return the unknown conditions that may rule out just the thread or iteration in which a value is bad."""
         return [each for each in self.unknowns if are_related(each.sources, sources)]
 
     def narrowed(self, number: Number) -> Number:
@@ -69,7 +69,7 @@ class Path:
         return number if bounds is None else number.within(bounds[0] + number.offset, bounds[1] + number.offset)
 
     def where(self, truth: Number, span: Span | None, kind: Kind = "branch") -> "Path | None":
-        """Where a condition holds. None if it holds for no thread."""
+        """Return the path on which a condition holds, or None if it holds for no thread."""
         if truth.constant is not None:
             return self if truth.constant else None
         may = self.may & (truth.high > 0)
@@ -107,7 +107,7 @@ class Path:
 
 
 def union(base: Path, paths: Sequence[Path]) -> Path:
-    """The threads that are on any of these paths, all of which lead on from `base`, as one condition."""
+    """Join these paths, all of which lead on from `base`, under one condition."""
     if len(paths) == 1:
         return paths[0]
     may, sure = paths[0].may, paths[0].sure & False
@@ -124,9 +124,7 @@ def union(base: Path, paths: Sequence[Path]) -> Path:
         return base
     # The one to show is the last by which threads left, or failing that, on which they disagree.
     shown = max(reversed(added), key=lambda each: (each.narrows or each.varies, each.left_at is not None))
-    sources = 0
-    for condition in added:
-        sources |= condition.sources
+    sources = sources_of(added)
     value_hash = lanes.fresh(*(each.value_hash for each in added if each.varies))
     joined = replace(
         shown, may=may, narrows=narrows, is_known=not doubtful, varies=varies, value_hash=value_hash, sources=sources

@@ -1,4 +1,7 @@
-"""What a value comes from, as a set of bits. Two values that share no particular source are taken to be independent."""
+"""A value's sources say what it comes from, as bits. Two that share no particular one are taken to be independent."""
+
+from collections.abc import Iterable
+from typing import Protocol
 
 LANE = 1  # the thread's place in its block
 BLOCK = 2  # the block's place in the grid
@@ -11,7 +14,7 @@ GENERAL = DATA | ARGUMENT | OPAQUE | MIXED
 
 
 class Sources:
-    """Hands out one more bit for each loop, helper's parameter, array and value of the launch."""
+    """This hands out one more bit for each loop, helper's parameter, array and value of the launch."""
 
     def __init__(self) -> None:
         self._bits: dict[object, int] = {}
@@ -38,7 +41,7 @@ class Sources:
         return [key for bit, key in self._launch_keys.items() if bit & sources]
 
     def approximation(self, subject: object) -> int:
-        """The bit of a value that more work would tell: one that stands for many iterations or blocks, say."""
+        """Return the bit of a value that more work would tell: one that stands for many iterations or blocks, say."""
         bit = self.bit(("approximation", subject))
         self._approximations[bit] = subject
         return bit
@@ -47,9 +50,21 @@ class Sources:
         return [subject for bit, subject in self._approximations.items() if bit & sources]
 
     def share_data(self, one: int, other: int) -> bool:
-        """Whether two conditions may imply or exclude each other."""
+        """Say whether two conditions may imply or exclude each other."""
         through_tile = one & other & DATA and (one | other) & TILE_DATA
         return bool(through_tile or one & other & (self.arrays | self.launch))
+
+
+class _Sourced(Protocol):
+    @property
+    def sources(self) -> int: ...
+
+
+def sources_of(parts: Iterable[_Sourced]) -> int:
+    sources = 0
+    for part in parts:
+        sources |= part.sources
+    return sources
 
 
 def are_related(one: int, other: int) -> bool:

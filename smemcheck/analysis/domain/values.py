@@ -1,20 +1,19 @@
-"""What a variable can hold during a run, other than a number."""
+"""This module defines what a variable can hold during a run, other than a number."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from smemcheck.analysis.domain.lanes import Lanes
+from smemcheck.analysis.domain import numbers
+from smemcheck.analysis.domain.lanes import Vector
 from smemcheck.analysis.domain.numbers import Number
-from smemcheck.analysis.domain.written import Written
 from smemcheck.ir.values import dense_strides
 from smemcheck.model.source import Span
-from smemcheck.model.threads import DivergentBarrier
 
 
 class Bundle(NamedTuple):
-    """An array, a struct or an array's shape. Its `name` leads to it from a kernel's parameter, if that is known."""
+    """This is an array, a struct or an array's shape. Its `name`, if known, leads to it from a kernel's parameter."""
 
     name: str
     number: Number  # stands for it where only its identity counts
@@ -27,18 +26,13 @@ class Range(NamedTuple):
     step: Number
 
 
-@dataclass(eq=False)
 class Contents:
-    """What became of the elements that threads which are absent would have made."""
-
-    lost: DivergentBarrier | None = None  # they are missing, which is a fault once one of them is used
-    present: Lanes = None  # with `lost`, the threads that made theirs
-    is_spare: bool = False  # they mean nothing: the absent threads had no value to give
+    """This stands for the elements of one tile, so that a check can remember something of them."""
 
 
 @dataclass(eq=False)
 class Buffer:
-    """One allocation of shared memory."""
+    """A buffer is one allocation of shared memory."""
 
     base: int  # its first byte on the allocator's stack
     size: int  # elements
@@ -46,16 +40,24 @@ class Buffer:
     name: str
     span: Span
     contents: Contents
-    written: Written | None = None  # None where all of it is
     version: int = 0  # counts the writes
     is_scratch: bool = False
     shape: tuple[int, ...] = ()
 
+    def byte_of(self, elements: Vector) -> Vector:
+        addresses: Vector = elements * self.itemsize + self.base
+        return addresses
+
+    def overlaps(self, other: "Buffer") -> bool:
+        return (
+            self.base < other.base + other.size * other.itemsize and other.base < self.base + self.size * self.itemsize
+        )
+
 
 class Shared(NamedTuple):
-    """A shared tile or view, with the layout that it really has."""
+    """This is a shared tile or view, with the layout that it really has."""
 
-    buffer: Buffer | None  # None where it is not known, or was reported as leaving its allocation
+    buffer: Buffer | None  # None where it is not known, or is out of bounds
     start: Number  # elements
     shape: tuple[int, ...]
     strides: tuple[int, ...]
@@ -67,6 +69,16 @@ class Shared(NamedTuple):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def contents(self) -> Contents | None:
+        return self.buffer.contents if self.buffer else None
+
+    def address_of(self, coordinates: Sequence[Number]) -> Number:
+        address = self.start
+        for coordinate, stride in zip(coordinates, self.strides, strict=False):
+            address = numbers.add(address, numbers.scaled(coordinate, stride))
+        return address
 
     def has_strides(self, strides: tuple[int, ...]) -> bool:
         """An axis of length 1 is never stepped along."""
@@ -97,22 +109,21 @@ class Stack:
 
 
 class Several(NamedTuple):
-    """A tuple."""
-
     items: "Sequence[AbstractValue]"
 
 
 class Fields(NamedTuple):
-    """A thread's own struct or vector."""
+    """This is a thread's own struct or vector."""
 
     rest: Number  # stands for all that is not `known`
     known: Mapping[str, Number]  # by `part_key`
 
 
+Tile = Shared | Registers
 AbstractValue = Number | Bundle | Fields | Range | Shared | Registers | Stack | Several
 _COMPONENTS = {"x": "0", "y": "1", "z": "2", "w": "3"}
 
 
 def part_key(name: str) -> str:
-    """One for both `v.x` and `v[0]`."""
+    """Return one key for both `v.x` and `v[0]`."""
     return _COMPONENTS.get(name, name)

@@ -1,1 +1,1 @@
-"""An abstract interpreter of the IR, which runs all the threads of one block at once and emits events."""
+"""The abstract interpreter takes all the threads of one block through a kernel at once, and emits events."""

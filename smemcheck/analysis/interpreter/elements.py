@@ -1,45 +1,46 @@
-"""Operations on one element of a tile, which each thread picks for itself."""
+"""This module interprets operations on one element of a tile, which each thread picks for itself."""
 
 from dataclasses import replace
+from typing import Literal
 
 import numpy
 
 from smemcheck.analysis.domain import lanes, numbers
+from smemcheck.analysis.domain.indexing import Axis, Bounds
 from smemcheck.analysis.domain.numbers import Number, exact
 from smemcheck.analysis.domain.paths import Path
-from smemcheck.analysis.domain.sources import ARGUMENT, DATA, TILE_DATA, is_of_data
-from smemcheck.analysis.domain.values import Registers, Shared
-from smemcheck.analysis.interpreter import divergence, memory
-from smemcheck.analysis.interpreter.bounds import Axis, Subject, check_axes
-from smemcheck.analysis.interpreter.memory import Use
+from smemcheck.analysis.domain.sources import ARGUMENT, DATA, TILE_DATA
+from smemcheck.analysis.domain.values import AbstractValue, Registers, Shared
+from smemcheck.analysis.events import Access, Context, Element, Footprint
 from smemcheck.analysis.interpreter.run import Run, State
 from smemcheck.ir.program import TileOperation
-from smemcheck.ir.values import dense_strides
-from smemcheck.model.threads import Basis, Race, RacingAccess, RepeatedUpdate
 
 
 def access(run: Run, operation: TileOperation, state: State) -> None:
-    tile = run.read(operation.operands[0], state)
+    tile, context = run.read(operation.operands[0], state), run.context(operation, state.path)
     # A register tile hands its element to the other threads through a barrier.
     has_barrier = bool(operation.builtin.steps) or isinstance(tile, Registers)
-    in_adjoint = operation.builtin.adjoint_barrier != "never" and isinstance(tile, Shared)
-    divergence.meet(run, operation, state.path, in_forward=has_barrier, in_adjoint=in_adjoint)
-    path: Path | None = state.path
-    if "has_value" in operation.arguments:
-        path = state.path.where(numbers.truth_of(run.number(operation.arguments["has_value"], state)), operation.span)
+    if operation.builtin.adjoint_barrier != "never" and isinstance(tile, Shared):
+        run.adjoint_barrier(context, is_replayed=has_barrier)
     indices = []
-    if path is not None:
+    if (path := unmasked(run, operation, state)) is not None:
         inner = State(path, state.variables)
         indices = [run.number(each, inner) for each in operation.indices]
         if isinstance(tile, Shared):
-            _access_shared(run, operation, inner, tile, indices)
+            _access_shared(run, operation, context, inner, tile, indices)
     if has_barrier:
-        run.interval.barrier(state.path)
+        run.barrier(context)
     for result in operation.results:
         run.write(result, _value_read(run, operation, tile, indices), state)
 
 
-def _value_read(run: Run, operation: TileOperation, tile: object, indices: list[Number]) -> Number:
+def unmasked(run: Run, operation: TileOperation, state: State) -> Path | None:
+    if "has_value" not in operation.arguments:
+        return state.path
+    return state.path.where(numbers.truth_of(run.number(operation.arguments["has_value"], state)), operation.span)
+
+
+def _value_read(run: Run, operation: TileOperation, tile: AbstractValue, indices: list[Number]) -> Number:
     if isinstance(tile, Shared) and tile.buffer is not None:
         # Along a broadcast axis, every index gives the same.
         stepped = [index for index, stride in zip(indices, tile.strides, strict=False) if stride]
@@ -52,80 +53,50 @@ def _value_read(run: Run, operation: TileOperation, tile: object, indices: list[
     return value
 
 
-def _access_shared(run: Run, operation: TileOperation, state: State, tile: Shared, indices: list[Number]) -> None:
-    path, shape, strides = state.path, tile.shape, tile.strides
-    if len(indices) < len(shape):  # native code may count the elements in row-major order
-        if not tile.is_dense:
-            tile = tile._replace(buffer=None)
-        shape, strides = (tile.size,), dense_strides((tile.size,))
-    name = operation.operands[0].name
-    axes = [Axis(at, index, 1, exact(length)) for at, (index, length) in enumerate(zip(indices, shape, strict=False))]
-    doubt = check_axes(run, operation, path, Subject("index", name, len(shape), tile.made_at), axes)
-    run.count_access(operation, doubt or tile.doubt)
-    address = tile.start
-    for axis, stride in zip(axes, strides, strict=False):
-        address = numbers.add(address, numbers.scaled(axis.start, stride))
-        if doubt and axis.start.is_exact:  # a thread that is outside is reported as that, and as nothing more
-            is_inside = (axis.start.low >= 0) & (axis.start.high < shape[axis.number])
-            path = replace(path, may=path.may & is_inside, sure=path.sure & is_inside)
-    if not path.may.any():
+def _access_shared(
+    run: Run, operation: TileOperation, context: Context, state: State, tile: Shared, indices: list[Number]
+) -> None:
+    if len(indices) < len(tile.shape):  # native code may count the elements in row-major order
+        tile = tile._replace(buffer=tile.buffer if tile.is_dense else None, shape=(tile.size,), strides=(1,))
+    path, buffer, address = state.path, tile.buffer, tile.address_of(indices)
+    axes = [Axis(at, each, 1, exact(size)) for at, (each, size) in enumerate(zip(indices, tile.shape, strict=False))]
+    bounds = Bounds("index", operation.operands[0].name, len(tile.shape), axes, path, tile.made_at)
+    for axis in bounds.unproved:
+        if axis.start.is_exact:  # a thread that is out of bounds is reported as that, and as nothing more
+            path = replace(path, may=path.may & axis.is_inside, sure=path.sure & axis.is_inside)
+    context, doubt = context._replace(path=path), bounds.doubt or tile.doubt
+    if bounds.unproved and not path.may.any():
+        run.emit(Access(context, "shared", "address", doubt=doubt, bounds=bounds))
         return
-    role, components = operation.role, indices[len(shape) :]
-    use = Use(reads=role != "write", writes=role != "read", shape=() if components else None)
-    memory.use_element(run, operation, path, tile, address, use)
-    if role != "read":
-        value = run.number(operation.arguments.get("value") or operation.arguments["src"], state)
-        place = numbers.function_of("component", address, *components) if components else address
-        _check_together(run, operation, path, place, value)
+
+    def measure() -> Footprint:
+        assert buffer is not None
+        threads = numpy.flatnonzero(path.may)
+        return Footprint(threads, buffer.byte_of(lanes.spread(address.value_hash, threads)), address.is_exact)
+
+    kind, written = _kind(operation), operation.arguments.get("value") or operation.arguments.get("src")
+    value = run.number(written, state) if written else None
+    run.emit(
+        Access(
+            context,
+            "shared",
+            kind,
+            buffer,
+            address,
+            measure if buffer else None,
+            address.sources,
+            doubt=doubt,
+            tile=tile,
+            element=Element(indices[len(tile.shape) :], value, run.frame.code.masked_reads.get(operation)),
+            bounds=bounds,
+        )
+    )
+    if buffer is not None:
+        buffer.version += kind != "read"
 
 
-def _check_together(run: Run, operation: TileOperation, path: Path, place: Number, value: Number) -> None:
-    """What the threads of one write or update do to each other."""
-    threads = numpy.flatnonzero(path.sure)
-    if len(threads) < 2:
-        if path.may.sum() > 1:
-            run.record.leave_open(run.site(operation).span, place.sources, path.unknowns)
-        return
+def _kind(operation: TileOperation) -> Literal["read", "write", "update", "atomic"]:
+    if operation.role != "update":
+        return "read" if operation.role == "read" else "write"
     atomic = operation.arguments.get("atomic")
-    site, name = run.site(operation), operation.operands[0].name
-    if operation.role == "update" and (atomic is None or atomic.constant):
-        is_by_all = not any((each.narrows and not each.exited) or each.varies for each in path.conditions)
-        is_repeated = is_by_all and place.is_uniform(path.may) and value.is_uniform(path.may)
-        if is_repeated and operation.builtin.trait != "idempotent" and value.constant != 0:
-            run.note(("repetition", site.span), RepeatedUpdate(site, "witness", name, len(threads), _thread_index(run)))
-        return
-    if operation.role == "write" and value.is_uniform(path.sure):
-        return
-    places, values = lanes.at(place.value_hash, threads), lanes.at(value.value_hash, threads)
-    order = numpy.lexsort((values, places))
-    clashes = places[order[1:]] == places[order[:-1]]
-    if operation.role == "write":
-        clashes &= values[order[1:]] != values[order[:-1]]
-    if not clashes.any():
-        if not place.is_exact:
-            run.record.want(place.sources)
-        if not lanes.is_uniform(place.symbolic_hash, path.sure):
-            run.record.leave_open(site.span, place.sources)
-        return
-    pair = threads[order[int(numpy.argmax(clashes)) :][:2]]
-    basis: Basis = "witness"
-    if operation.role == "write" and not value.surely_differs(path.sure):
-        run.record.want(value.sources)
-        run.record.leave_open(site.span, value.sources)
-        if not is_of_data(value.sources):
-            return
-        basis = "data"
-    run.record.want_all(path.unknowns)
-    if any(not each.varies for each in path.selecting(place.sources)):
-        run.record.leave_open(site.span, place.sources, path.selecting(place.sources))
-        return
-    first, second = (RacingAccess(site, True, int(thread)) for thread in sorted(pair))
-    overlap = Race(first, second, basis, name, None, is_one_operation=True)
-    run.note(("overlap", site.span), overlap)
-
-
-def _thread_index(run: Run) -> str:
-    for value, held in run.frame.values.items():
-        if value.name and isinstance(held, Number) and held.is_exact and numpy.array_equal(held.offset, run.threads):
-            return value.name
-    return ""
+    return "atomic" if atomic is None or atomic.constant else "update"

@@ -1,4 +1,4 @@
-"""Bringing together the threads that took different ways."""
+"""This module brings together the threads that took different paths."""
 
 from collections.abc import Sequence
 
@@ -26,7 +26,7 @@ def join(run: Run, base: Path, states: Sequence[State], escapes: Sequence[Escape
 
 
 def after(run: Run, base: Path, path: Path, escapes: Sequence[Escape]) -> Path:
-    """Notes, on the conditions since `base`, how the other threads left."""
+    """Note, on the conditions since `base`, how the other threads left."""
     if len(run.frames) == 1 and all(escape.kind == "return" for escape in escapes):
         exited = "forward" if run.has_adjoint_barrier else "both"
         return path.changed_since(base, left_at=escapes[0].span, exited=exited)
@@ -34,18 +34,18 @@ def after(run: Run, base: Path, path: Path, escapes: Sequence[Escape]) -> Path:
 
 
 def one_of(run: Run, base: Path, options: Sequence[tuple[Path, AbstractValue]]) -> AbstractValue:
-    """The value that each thread has, given the one that it would have on each path."""
-    (first_path, held), *others = options
+    """Return the value that each thread has, given the one that it would have on each path."""
+    (first_path, merged), *others = options
     covered = first_path.may
     for path, other in others:
-        if other is not held:
-            held = _either(run, _took(base, path, covered), other, held)
+        if other is not merged:
+            merged = _either(run, _took(base, path, covered), other, merged)
         covered = covered | path.may
-    return held
+    return merged
 
 
-def _took(base: Path, path: Path, others: lanes.Mask) -> Number:
-    """Whether each thread took this path, and not one of those that `others` may have."""
+def _took(base: Path, path: Path, others: lanes.Vector) -> Number:
+    """Return whether each thread took this path, and not one of those that `others` may have."""
     conditions = path.since(base)
     took = numbers.exact(path.may * 1)
     if (contested := path.may & others).any():

@@ -1,12 +1,14 @@
-"""Run-time loops: one iteration at a time while that is cheap and known, then one that stands for all the rest."""
+"""A run-time loop is followed one iteration at a time while that is cheap, and then by one that stands for the rest."""
 
 from collections.abc import Callable
 
 from smemcheck.analysis import limits
 from smemcheck.analysis.domain import arithmetic, lanes, numbers
 from smemcheck.analysis.domain.numbers import HUGE, Number, exact
-from smemcheck.analysis.domain.sources import DATA
+from smemcheck.analysis.domain.paths import Kind
+from smemcheck.analysis.domain.sources import DATA, sources_of
 from smemcheck.analysis.domain.values import AbstractValue, Range, Registers, Shared
+from smemcheck.analysis.events import Unknown
 from smemcheck.analysis.interpreter import joining, scalars
 from smemcheck.analysis.interpreter.run import Run, State
 from smemcheck.ir.program import Block, Loop
@@ -23,11 +25,11 @@ _FIRST_ITERATIONS = 2  # enough to see what one iteration does to the next
 def run_loop(run: Run, loop: Loop, state: State, execute: Execute) -> State | None:
     frame = run.frame
     outer_sources, outer_open_ended = frame.loop_sources, run.open_ended_loops
-    frame.iterations.append(0)
+    run.iterations.append(0)
     try:
         return _Loop(run, loop, state, execute).finish(state)
     finally:
-        frame.iterations.pop()
+        run.iterations.pop()
         frame.loop_sources, run.open_ended_loops = outer_sources, outer_open_ended
 
 
@@ -54,6 +56,7 @@ class _Loop:
         while state is not None and not self._is_open_ended(open_iterations):
             if not is_filling and self._is_enough(iteration, run.steps - started):
                 self._approximation = run.sources.approximation(self._loop.span)
+                run.emit(Unknown("approximation", self._loop.span, f"the loop is cut short at iteration {iteration}"))
                 break
             unknowns, stacked = len(state.path.unknowns), run.stacked
             state = self._iteration(state, exact(iteration))
@@ -93,23 +96,24 @@ class _Loop:
             self._exits = exits
 
     def _widened(self, value: Value, step: Value | None, state: State, iterations: Number) -> AbstractValue:
-        run, held = self._run, state.variables[value]
-        if isinstance(held, Shared) and held.is_view:
-            run.record.leave_open(self._loop.span, self._approximation | held.start.sources)
-            return held._replace(buffer=None, doubt="a loop moves the view")
-        if isinstance(held, Shared | Registers):
-            return held
-        number = run.as_number(held)
+        run, found = self._run, state.variables[value]
+        if isinstance(found, Shared) and found.is_view:
+            reason, sources = "a loop moves the view", self._approximation | found.start.sources
+            run.emit(Unknown("approximation", self._loop.span, reason, sources=sources))
+            return found._replace(buffer=None, doubt=reason)
+        if isinstance(found, Shared | Registers):
+            return found
+        number = run.as_number(found)
         if step is not None and value.scalar is not None and value.scalar.kind == "integer":
             return numbers.add(number, numbers.multiply(run.number(step, state), iterations))
         anything = numbers.drawn_from(numbers.unknown(lanes.fresh(number.value_hash), self._approximation), number)
         return arithmetic.limited(anything, value.scalar)
 
     def _iteration(self, state: State, iteration: Number) -> State | None:
-        """The state at the start of the next iteration. Threads that leave the loop go to `_exits`."""
+        """Return the state at the start of the next iteration. Threads that leave the loop go to `_exits`."""
         run, loop, frame = self._run, self._loop, self._run.frame
         run.steps += 1
-        frame.iterations[-1] = None if iteration.constant is None else int(iteration.constant)
+        run.iterations[-1] = None if iteration.constant is None else int(iteration.constant)
         is_first = iteration.constant == 0
         tested = self._execute(run, loop.test, state)
         if tested is None:
@@ -117,11 +121,11 @@ class _Loop:
         goes_on, counter = self._test(tested, iteration)
         # That the first iteration comes says nothing of the later ones.
         goes_on = goes_on.with_sources(goes_on.sources & ~self._own if is_first else goes_on.sources | self._own)
-        if self._count is not None or goes_on.is_uniform(tested.path.may):  # the threads part at most near its end
+        if self._count is not None or goes_on.is_uniform(tested.path.may):  # the threads diverge at most near its end
             goes_on = goes_on.with_sources(goes_on.sources & ~self._approximation)
-        kind = "first-iteration" if is_first else "later-iteration"
-        path = tested.path.where(goes_on, loop.span, kind)  # type: ignore[arg-type]
-        if (done := tested.path.where(numbers.negation(goes_on), loop.span, kind)) is not None:  # type: ignore[arg-type]
+        kind: Kind = "first-iteration" if is_first else "later-iteration"
+        path = tested.path.where(goes_on, loop.span, kind)
+        if (done := tested.path.where(numbers.negation(goes_on), loop.span, kind)) is not None:
             self._exits.append(State(done, dict(tested.variables)))
         if path is None:
             return None
@@ -143,13 +147,11 @@ class _Loop:
         joined = joining.join(run, path, staying, gone)
         if joined is None:
             return None
-        sources = self._own
-        for condition in joined.path.since(path):
-            sources |= condition.sources
+        sources = self._own | sources_of(joined.path.since(path))
         return State(joined.path.changed_since(path, sources=sources, narrowed_by=None), joined.variables)
 
     def _test(self, state: State, iteration: Number) -> tuple[Number, Number | None]:
-        """Whether each thread makes this iteration, and its counter there."""
+        """Return whether each thread makes this iteration, and its counter there."""
         run, iterator = self._run, self._iterator
         if self._loop.condition is not None:
             return scalars.truth_of(run, run.read(self._loop.condition, state), self._loop.condition), None
@@ -167,7 +169,7 @@ class _Loop:
 
 
 def _count(iterator: AbstractValue | None, state: State) -> int | None:
-    """The most iterations that any thread makes, if that is known."""
+    """Return the most iterations that any thread makes, if that is known."""
     if not isinstance(iterator, Range) or not all(each.is_exact for each in iterator):
         return None
     start, stop, step = (each.offset for each in iterator)

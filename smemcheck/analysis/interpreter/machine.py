@@ -1,21 +1,21 @@
-"""Executing statements and calls."""
+"""This module interprets statements and calls."""
 
 from collections.abc import Callable, Sequence
 
+import numpy
+
 from smemcheck.analysis import limits
-from smemcheck.analysis.checks.races import Interval
 from smemcheck.analysis.domain import arithmetic, lanes, numbers
 from smemcheck.analysis.domain.numbers import Number
 from smemcheck.analysis.domain.paths import Condition, Path
 from smemcheck.analysis.domain.sources import DATA, OPAQUE, TILE_DATA
 from smemcheck.analysis.domain.values import AbstractValue, Buffer, Contents, Fields, Several, Shared
+from smemcheck.analysis.events import Barrier, Unknown
 from smemcheck.analysis.interpreter import (
     collectives,
-    divergence,
     elements,
     joining,
     loops,
-    repeats,
     scalars,
     stacks,
     views,
@@ -37,7 +37,6 @@ from smemcheck.ir.program import (
     TileOperation,
 )
 from smemcheck.ir.values import Value
-from smemcheck.model.kernel import Gap
 from smemcheck.model.source import Label
 
 _STEPS_AN_OPERATION = 4
@@ -51,7 +50,8 @@ _BY_ROLE: dict[str, Callable[[Run, TileOperation, State], None]] = {
 }
 
 
-def run_kernel(run: Run, *, has_adjoint: bool) -> None:
+def run_kernel(run: Run, *, has_adjoint: bool) -> bool:
+    """Emit the events of one block, and say whether it got to the end within the limits."""
     kernel = run.kernel
     frame = _new_frame(run, kernel, base=0, for_result=False)
     frame.has_adjoint = has_adjoint and kernel.adjoint is not None
@@ -62,7 +62,16 @@ def run_kernel(run: Run, *, has_adjoint: bool) -> None:
     for parameter in kernel.parameters:
         if parameter in frame.code.needed:
             run.write(parameter, scalars.argument(run, parameter.name, parameter), state)
-    execute(run, frame.code.body, state)
+    try:
+        with numpy.errstate(all="ignore"):
+            execute(run, frame.code.body, state)
+    except limits.PastLimit as error:
+        run.emit(Unknown("kernel", None, str(error), error.help))
+        for operation in (each for function in run.slicer.call_graph.reachable(kernel) for each in function.operations):
+            if operation.role and any(tile.shared for tile in operation.tiles):
+                run.emit(Unknown("access", operation.span, str(error)))
+        return False
+    return True
 
 
 def _new_frame(run: Run, function: Function, *, base: int, for_result: bool) -> Frame:
@@ -80,7 +89,7 @@ def _new_frame(run: Run, function: Function, *, base: int, for_result: bool) -> 
 
 
 def execute(run: Run, block: Block, state: State) -> State | None:
-    """The state after the block, or None if no thread gets there."""
+    """Return the state after the block, or None if no thread gets there."""
     run.steps += len(block)
     if run.steps > limits.MOST_STEPS:
         message = f"the analysis of its threads stopped at the limit of {limits.MOST_STEPS:,} steps"
@@ -135,8 +144,8 @@ def _operation(run: Run, operation: Operation, state: State) -> State | None:
         _BY_ROLE.get(operation.role, collectives.operate)(run, operation, state)
     else:
         message = f"`wp.{operation.name}` is new to smemcheck, so what its threads do with a tile is not known"
-        run.record.gaps.append(Gap(message, operation.span, "upgrade smemcheck"))
-        run.interval.barrier(state.path)
+        run.emit(Unknown("kernel", operation.span, message, "upgrade smemcheck"))
+        run.emit(Barrier(run.context(operation, state.path), "block", "never"))
     return state
 
 
@@ -144,54 +153,55 @@ def _call(run: Run, operation: Call, callee: Function, state: State) -> None:
     arguments = [run.read(each, state) for each in operation.operands if each not in operation.results]
     wanted = [each for each in operation.results if each in run.frame.code.needed or each.tile]
     has_numbers = any(each.scalar is None or each.scalar.kind != "float" for each in wanted)
-    traits = run.slicer.summaries[callee]
+    summary = run.slicer.summaries[callee]
     # A large helper that returns no integer is followed only once a question turns on it.
-    is_followed = traits.cooperates or (wanted and traits.size <= SMALL) or (has_numbers and traits.returns_integers)
+    is_followed = summary.cooperates or (wanted and summary.size <= SMALL) or (has_numbers and summary.returns_integers)
     is_followed = bool(is_followed or callee in run.in_full)
     returned = _invoke(run, operation, callee, arguments, state, for_result=bool(wanted)) if is_followed else None
+    if wanted and not is_followed:
+        run.emit(Unknown("approximation", operation.span, f"the result of `{callee.name}` is not worked out"))
     if run.frame.has_adjoint:
-        for stand_in in callee.overrides.values():
-            _run_in_backward(run, operation, stand_in, arguments, state)
-        _check_native_adjoint(run, operation, callee, state)
+        _call_in_backward(run, operation, arguments, state)
     for value in operation.changes:
-        state.variables[value] = run.opaque()
+        run.write(value, run.opaque(), state)
     if operation.is_grad:
         returned = None
     if returned is not None and len(operation.results) == 1 and len(returned) > 1:
         returned = [Several(returned)]
     for at, result in enumerate(operation.results):
-        held = returned[at] if returned is not None and at < len(returned) else None
-        _receive(run, operation, result, held or _summary(run, callee, arguments, result, at, is_followed), state)
+        found = returned[at] if returned is not None and at < len(returned) else None
+        _receive(run, operation, result, found or _summarized(run, callee, arguments, result, at, is_followed), state)
 
 
-def _summary(
+def _summarized(
     run: Run, callee: Function, arguments: list[AbstractValue], result: Value, at: int, was_followed: bool
 ) -> AbstractValue:
-    traits = run.slicer.summaries[callee]
+    summary = run.slicer.summaries[callee]
     if result.tile is not None:
         return untracked(result)
-    if traits.is_opaque or traits.cooperates:
+    if summary.is_opaque or summary.cooperates:
         return arithmetic.limited(run.opaque(), result.scalar)
     value = numbers.function_of((callee.symbol, at), *map(run.as_number, arguments))
-    if traits.reads_arrays:
+    if summary.reads_arrays:
         value.sources |= DATA | TILE_DATA
-    if not was_followed and not traits.reads_arrays:
+    if not was_followed and not summary.reads_arrays:
         value.sources |= run.sources.approximation(callee)
     if result.scalar is None and lanes.is_vector(value.value_hash):
         value.sources |= OPAQUE  # some of its parts may be the same in all threads
     return arithmetic.limited(value, result.scalar)
 
 
-def _receive(run: Run, operation: Operation, result: Value, held: AbstractValue, state: State) -> None:
+def _receive(run: Run, operation: Operation, result: Value, found: AbstractValue, state: State) -> None:
     if result.owns_shared:  # the caller's own tile is assigned from the one that is returned
-        divergence.meet(run, operation, state.path, in_forward=True, in_adjoint=True)
-        run.interval.barrier(state.path)
-    elif result.tile is not None and isinstance(held, Shared) and not result.tile.shared:
+        context = run.context(operation, state.path)
+        run.adjoint_barrier(context, is_replayed=True)
+        run.barrier(context)
+    elif result.tile is not None and isinstance(found, Shared) and not result.tile.shared:
         run.write(result, untracked(result), state)
-    elif isinstance(held, Shared) and held.buffer is not None and held.buffer.base >= run.frame.top:
-        run.write(result, held._replace(buffer=None, doubt="its tile is freed"), state)
+    elif isinstance(found, Shared) and found.buffer is not None and found.buffer.base >= run.frame.top:
+        run.write(result, found._replace(buffer=None, doubt="its tile is freed"), state)
     else:
-        run.write(result, held, state)
+        run.write(result, found, state)
 
 
 def _invoke(
@@ -204,15 +214,17 @@ def _invoke(
     for_result: bool = False,
     is_backward: bool = False,
 ) -> list[AbstractValue] | None:
-    """What it returns, if that is known."""
+    """Return what it returns, if that is known."""
     caller = run.frame
     if len(run.frames) > limits.DEEPEST_CALLS:
         raise limits.PastLimit(f"its calls nest deeper than the limit of {limits.DEEPEST_CALLS}")
     if any(frame.function is callee for frame in run.frames):  # a custom gradient may call its own function
+        run.emit(Unknown("approximation", operation.span, f"`{callee.name}` is already being followed"))
         return None
     frame = _new_frame(run, callee, base=caller.top, for_result=for_result)
     frame.calls = (Label(operation.span, f"`{caller.function.name}` calls `{callee.name}`"), *caller.calls)
-    frame.direction = "backward" if is_backward else caller.direction
+    run.timelines += is_backward
+    frame.timeline = run.timelines if is_backward else caller.timeline
     frame.has_adjoint = (
         caller.has_adjoint and callee.adjoint is not None and not (is_backward or "adjoint" in callee.overrides)
     )
@@ -221,10 +233,10 @@ def _invoke(
     try:
         entry = State(state.path, {})
         passed = [_passed(run, operation, each, arguments, at) for at, each in enumerate(callee.parameters)]
-        for parameter, held in zip(callee.parameters, passed, strict=True):
-            run.write(parameter, held, entry)
+        for parameter, found in zip(callee.parameters, passed, strict=True):
+            run.write(parameter, found, entry)
         if not for_result:
-            repeats.follow(run, state.path, passed, lambda: execute(run, frame.code.body, entry))
+            _execute_for_effect(run, passed, entry)
             return None
         execute(run, frame.code.body, entry)
         returns = [each for each in frame.escapes if each.results]
@@ -236,7 +248,21 @@ def _invoke(
         ]
     finally:
         run.frames.pop()
-        run.empty_tiles = [each for each in run.empty_tiles if each.base < caller.top]
+
+
+def _execute_for_effect(run: Run, arguments: list[AbstractValue], entry: State) -> None:
+    frame = run.frame
+
+    def execute_body() -> int:
+        before = run.steps
+        execute(run, frame.code.body, entry)
+        return run.steps - before
+
+    if frame.timeline or frame.function.native:
+        execute_body()
+    else:
+        circumstances = (frame.function, frame.top, frame.has_adjoint, frame.loop_sources, run.open_ended_loops)
+        run.repeats.follow(circumstances, arguments, entry.path, frame.calls, execute_body)
 
 
 def _passed(
@@ -244,32 +270,24 @@ def _passed(
 ) -> AbstractValue:
     if at >= len(arguments) or (parameter.by_reference and parameter.tile is None):
         return untracked(parameter) if parameter.tile else run.opaque()
-    held = arguments[at]
-    if isinstance(held, Number):  # so that `if k < n` is seen to guard `tile[k]`, though `k` is a constant here
-        return held.also_from(run.sources.bit(parameter))
-    if isinstance(held, Fields):
-        known = {name: number.also_from(run.sources.bit((parameter, name))) for name, number in held.known.items()}
-        return held._replace(known=known)
-    if isinstance(held, Shared) and held.passed_at is None:
-        return held._replace(passed_at=(operation.span, at))
-    return held
+    found = arguments[at]
+    if isinstance(found, Number):  # so that `if k < n` is seen to guard `tile[k]`, though `k` is a constant here
+        return found.also_from(run.sources.bit(parameter))
+    if isinstance(found, Fields):
+        known = {name: number.also_from(run.sources.bit((parameter, name))) for name, number in found.known.items()}
+        return found._replace(known=known)
+    if isinstance(found, Shared) and found.passed_at is None:
+        return found._replace(passed_at=(operation.span, at))
+    return found
 
 
-def _run_in_backward(
-    run: Run, operation: Operation, function: Function, arguments: list[AbstractValue], state: State
-) -> None:
-    """A custom gradient or replay, apart from the accesses of the forward pass."""
-    if not run.slicer.summaries[function].cooperates:
-        return
-    forward, run.interval = run.interval, Interval(run.sources, run.record)
-    try:
-        _invoke(run, operation, function, arguments, state, is_backward=True)
-    finally:
-        run.interval = forward
-
-
-def _check_native_adjoint(run: Run, operation: Operation, callee: Function, state: State) -> None:
+def _call_in_backward(run: Run, operation: Call, arguments: list[AbstractValue], state: State) -> None:
+    """Follow what the program itself has written for the backward pass: a custom gradient or replay, or a snippet."""
+    callee = operation.callee
+    for override in callee.overrides.values():
+        if run.slicer.summaries[override].cooperates:
+            _invoke(run, operation, override, arguments, state, is_backward=True)
     if callee.native and callee.native.has_adjoint_barrier:
-        divergence.meet(run, operation, state.path, in_forward=False, in_adjoint=True)
+        run.adjoint_barrier(run.context(operation, state.path))
     if callee.native and callee.native.has_adjoint_access:
-        run.record.with_adjoint.add(operation.span)
+        run.emit(Unknown("adjoint", operation.span, f"the adjoint snippet of `{callee.name}` is not followed"))

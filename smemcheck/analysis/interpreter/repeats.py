@@ -1,73 +1,96 @@
-"""Cutting short a call that repeats an earlier one, so that helpers which each call the next twice take linear time.
+"""A call that repeats an earlier one is cut short, so that helpers which each call the next twice take linear time.
 
 A helper that gets no tile meets its caller's accesses only before its first barrier. From there on it does what it did
-the last time, and all that matters is which of its own accesses were pending when it returned.
+the last time, and all that matters to what follows is the events after its last barrier.
 """
 
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Hashable
 
-from msgspec.structs import replace as replace_fields
+from msgspec.structs import replace
 
-from smemcheck.analysis.checks.pending import Access
-from smemcheck.analysis.checks.races import Emptied
 from smemcheck.analysis.domain import lanes
 from smemcheck.analysis.domain.numbers import Number
 from smemcheck.analysis.domain.paths import Path
 from smemcheck.analysis.domain.values import AbstractValue, Bundle
-from smemcheck.analysis.interpreter.run import Run
+from smemcheck.analysis.events import Access, Barrier, Event
 from smemcheck.model.source import Label
 
 _FEWEST_STEPS = 50  # of a call that is worth remembering
 
 
-def follow(run: Run, path: Path, arguments: list[AbstractValue], execute_body: Callable[[], object]) -> None:
-    """For the call whose frame is the innermost, and whose result nothing needs."""
-    frame, interval = run.frame, run.interval
-    if interval.stops_when_emptied or not _is_self_contained(run, arguments):
-        execute_body()
-        return
-    circumstances = (frame.top, frame.has_adjoint, frame.loop_sources, run.open_ended_loops)
-    key = (frame.function, path, circumstances, *map(_identity, arguments))
-    if key not in run.pending_after:
-        steps, times_emptied = run.steps, interval.times_emptied
-        execute_body()
-        if interval.times_emptied > times_emptied and run.steps - steps >= _FEWEST_STEPS:
-            run.pending_after[key] = _moved(interval.pending, len(frame.calls), ())
-        return
-    interval.stops_when_emptied = True
-    try:
-        execute_body()
-    except Emptied:
-        interval.restore(_moved(run.pending_after[key], 0, frame.calls))
-    finally:
-        interval.stops_when_emptied = False
+class _Synchronized(Exception):
+    """The repeated call has come to its first barrier."""
 
 
-def _is_self_contained(run: Run, arguments: list[AbstractValue]) -> bool:
-    is_plain = run.frame.direction == "forward" and run.frame.function.native is None
-    may_fill_a_tile = any(buffer.written is not None for buffer in run.empty_tiles)
-    return is_plain and not may_fill_a_tile and all(isinstance(each, Number | Bundle) for each in arguments)
+class Repeats:
+    def __init__(self, consume: Callable[[Event], None]) -> None:
+        self._consume = consume
+        self._log: list[Access | Barrier] = []  # of the calls that are being recorded
+        self._recording = 0
+        self._tails: dict[Hashable, list[Access | Barrier]] = {}
+        self._stops_in: Path | None = None
+
+    def emit(self, event: Event) -> None:
+        self._consume(event)
+        if not (self._recording or self._stops_in) or not isinstance(event, Access | Barrier) or event.context.timeline:
+            return
+        if event.scope != "none" if isinstance(event, Barrier) else event.measure:
+            self._log.append(event)
+        if self._stops_in and _synchronizes(event, self._stops_in):
+            raise _Synchronized
+
+    def follow(
+        self,
+        callee: Hashable,
+        arguments: list[AbstractValue],
+        path: Path,
+        calls: tuple[Label, ...],
+        execute: Callable[[], int],
+    ) -> None:
+        """Follow a call whose results nothing needs. `execute` runs its body, and returns the steps that it took."""
+        if self._stops_in or not all(isinstance(each, Number | Bundle) for each in arguments):
+            execute()
+        elif (key := (callee, path, *map(_identity, arguments))) in self._tails:
+            self._stops_in = path
+            try:
+                execute()
+            except _Synchronized:
+                self._stops_in = None
+                for event in self._tails[key]:
+                    self.emit(_moved(event, 0, calls))
+            finally:
+                self._stops_in = None
+        else:
+            start = len(self._log)
+            self._recording += 1
+            steps = execute()
+            self._recording -= 1
+            last = next(
+                (at for at in reversed(range(start, len(self._log))) if _synchronizes(self._log[at], path)), None
+            )
+            if last is not None and steps >= _FEWEST_STEPS:
+                self._tails[key] = [_moved(event, len(calls), ()) for event in self._log[last + 1 :]]
+        if not self._recording:
+            self._log.clear()
 
 
-def _identity(held: AbstractValue) -> Hashable:
-    if isinstance(held, Bundle):
-        return (held.name, *map(_identity, (held.number, *held.indices)))
-    assert isinstance(held, Number)
-    return (
-        held.sources,
-        held.stride,
-        *(lanes.key_of(lanes.bits_of(each)) for each in (held.value_hash, held.low, held.high)),
-    )
+def _synchronizes(event: Event, entry: Path) -> bool:
+    """Say whether every run of the call has this block barrier. A loop is taken to make at least one iteration."""
+    if not isinstance(event, Barrier) or event.scope != "block":
+        return False
+    return all(each.is_known or each.is_iteration for each in event.context.path.since(entry))
 
 
-def _moved(accesses: Iterable[Access], outer_calls: int, new_calls: tuple[Label, ...]) -> list[Access]:
-    """Copies, each with `new_calls` in place of the outermost of the calls that lead to it."""
-    return [
-        replace(
-            each,
-            site=replace_fields(each.site, calls=each.site.calls[: len(each.site.calls) - outer_calls] + new_calls),
-            conditions=dict(each.conditions),
-        )
-        for each in accesses
-    ]
+def _identity(value: AbstractValue) -> Hashable:
+    if isinstance(value, Bundle):
+        return (value.name, *map(_identity, (value.number, *value.indices)))
+    assert isinstance(value, Number)
+    figures = (value.value_hash, value.low, value.high)
+    return (value.sources, value.stride, *(lanes.key_of(lanes.bits_of(each)) for each in figures))
+
+
+def _moved(event: Access | Barrier, outer_calls: int, new_calls: tuple[Label, ...]) -> Access | Barrier:
+    """Copy it, with `new_calls` in place of the outermost of the calls that lead to it."""
+    site = event.context.site
+    site = replace(site, calls=site.calls[: len(site.calls) - outer_calls] + new_calls)
+    return replace(event, context=event.context._replace(site=site))

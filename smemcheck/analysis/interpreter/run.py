@@ -1,14 +1,11 @@
-"""The state of one run of one block."""
+"""A run is the interpreter's state as it takes one block through a kernel."""
 
-from collections.abc import Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy
 
-from smemcheck.analysis.checks.pending import Access
-from smemcheck.analysis.checks.races import Interval
-from smemcheck.analysis.checks.record import Key, Record
 from smemcheck.analysis.domain import lanes, numbers
 from smemcheck.analysis.domain.grid import Launch
 from smemcheck.analysis.domain.numbers import Number
@@ -24,12 +21,13 @@ from smemcheck.analysis.domain.values import (
     Several,
     Shared,
 )
+from smemcheck.analysis.events import Barrier, Context, Event, Unknown
+from smemcheck.analysis.interpreter.repeats import Repeats
 from smemcheck.analysis.interpreter.slicing import Slice, Slicer
 from smemcheck.ir.program import Function, Operation
 from smemcheck.ir.values import Value
-from smemcheck.model.kernel import Direction
 from smemcheck.model.source import Label, Span
-from smemcheck.model.threads import Fact, Site, Witness
+from smemcheck.model.threads import Site
 
 
 class State(NamedTuple):
@@ -50,26 +48,32 @@ class Frame:
     code: Slice
     top: int  # the first free byte of the allocator's stack, above this function's tiles
     calls: tuple[Label, ...] = ()
-    direction: Direction = "forward"  # "backward" in a custom gradient or replay
+    timeline: int = 0  # as an event has it
     has_adjoint: bool = False  # a backward pass runs the adjoints of its operations
     values: dict[Value, AbstractValue] = field(default_factory=dict)
     escapes: list[Escape] = field(default_factory=list)
-    iterations: list[int | None] = field(default_factory=list)  # of its open loops; None for one that stands for many
     loop_sources: int = 0
 
 
 class Run:
-    def __init__(self, launch: Launch, slicer: Slicer, kernel: Function, in_full: frozenset[object]) -> None:
+    def __init__(
+        self,
+        kernel: Function,
+        slicer: Slicer,
+        launch: Launch,
+        sources: Sources,
+        consume: Callable[[Event], None],
+        in_full: frozenset[object],
+    ) -> None:
         """`in_full` are the loops to follow through every iteration, and the helpers to follow however large."""
-        self.launch, self.slicer, self.kernel, self.in_full = launch, slicer, kernel, in_full
+        self.kernel, self.slicer, self.launch, self.sources, self.in_full = kernel, slicer, launch, sources, in_full
         self.threads = numpy.arange(launch.block_dim)
-        self.sources, self.record = Sources(), Record()
-        self.interval = Interval(self.sources, self.record)
+        self.repeats = Repeats(consume)
+        self.emit = self.repeats.emit
         self.scratch: dict[object, Buffer] = {}
-        self.empty_tiles: list[Buffer] = []
-        self.pending_after: dict[Hashable, list[Access]] = {}  # each call that may be repeated
+        self.iterations: list[int | None] = []  # of the open loops; None for one that stands for many
         self.frames: list[Frame] = []
-        self.steps = 0
+        self.steps = self.timelines = 0
         self.stacked = 0  # the elements that all tile stacks are sure to hold
         self.open_ended_loops = 0  # of those that are open, the ones whose count is not known
         self.has_adjoint_barrier = False  # among the operations so far
@@ -78,59 +82,62 @@ class Run:
     def frame(self) -> Frame:
         return self.frames[-1]
 
-    def site(self, operation: Operation) -> Site:
-        """What a native snippet does is shown at its call."""
+    def context(self, operation: Operation, path: Path) -> Context:
         frame = self.frame
-        if frame.function.native is not None and frame.calls:
-            return Site(frame.calls[0].span, f"{frame.function.name}()", frame.calls[1:])
-        return Site(operation.span, operation.name, frame.calls)
+        native = frame.function.span if frame.function.native else None
+        if native and frame.calls:  # what a native snippet does is shown at its call
+            site = Site(frame.calls[0].span, f"{frame.function.name}()", frame.calls[1:])
+        else:
+            site = Site(operation.span, operation.name, frame.calls)
+        iteration = self.iterations[-1] if self.iterations else None
+        return Context(operation, site, path, frame.has_adjoint, native, iteration, self.steps, frame.timeline)
 
-    def witness(self, thread: int | None) -> Witness:
-        iterations = [iteration for frame in self.frames for iteration in frame.iterations]
-        return Witness(thread, iterations[-1] if iterations else None, self.launch.first_block)
+    def barrier(self, context: Context) -> None:
+        self.emit(Barrier(context, "block", "always"))
 
-    def count_access(self, operation: Operation, doubt: str) -> None:
-        span = self.site(operation).span
-        self.record.access(span, doubt)
-        if self.frame.has_adjoint and self.frame.function.native is None:
-            self.record.with_adjoint.add(span)
+    def adjoint_barrier(self, context: Context, *, is_replayed: bool = False) -> None:
+        """With `is_replayed`, the operation has a barrier of its own, which the backward pass runs again."""
+        self.has_adjoint_barrier |= context.has_adjoint
+        if context.has_adjoint and not is_replayed:
+            self.emit(Barrier(context, "none", "in-adjoint"))
 
-    def note(self, key: Key, fact: Fact) -> None:
-        self.record.add(key, self.frame.direction, fact)
+    def unknown_access(self, context: Context, reason: str, written: Buffer | None = None) -> None:
+        has_adjoint = context.has_adjoint and not context.native
+        self.emit(Unknown("access", context.site.span, reason, has_adjoint=has_adjoint, buffer=written))
 
     def opaque(self) -> Number:
         return numbers.unknown(lanes.fresh(self.threads), OPAQUE | LANE)
 
     def read(self, value: Value, state: State) -> AbstractValue:
-        held = state.variables.get(value)
-        if held is None:
-            held = self.frame.values.get(value)
-        if held is None:
-            held = self.frame.values[value] = self._unassigned(value)
-        return state.path.narrowed(held) if type(held) is Number else held
+        found = state.variables.get(value)
+        if found is None:
+            found = self.frame.values.get(value)
+        if found is None:
+            found = self.frame.values[value] = self._unassigned(value)
+        return state.path.narrowed(found) if type(found) is Number else found
 
     def number(self, value: Value, state: State) -> Number:
         return self.as_number(self.read(value, state))
 
-    def as_number(self, held: AbstractValue) -> Number:
-        if isinstance(held, Number):
-            return held
-        if isinstance(held, Bundle):
-            return held.number
-        if isinstance(held, Fields):
-            return held.rest
-        if isinstance(held, Several):
-            return numbers.function_of("tuple", *map(self.as_number, held.items)).also_from(MIXED)
+    def as_number(self, found: AbstractValue) -> Number:
+        if isinstance(found, Number):
+            return found
+        if isinstance(found, Bundle):
+            return found.number
+        if isinstance(found, Fields):
+            return found.rest
+        if isinstance(found, Several):
+            return numbers.function_of("tuple", *map(self.as_number, found.items)).also_from(MIXED)
         return numbers.unknown(lanes.mix("object"), OPAQUE)
 
-    def write(self, value: Value, held: AbstractValue, state: State) -> None:
+    def write(self, value: Value, found: AbstractValue, state: State) -> None:
         if value in self.frame.code.mutable:
-            state.variables[value] = held
+            state.variables[value] = found
         else:
-            self.frame.values[value] = held
+            self.frame.values[value] = found
 
     def _unassigned(self, value: Value) -> AbstractValue:
-        """A constant, or a variable that no statement of this run has set."""
+        """Evaluate a constant, or a variable that no statement of this run has set."""
         if value.constant is not None and abs(value.constant) < 1 << 62:
             sources = 0
             for loop in value.unrolled_loops:
@@ -140,9 +147,8 @@ class Run:
             return untracked(value)
         function = self.frame.function
         if not (value in function.computed_by or value in function.made_by or value in self.frame.code.mutable):
-            return numbers.unknown(
-                lanes.mix(id(value)), 0 if value.scalar is None else OPAQUE
-            )  # a constant vector, say
+            sources = 0 if value.scalar is None else OPAQUE  # a constant vector, say
+            return numbers.unknown(lanes.mix(id(value)), sources)
         return self.opaque()
 
 

@@ -1,4 +1,4 @@
-"""What each thread computes for itself."""
+"""This module interprets what each thread computes for itself."""
 
 import functools
 from collections.abc import Callable
@@ -24,9 +24,9 @@ def compute(run: Run, statement: Compute, state: State) -> None:
             run.write(result, index, state)
         return
     if len(statement.results) == 1 and statement.opcode in _SPECIAL:
-        held = _SPECIAL[statement.opcode](run, statement, operands)
-        if held is not None:
-            run.write(statement.results[0], held, state)
+        found = _SPECIAL[statement.opcode](run, statement, operands)
+        if found is not None:
+            run.write(statement.results[0], found, state)
             return
     inputs = [run.as_number(each) for each in operands]
     kind = statement.results[0].scalar if len(statement.results) == 1 else None
@@ -55,7 +55,7 @@ def _anything(run: Run, statement: Compute, inputs: list[Number], output: Value,
 
 
 def _may_have_unlike_parts(statement: Compute, inputs: list[Number]) -> bool:
-    """Whether threads may agree on some parts of the result, and not on others."""
+    """Say whether threads may agree on some parts of the result, and not on others."""
     varying = [
         value for value, each in zip(statement.operands, inputs, strict=True) if lanes.is_vector(each.value_hash)
     ]
@@ -81,15 +81,15 @@ def _compare(run: Run, statement: Compute, operands: list[AbstractValue]) -> Abs
     return result
 
 
-def truth_of(run: Run, held: AbstractValue, value: Value) -> Number:
-    number = run.as_number(held)
+def truth_of(run: Run, found: AbstractValue, value: Value) -> Number:
+    number = run.as_number(found)
     if number.is_exact or value.is_integral:
         return numbers.truth_of(number)
     return function_of("truth", number, low=0, high=1)
 
 
 def _truths(run: Run, statement: Compute, operands: list[AbstractValue]) -> list[Number]:
-    return [truth_of(run, held, value) for held, value in zip(operands, statement.operands, strict=True)]
+    return [truth_of(run, found, value) for found, value in zip(operands, statement.operands, strict=True)]
 
 
 def _all_hold(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
@@ -136,7 +136,7 @@ def _reversed(run: Run, statement: Compute, operands: list[AbstractValue]) -> Ab
 
 
 def _composite(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
-    """A struct, or a vector that is spelled out."""
+    """Make a struct, or a vector that is spelled out."""
     is_spelled_out = len(operands) > 1 and all(each.scalar for each in statement.operands)
     if not statement.labels and not is_spelled_out:
         return None
@@ -147,7 +147,7 @@ def _composite(run: Run, statement: Compute, operands: list[AbstractValue]) -> A
 
 
 def argument(run: Run, name: str, value: Value) -> AbstractValue:
-    """A kernel's parameter, or a field of one."""
+    """Evaluate a kernel's parameter, or a field of one."""
     if value.scalar is None:
         return Bundle(name, numbers.unknown(lanes.mix(name), 0))
     if value.scalar.kind == "float":
@@ -216,7 +216,7 @@ def _load(run: Run, statement: Compute, operands: list[AbstractValue]) -> Abstra
     array, name = operands[0], statement.array
     value = function_of("load", *map(run.as_number, operands))
     if name in run.slicer.summaries[run.kernel].stored:  # two loads of one element may differ
-        value.symbolic_hash = lanes.fresh(value.symbolic_hash)
+        value.symbolic_hash = lanes.fresh(value.value_hash)
     root = array.name if isinstance(array, Bundle) and array.name else name
     value.sources = value.sources & ~(ARGUMENT | MIXED | run.sources.launch) | DATA | run.sources.array(root)
     value.origin = statement.span
@@ -249,8 +249,8 @@ _SPECIAL: dict[Opcode, Callable[[Run, Compute, list[AbstractValue]], AbstractVal
 def assign(run: Run, statement: Assign, state: State) -> None:
     loops = run.frame.loop_sources
     if statement.is_whole and not statement.field:
-        held = run.read(statement.operands[0], state)
-        state.variables[statement.target] = held.also_from(loops) if isinstance(held, Number) else held
+        found = run.read(statement.operands[0], state)
+        run.write(statement.target, found.also_from(loops) if isinstance(found, Number) else found, state)
         return
     old, operands = run.read(statement.target, state), [run.number(each, state) for each in statement.operands]
     blend = function_of(id(statement), run.as_number(old), *operands).also_from(MIXED | loops)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
 
-from smemcheck.analysis.checks.record import Record
-from smemcheck.analysis.launches import Seen, ThreadAnalysis
+from smemcheck.analysis.launches import LaunchResult, ThreadAnalysis
+from smemcheck.analysis.record import Record
 from smemcheck.backends.warp.sites import SourceLaunch
+from smemcheck.model import variables
 from smemcheck.model.accesses import AccessSite
 from smemcheck.model.kernel import Gap, Kernel
 from smemcheck.model.threads import ThreadFacts
@@ -70,7 +71,7 @@ def _values_at(site: SourceLaunch, parameters: list[str]) -> dict[str, int]:
     return values
 
 
-def _merged(model: Kernel, seen: list[Seen]) -> Kernel:
+def _merged(model: Kernel, seen: list[LaunchResult]) -> Kernel:
     total = Record()
     for each in seen:
         total.include(each.facts, each.accesses)
@@ -83,14 +84,14 @@ def _merged(model: Kernel, seen: list[Seen]) -> Kernel:
     for direction, usage in model.passes():
         facts = [fact for found_in, fact in total.facts.values() if found_in == direction]
         passes[direction] = replace(usage, threads=ThreadFacts.of(facts), accesses=accesses[direction])
+    unknowns = [unknown for each in seen for unknown in each.unknowns]
+    gaps = [Gap(each.reason, each.span, each.help, yields_to_execution=True) for each in unknowns]
     return replace(
         model,
-        forward=passes["forward"],
-        backward=passes.get("backward"),
-        gaps=tuple(
-            dict.fromkeys(
-                [*model.gaps, *(replace(gap, yields_to_execution=True) for each in seen for gap in each.gaps)]
-            )
+        forward=replace(
+            passes["forward"], variables=variables.merged(found for each in seen for found in each.variables)
         ),
+        backward=passes.get("backward"),
+        gaps=tuple(dict.fromkeys([*model.gaps, *gaps])),
         depends_on=tuple(dict.fromkeys(key for each in seen for key in each.depends_on)),
     )

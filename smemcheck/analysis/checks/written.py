@@ -1,24 +1,23 @@
-"""Which elements of a `tile_empty` have been written, and under which conditions."""
+"""This module tracks which elements of a `tile_empty` have been written, and under which conditions."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy
 
 from smemcheck.analysis import limits
+from smemcheck.analysis.domain.lanes import Vector
 from smemcheck.analysis.domain.paths import Condition
-from smemcheck.analysis.domain.sources import Sources, is_of_data
-
-Cells = Any  # a vector of element numbers
+from smemcheck.analysis.domain.sources import Sources, is_of_data, sources_of
 
 
 class _Part(NamedTuple):
     conditions: dict[int, Condition]  # by key
-    cells: Any  # a mask over the elements
+    cells: Vector  # a mask over the elements
 
 
 class Missing(NamedTuple):
-    cells: Cells
+    cells: Vector
     written_under: Condition | None  # None where nothing writes them at all
 
 
@@ -40,16 +39,16 @@ class Written:
         twin._maybe, twin.doubts = self._maybe.copy(), self.doubts
         return twin
 
-    def note_maybe(self, cells: Cells | slice, sources: int) -> None:
+    def note_maybe(self, cells: Vector | slice, sources: int) -> None:
         self._maybe[cells] = True
         self.doubts |= sources
 
-    def note(self, cells: Cells, conditions: Sequence[Condition]) -> None:
+    def note(self, cells: Vector, conditions: Sequence[Condition]) -> None:
         mask = numpy.zeros(self._size, bool)
         mask[cells] = True
         self._add({each.key: each for each in conditions}, mask)
 
-    def _add(self, conditions: dict[int, Condition], cells: Any) -> None:
+    def _add(self, conditions: dict[int, Condition], cells: Vector) -> None:
         keys = frozenset(conditions)
         if keys not in self._parts and len(self._parts) >= limits.MOST_CONDITIONAL_WRITES:
             most = limits.MOST_CONDITIONAL_WRITES
@@ -62,8 +61,8 @@ class Written:
             if other is not None and (both := other.cells & cells).any():
                 self._add({each: conditions[each] for each in keys - {key}}, both)
 
-    def missing(self, cells: Cells, conditions: Sequence[Condition], sources: Sources) -> Missing | None:
-        """Those of `cells` that a read under `conditions` finds unwritten, for sure or for some data."""
+    def missing(self, cells: Vector, conditions: Sequence[Condition], sources: Sources) -> Missing | None:
+        """Return those of `cells` that a read under `conditions` finds unwritten, for sure or for some data."""
         held = {each.key for each in conditions}
         excluded = {each.opposite_key for each in conditions if not each.varies}
         open_cells = numpy.unique(cells)
@@ -83,13 +82,12 @@ class Written:
             if alone.size and _may_fail(needed, conditions, sources):
                 return Missing(alone, needed[-1])
             if part.cells[open_cells].any():
-                for condition in needed:
-                    self.doubts |= condition.sources
+                self.doubts |= sources_of(needed)
         return None
 
 
 def _may_fail(needed: list[Condition], given: Sequence[Condition], sources: Sources) -> bool:
-    """Whether there is data for which a write's conditions fail while the read's hold. A loop is taken to run."""
+    """Say whether there is data for which a write's conditions fail while the read's hold. A loop is taken to run."""
     return all(
         is_of_data(condition.sources)
         and not condition.is_iteration

@@ -1,0 +1,56 @@
+"""The registry lists the checks, and hands each event to them."""
+
+from smemcheck.analysis import events
+from smemcheck.analysis.checks.alignment import AlignmentCheck
+from smemcheck.analysis.checks.block_size import BlockSizeCheck
+from smemcheck.analysis.checks.bounds import BoundsCheck
+from smemcheck.analysis.checks.check import Check
+from smemcheck.analysis.checks.coverage import CoverageCheck
+from smemcheck.analysis.checks.divergence import DivergenceCheck
+from smemcheck.analysis.checks.partial_tiles import PartialTileCheck
+from smemcheck.analysis.checks.races import RaceCheck
+from smemcheck.analysis.checks.simultaneous_writes import SimultaneousWriteCheck
+from smemcheck.analysis.checks.stack_overflow import StackOverflowCheck
+from smemcheck.analysis.checks.strides import StrideCheck
+from smemcheck.analysis.checks.uneven_arguments import UnevenArgumentCheck
+from smemcheck.analysis.checks.uninitialized import UninitializedCheck
+from smemcheck.analysis.domain.grid import Launch
+from smemcheck.analysis.domain.sources import Sources
+from smemcheck.analysis.record import Record
+from smemcheck.support import dumps
+
+CHECKS: tuple[type[Check], ...] = (
+    CoverageCheck,
+    BoundsCheck,
+    UnevenArgumentCheck,
+    AlignmentCheck,
+    StrideCheck,
+    BlockSizeCheck,
+    DivergenceCheck,
+    PartialTileCheck,
+    RaceCheck,
+    SimultaneousWriteCheck,
+    UninitializedCheck,
+    StackOverflowCheck,
+)
+_METHODS = {events.Access: "on_access", events.Barrier: "on_barrier", events.Unknown: "on_unknown"}
+
+
+class Checks:
+    def __init__(self, launch: Launch, sources: Sources, record: Record) -> None:
+        self._checks = [each(launch, sources, record) for each in CHECKS]
+        self._handlers = {
+            kind: [getattr(check, name) for check in self._checks if name in vars(type(check))]
+            for kind, name in _METHODS.items()
+        }
+        if dumps.is_wanted("events"):
+            for handlers in self._handlers.values():
+                handlers.insert(0, lambda event: dumps.show(f"  {events.text_of(event)}"))
+
+    def consume(self, event: events.Event) -> None:
+        for handler in self._handlers[type(event)]:
+            handler(event)
+
+    def end(self) -> None:
+        for check in self._checks:
+            check.on_end()

@@ -1,0 +1,123 @@
+"""This check finds the read of an element of a `tile_empty` that nothing has written."""
+
+import functools
+
+import numpy
+
+from smemcheck.analysis.checks.check import Check
+from smemcheck.analysis.checks.written import Written
+from smemcheck.analysis.domain.lanes import Vector
+from smemcheck.analysis.domain.sources import ARGUMENT, DATA, OPAQUE, is_of_data, sources_of
+from smemcheck.analysis.domain.values import Buffer, Shared
+from smemcheck.analysis.events import SOME_THREAD, Access, Context, Unknown
+from smemcheck.ir.program import TileOperation
+from smemcheck.model.threads import Basis, UnwrittenRead
+
+
+class UninitializedCheck(Check):
+    @functools.cached_property
+    def _tiles(self) -> dict[Buffer, Written | None]:
+        """These started empty. One that has been written in full has None."""
+        return {}
+
+    def on_unknown(self, unknown: Unknown) -> None:
+        if unknown.buffer and (written := self._tiles.get(unknown.buffer)):
+            written.note_maybe(slice(None), 0)
+
+    def on_access(self, access: Access) -> None:
+        buffer = access.buffer
+        if buffer is None:
+            if access.writes and access.tile:  # it may be any
+                for each in filter(None, self._tiles.values()):
+                    each.note_maybe(slice(None), 0)
+        elif access.kind == "allocate":
+            if buffer not in self._tiles:  # on a loop's later iterations it holds what the earlier ones wrote
+                self._start(buffer, Written(buffer.size))
+        elif access.kind == "assign":
+            if access.source is not None and self._tiles:
+                self._copy(buffer, access.source if isinstance(access.source, Shared) else None)
+        elif access.start is not None and (written := self._tiles.get(buffer)):
+            (self._use if access.start.is_exact else self._use_somewhere)(access, buffer, written)
+
+    def _start(self, buffer: Buffer, written: Written | None) -> None:
+        for freed in [each for each in self._tiles if each.overlaps(buffer)]:
+            del self._tiles[freed]
+        self._tiles[buffer] = written
+
+    def _copy(self, copy: Buffer, source: Shared | None) -> None:
+        """A second name for a whole tile is a copy, with the same elements unwritten."""
+        is_whole = source and source.buffer and not source.is_view and source.buffer.size == copy.size
+        written = self._tiles.get(source.buffer) if source and source.buffer and is_whole else None
+        self._start(copy, written and written.copy())
+
+    def _use(self, access: Access, buffer: Buffer, written: Written) -> None:
+        path, (threads, addresses, _) = access.context.path, access.footprint
+        cells = (addresses - buffer.base) // buffer.itemsize
+        if _uses_values(access):
+            read = cells[(threads == SOME_THREAD) | path.may[threads]]
+            self._check(access.context, buffer, written, read, access.sources, access.basis)
+        if not access.writes:
+            return
+        conditions = path.unknowns
+        if access.element and any(each.varies for each in conditions) and len(numpy.unique(cells)) < len(cells):
+            written.note_maybe(cells, 0)  # it takes only one of several threads
+        written.note(cells, conditions)
+        if access.element:
+            written.note(cells[path.sure[threads]], [each for each in conditions if not each.varies])
+        if written.is_complete:
+            self._tiles[buffer] = None
+
+    def _use_somewhere(self, access: Access, buffer: Buffer, written: Written) -> None:
+        context, path, sources = access.context, access.context.path, access.start.sources if access.start else 0
+        if _uses_values(access):
+            everything = numpy.arange(buffer.size)
+            missing = written.missing(everything, path.unknowns, self.sources)
+            if missing is not None and len(missing.cells) == buffer.size:
+                self._check(context, buffer, written, everything, 0, "witness")
+            elif missing is not None:
+                self.record.want(sources)
+                self.record.leave_open(context.site.span, sources, path.selecting(sources))
+            elif not sources & (DATA | ARGUMENT | OPAQUE):
+                self.record.leave_open(context.site.span, written.doubts)
+        if access.writes:
+            written.note_maybe(slice(None), sources | sources_of(path.unknowns))
+
+    def _check(
+        self, context: Context, buffer: Buffer, written: Written, cells: Vector, sources: int, basis: Basis
+    ) -> None:
+        span, path = context.site.span, context.path
+        missing = written.missing(cells, path.unknowns, self.sources)
+        self.record.want(written.doubts)
+        if missing is None:
+            self.record.leave_open(span, written.doubts)
+            return
+        self.record.want(sources)
+        self.record.want_all(path.unknowns)
+        is_all, condition = len(missing.cells) == len(numpy.unique(cells)), missing.written_under
+        selecting = [each for each in path.selecting(sources) if not (is_all and each.varies)]
+        if selecting or (condition and not is_of_data(condition.sources)):
+            self.record.leave_open(span, sources, [*selecting, *filter(None, [condition])])
+            return
+        if condition is not None:
+            basis = "data"
+        elif missing.cells[0] == cells[0]:
+            basis = "witness"  # a store writes its first element whatever the array's size
+        fact = UnwrittenRead(
+            site=context.site,
+            basis=basis,
+            subject=buffer.name,
+            made_at=buffer.span,
+            element=tuple(map(int, numpy.unravel_index(missing.cells[0], buffer.shape or (buffer.size,)))),
+            unwritten=len(missing.cells),
+            written_under=condition.span if condition else None,
+        )
+        self.record.add(context.direction, fact, buffer.span)
+
+
+def _uses_values(access: Access) -> bool:
+    """Copying what is unwritten, such as padding, does no harm yet."""
+    operation = access.context.operation
+    is_copy = isinstance(operation, TileOperation) and (
+        operation.builtin.trait == "copies" or operation.role == "rebind"
+    )
+    return access.reads and not is_copy
