@@ -97,9 +97,8 @@ class Search:
         run = _Result(launch, in_full, Sources(), Record())
         if dumps.is_wanted("events"):
             block = "any block" if launch.block is None else f"block {launch.block}"
-            dumps.show(
-                f"run of {self._kernel.name}: {block} of {launch.block_dim} threads, given {dict(launch.values)}"
-            )
+            given = {**launch.values, "assumed lane": 1} if launch.assumes_lane else dict(launch.values)
+            dumps.show(f"run of {self._kernel.name}: {block} of {launch.block_dim} threads, given {given}")
         checks = Checks(launch, run.sources, run.record)
         interpreter = Run(self._kernel, self._slicer, launch, run.sources, checks.consume, in_full)
         if machine.run_kernel(interpreter, has_adjoint=self._has_backward):

@@ -11,6 +11,7 @@ from types import FrameType
 
 from smemcheck.cli.idle_options import note_on_idle
 from smemcheck.cli.program_arguments import note_on
+from smemcheck.support.dumps import DUMP_VARIABLE
 from smemcheck.support.errors import (
     DEBUG_VARIABLE,
     CannotCheck,
@@ -56,6 +57,8 @@ def _execute(arguments: Sequence[str]) -> int:
     finally:
         if sys.stdout is not None:
             sys.stdout.flush()  # --help
+    if getattr(options, "dump", None):
+        os.environ[DUMP_VARIABLE], options.debug = options.dump, True
     if getattr(options, "debug", False):
         os.environ[DEBUG_VARIABLE] = "1"  # for the workers too
     try:

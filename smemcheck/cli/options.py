@@ -66,6 +66,7 @@ def _common(formats: Sequence[str]) -> argparse.ArgumentParser:
     )
     add("--verbose", action="store_true", help="list every kernel")
     add("--debug", action="store_true", help="show tracebacks and the checked code's output")
+    add("--dump", choices=("ir", "events"), help="also print this stage of the analysis of Warp kernels")
     add("--version", action="version", version=f"smemcheck {smemcheck.__version__}")
     return parser
 

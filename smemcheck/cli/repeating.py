@@ -33,7 +33,7 @@ def with_own_commands(report: Report, options: argparse.Namespace) -> Report:
 def _presentation() -> argparse.ArgumentParser:
     """Return the options that do not change what is found."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    for name in ("--format", "--output"):
+    for name in ("--format", "--output", "--dump"):
         parser.add_argument(name)
     for name in ("--verbose", "--debug", "--exit-zero", "--fix", "--unsafe-fixes", "--update-baseline"):
         parser.add_argument(name, action="store_true")
