@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -237,4 +237,6 @@ def _explained(message: str, table: Any) -> str:
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", problem):
         known = [key for kind in (Config, Factory, CustomGpu, Cuda) for key in kind.__struct_encode_fields__]
         return f"unknown key `{unknown[1]}` in `tool.smemcheck{place}`.{suggestion(unknown[1], known)}"
+    if place == ".compile":
+        problem += f"; it must be one of {', '.join(get_args(CompileMode))}"
     return f"`tool.smemcheck{place}` is wrong: {problem}"

@@ -10,6 +10,7 @@ from tests.support import FACTORY, FAULTY, SOUND, rules
     [
         ('gpu = ["sm_86"]', "unknown key `gpu` in `tool.smemcheck`. Did you mean `gpus`?"),
         ('gpus = "sm_86"', "`tool.smemcheck.gpus` is wrong"),
+        ('compile = "NEVER"', "it must be one of auto, always, never"),
         ("block-dim = true", "`tool.smemcheck.block-dim` is wrong"),
         ('budgets = { stage = "big" }', "stage"),
         ('[[tool.smemcheck.factories]]\ncall = "a:b"\nblock_dim = 1', "Did you mean `block-dim`?"),

@@ -38,7 +38,7 @@ def test_the_cache_is_used_and_never_stale(tmp_path, monkeypatch):
     header = write(tmp_path / "late/size.h", "#ifndef SIZE\n#define SIZE 10\n#endif\n")
     options = {"cache": True, "include": (str(tmp_path / "early"), str(tmp_path / "late"))}
     assert static(analyze(source, **options)) == 10
-    (stored,) = Path(os.environ["SMEMCHECK_CACHE_DIR"], "ptx").glob("[!.]*")
+    (stored,) = Path(os.environ["SMEMCHECK_CACHE_DIR"], "builds").glob("[!.]*")
     written = stored.stat().st_mtime_ns
     assert static(analyze(source, **options)) == 10
     assert stored.stat().st_mtime_ns == written

@@ -5,8 +5,6 @@ import pytest
 
 from tests.ptx.harness import analyze
 
-pytestmark = pytest.mark.exhaustive
-
 SOURCES = Path(__file__).parent / "sources"
 
 

@@ -2,15 +2,12 @@
 
 from importlib import metadata
 
-import pytest
-
 from tests.ptx.harness import analyze
 from tests.support import ROOT
 
 SOURCE = ROOT / "tests/cuda_toolchain/sources/cutlass_gemm.cu"
 
 
-@pytest.mark.exhaustive
 def test_it_raises_no_false_alarm():
     include = str(metadata.distribution("nvidia-cutlass").locate_file("cutlass_library/source/include"))
     # The most that sm_90 allows, so that only `needed` is under test.

@@ -26,7 +26,6 @@ def findings(report, severity):
     return [each for each in report["findings"] if each["severity"] == severity]
 
 
-@pytest.mark.exhaustive
 def test_newtons_long_chain_is_over_the_limit_on_sm_86_only(workspace):
     small = workspace.report("run", "--gpu", "sm_86", HERE / "programs" / "newton_chain.py", 108)
     (error,) = findings(small, "error")

@@ -11,7 +11,7 @@ from smemcheck.model.specialization import DESCRIPTOR_ALIGN, DescriptorPart
 
 
 class Extent(NamedTuple):
-    """This is bytes `low` up to `high` of a parameter's storage."""
+    """These are bytes `low` up to `high` of a parameter's storage."""
 
     low: int
     high: int

@@ -10,7 +10,7 @@ from smemcheck.model.kernel import WARPS_DEFAULT
 
 
 def block_dims_of(sites: Sites, given: int | None, launched: Collection[int] = ()) -> dict[int, str]:
-    """Return `given` is the option's, and `launched` are those of launches that were seen."""
+    """Return each with its origin. `given` is the option's, and `launched` are those of launches that were seen."""
     found = dict.fromkeys([*sorted(each.block_dim for each in sites if each.block_dim), *launched], "launch site")
     is_open = any(each.block_dim is None or each.overridable for each in sites)
     if given and (not found or (is_open and not launched)):

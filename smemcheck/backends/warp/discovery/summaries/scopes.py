@@ -66,7 +66,7 @@ class LexicalScope:
         return {name.id: value for name, value in pairs if type(name) is ast.Name and self.stores[name.id] == 1}
 
     def chain(self) -> "list[LexicalScope]":
-        """Yield this scope, then those around it."""
+        """List this scope, then those around it."""
         return [self, *self.parent.chain()] if self.parent else [self]
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
