@@ -23,7 +23,7 @@ from smemcheck.support import dumps
 _STEPS_A_RUN = 100  # what it costs to start one
 
 
-class _Result(NamedTuple):
+class _FinishedRun(NamedTuple):
     launch: Launch
     in_full: frozenset[object]
     sources: Sources
@@ -64,7 +64,7 @@ class Search:
     def _lacks_values(self, launch: Launch) -> bool:
         return any(key in self._obtainable and key not in launch.values for key in self.wanted)
 
-    def _refine(self, runs: list[_Result]) -> None:
+    def _refine(self, runs: list[_FinishedRun]) -> None:
         """Between them, these runs stand for every block."""
         last_step = self.steps + limits.MOST_STEPS
         for run in runs:
@@ -80,12 +80,12 @@ class Search:
             if questions and not self.found.unknowns:
                 self.found.unknowns.append(_past_limit(*next(iter(questions.items()))))
 
-    def _open_in(self, run: _Result) -> dict[object, Span]:
+    def _open_in(self, run: _FinishedRun) -> dict[object, Span]:
         """Return each approximation that leaves a question open, with the place of one."""
         questions = run.record.open_questions(self.found).items()
         return {subject: span for span, sources in questions for subject in run.sources.approximations_in(sources)}
 
-    def _finer(self, run: _Result, subjects: list[object]) -> list[_Result]:
+    def _finer(self, run: _FinishedRun, subjects: list[object]) -> list[_FinishedRun]:
         launch = run.launch
         if axes := [each for each in subjects if isinstance(each, BlockAxis)]:
             widest = max(axes, key=lambda axis: len(launch.range_on(axis)))
@@ -93,8 +93,8 @@ class Search:
         in_full = run.in_full.union(subjects)
         return [self._run(launch, in_full)] if in_full != run.in_full else []
 
-    def _run(self, launch: Launch, in_full: frozenset[object] = frozenset()) -> _Result:
-        run = _Result(launch, in_full, Sources(), Record())
+    def _run(self, launch: Launch, in_full: frozenset[object] = frozenset()) -> _FinishedRun:
+        run = _FinishedRun(launch, in_full, Sources(), Record())
         if dumps.is_wanted("events"):
             block = "any block" if launch.block is None else f"block {launch.block}"
             given = {**launch.values, "assumed lane": 1} if launch.assumes_lane else dict(launch.values)

@@ -1,4 +1,4 @@
-"""From the remedies that rules choose to edits of the user's source."""
+"""This package turns the remedies that rules choose into edits of the user's source."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -27,7 +27,7 @@ class Proposal(NamedTuple):
 
 
 class Proposer:
-    """Reads and parses each file once, for all the findings of a run."""
+    """It reads and parses each file once, for all the findings of a run."""
 
     def __init__(self) -> None:
         self._sources: dict[str, Source] = {}
@@ -47,7 +47,7 @@ class Proposer:
         return self._sources[file]
 
     def outcomes(self, diagnostic: Diagnostic) -> Iterator[Proposal | Unfixable]:
-        """For each of its remedies, the edits or why there are none."""
+        """Yield, for each of its remedies, the edits or why there are none."""
         variables = diagnostic.kernel.forward.variables if diagnostic.kernel else ()
         for remedy in diagnostic.remedies:
             if (remedy, variables) not in self._outcomes:  # each GPU, pass and instance may ask for the same
@@ -66,13 +66,13 @@ class Proposer:
         return Proposal(remedy, fix, draft.doubts, draft.helpers, variables) if fix.edits else Unfixable()
 
     def best(self, diagnostic: Diagnostic) -> Fix | None:
-        """The first safe one, which is what `--fix` tries, or else the first."""
+        """Return the first safe one, which is what `--fix` tries, or else the first."""
         found = [each.fix for each in self.outcomes(diagnostic) if isinstance(each, Proposal)]
         return min(found, key=lambda each: not each.safe, default=None)
 
 
 def apply(draft: Draft, remedy: Remedy, variables: tuple[Variables, ...]) -> None:
-    """Raises `Unfixable`, and then leaves the draft half changed."""
+    """It may raise `Unfixable`, and then leaves the draft half changed."""
     draft.variables = variables
     _APPLIERS[type(remedy)](draft, remedy)
 

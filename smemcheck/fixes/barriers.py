@@ -1,4 +1,4 @@
-"""Remedies that put the accesses of different threads in order."""
+"""These remedies put the accesses of different threads in order."""
 
 import ast
 import itertools
@@ -70,7 +70,7 @@ def _is_same_element(write: Write, read: ast.AST) -> bool:
 
 
 def _is_shared_element(site: EditSite, write: Write, read: ast.AST) -> bool:
-    """Whether threads each bring something of their own to one element. A barrier would keep only one's part."""
+    """Say whether threads each bring something of their own to one element. A barrier would keep only one's part."""
     return _is_same_element(write, read) and any(map(site.scope.follows_thread, write.inputs))
 
 

@@ -1,4 +1,4 @@
-"""Reshaping the control flow on which threads diverge, so that one plain `if` decides who reaches a statement."""
+"""This module reshapes divergent control flow, so that one plain `if` decides who reaches a statement."""
 
 import ast
 from collections.abc import Collection
@@ -21,7 +21,7 @@ class Branch(NamedTuple):
 
     @property
     def inner(self) -> ast.stmt:
-        """The guard's own statement that holds the site."""
+        """This is the guard's own statement that holds the site."""
         around = statements_around(self.site)
         return around[around.index(self.guard) + 1]
 
@@ -34,7 +34,7 @@ def guard_at(site: EditSite, span: Span) -> ast.stmt:
 
 
 def statements_around(site: EditSite) -> list[ast.stmt]:
-    """Outermost first. An edit that keeps the nesting keeps each one's place in this list."""
+    """The outermost comes first. An edit that keeps the nesting keeps each one's place in this list."""
     return [each for each in site.source.ancestors(site.statement) if isinstance(each, ast.stmt)][::-1]
 
 
@@ -115,7 +115,7 @@ def _nest_after_exit(site: EditSite, guard: ast.stmt) -> None:
 
 
 def _is_of_indices(site: EditSite, test: ast.expr) -> bool:
-    """Whether it compares integers. With a NaN, a comparison and its opposite are both false."""
+    """Say whether it compares integers. With a NaN, a comparison and its opposite are both false."""
     return isinstance(test, ast.Compare) and any(
         integers.is_integer(site.scope, each) for each in [test.left, *test.comparators]
     )
@@ -140,7 +140,7 @@ def _require_counting_up(site: EditSite, first: ast.expr, step: ast.expr) -> Non
 
 
 def _is_used_outside(site: EditSite, index: str, loop: ast.stmt) -> bool:
-    """Whether the value that the loop leaves in its index may be read."""
+    """Say whether the value that the loop leaves in its index may be read."""
     for mention in site.scope.mentions([index]):
         around = list(site.source.ancestors(mention))
         is_counted_anew = any(isinstance(each, ast.For) and index in bound_in(each.target) for each in around)
@@ -183,7 +183,7 @@ def _even_out(site: EditSite, loop: ast.For) -> None:
 
 
 def _even_out_while(site: EditSite, loop: ast.While) -> None:
-    """The same for `i = lane`, `while i < n:` and a closing `i += step`."""
+    """Do the same for `i = lane`, `while i < n:` and a closing `i += step`."""
     block = site.block_of(loop)
     match block[: block.index(loop)][-1:], loop.test, loop.body:
         case (

@@ -1,4 +1,4 @@
-"""What Warp's builtins are known to do. One that no list names may do anything to its arguments and to memory."""
+"""These lists say what Warp's builtins do. One that none names may do anything to its arguments and to memory."""
 
 import re
 
@@ -56,5 +56,5 @@ _CONSTRUCTOR = re.compile(r"(u?int|b?float)\d+|(vec\d|mat\d\d|quat|transform|spa
 
 
 def is_pure(name: str) -> bool:
-    """Whether it computes a value from its arguments, and does nothing else."""
+    """Say whether it computes a value from its arguments, and does nothing else."""
     return name in HARMLESS or name in _MATH or bool(_CONSTRUCTOR.fullmatch(name))

@@ -1,4 +1,4 @@
-"""Remedies that change one call."""
+"""These remedies change one call."""
 
 import ast
 import re

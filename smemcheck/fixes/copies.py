@@ -1,4 +1,4 @@
-"""Remedies that copy a view into a tile of its own."""
+"""These remedies copy a view into a tile of its own."""
 
 import ast
 
@@ -189,7 +189,7 @@ def _named(site: EditSite, expression: ast.expr, wanted: str) -> str:
 
 
 def copy_lines(site: EditSite, name: str, tile: str) -> list[str]:
-    """By the tile's own shape and dtype, so that it holds for every instance of a factory."""
+    """It goes by the tile's own shape and dtype, so that it holds for every instance of a factory."""
     return [
         f'{name} = {site.warp}.tile_zeros(shape={tile}.shape, dtype={tile}.dtype, storage="shared")',
         f"{site.warp}.tile_assign({name}, {tile})",

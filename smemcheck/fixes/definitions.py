@@ -1,4 +1,4 @@
-"""Remedies that add a helper to a file or change a kernel's decorator."""
+"""These remedies add a helper to a file or change a kernel's decorator."""
 
 import ast
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Files as remedies change them, and the tools to edit one place."""
+"""A draft holds files as remedies change them, with the tools to edit one place."""
 
 import ast
 import io
@@ -59,7 +59,7 @@ class Draft:
 
 
 class EditSite:
-    """A place in a Warp function. Edits refer to the text as it is now, and take effect at `commit`."""
+    """This is a place in a Warp function. Edits refer to the text as it is now, and take effect at `commit`."""
 
     def __init__(self, draft: Draft, source: Source, span: Span) -> None:
         self.draft, self.source = draft, source
@@ -90,7 +90,7 @@ class EditSite:
         return [each for each in inside if isinstance(each, ast.For | ast.While) and each is not node]
 
     def run_after(self, statement: ast.stmt) -> list[ast.stmt]:
-        """The statements that follow it, in its own block and in those around it."""
+        """Return the statements that follow it, in its own block and in those around it."""
         later: list[ast.stmt] = []
         for each in itertools.takewhile(lambda each: each is not self.function, self.source.ancestors(statement)):
             if isinstance(each, ast.stmt):
@@ -99,16 +99,16 @@ class EditSite:
         return later
 
     def may_run_after(self, statement: ast.stmt) -> list[ast.stmt]:
-        """Also what a later iteration runs."""
+        """This includes what a later iteration runs."""
         return [*self.run_after(statement), *self.loops_around(statement)[-1:]]
 
     def dominates(self, statement: ast.stmt, node: ast.AST) -> bool:
-        """Whether every path to a node has passed the statement, on the same iteration of any loop around both."""
+        """Say whether every path to a node has passed the statement, on the same iteration of any loop around both."""
         block = self.block_of(statement)
         return not set(block[block.index(statement) + 1 :]).isdisjoint(self.source.ancestors(node))
 
     def beside(self, expression: ast.expr) -> list[ast.AST]:
-        """The rest of what its statement evaluates: not the operations around it, the final store or a nested block."""
+        """Return what else its statement evaluates: not the operations around it, the final store or a nested block."""
         statement = self.statement_of(expression)
         path = [*itertools.takewhile(lambda each: each is not statement, self.source.ancestors(expression)), statement]
         parts = [child for node in path[1:] for child in ast.iter_child_nodes(node) if child not in path]
@@ -137,7 +137,7 @@ class EditSite:
 
     @property
     def warp(self) -> str:
-        """The file's name for Warp. A file that only imports names from it is given one."""
+        """Return the file's name for Warp. A file that only imports names from it is given one."""
         if not self._warp:
             self._warp = unused_name("wp", words_of(self.source))
             imports = (each for each in self.source.tree.body if _imports_from_warp(each))
@@ -145,17 +145,17 @@ class EditSite:
         return self._warp
 
     def text(self, node: ast.expr) -> str:
-        """Its source, fit to be an argument or the right side of an assignment."""
+        """Return its source, fit to be an argument or the right side of an assignment."""
         text = self.source.text_of(node)
         is_split = node.lineno != node.end_lineno and not isinstance(node, ast.Call)
         return f"({text})" if is_split else text
 
     def term(self, node: ast.expr) -> str:
-        """Its source, fit to be an operand of any operator."""
+        """Return its source, fit to be an operand of any operator."""
         return self.text(node) if isinstance(node, _NEEDS_NO_BRACKETS) else f"({self.source.text_of(node)})"
 
     def operand(self, node: ast.expr) -> str:
-        """Its source, fit to be one side of a comparison."""
+        """Return its source, fit to be one side of a comparison."""
         is_arithmetic = isinstance(node, ast.BinOp) and not isinstance(node.op, ast.BitAnd | ast.BitOr | ast.BitXor)
         return self.text(node) if is_arithmetic else self.term(node)
 
@@ -185,7 +185,7 @@ class EditSite:
         self.splice(starts[statement.lineno - 1], starts[statement.end_lineno or statement.lineno], "")
 
     def trailing_comment(self, statement: ast.stmt) -> str:
-        """With the space before it."""
+        """It comes with the space before it."""
         line_end = self.source.line_starts[statement.end_lineno or statement.lineno]
         rest = self.source.text[self.source.end(statement) : line_end].rstrip().removeprefix(";")
         return rest if "#" in rest else ""
@@ -196,7 +196,7 @@ class EditSite:
         self.insert_at(statement.lineno - 1, statement, lines)
 
     def insert_above(self, statement: ast.stmt, lines: Sequence[str]) -> None:
-        """Before its decorators, and the comments that lead up to it."""
+        """Insert before its decorators, and the comments that lead up to it."""
         index = min(each.lineno for each in [statement, *getattr(statement, "decorator_list", [])]) - 1
         # A file's first two lines may name its interpreter and its encoding.
         while index > 2 and self.source.lines[index - 1].lstrip().startswith("#"):
@@ -210,7 +210,7 @@ class EditSite:
         self.splice(line_end, line_end, "".join(separator + line for line in lines))
 
     def insert_at(self, index: int, like: ast.stmt, lines: Sequence[str]) -> None:
-        """Before the line with this index from 0, indented `like` a statement."""
+        """Insert before the line with this index from 0, indented `like` a statement."""
         indentation, newline = self.source.indentation(like), self.source.newline(like)
         text = "".join((indentation + line if line else "") + newline for line in lines)
         self.splice(self.source.line_starts[index], self.source.line_starts[index], text)
@@ -258,7 +258,7 @@ class EditSite:
             raise Unfixable("it is part of a condition")
 
     def call(self, *names: str) -> ast.Call:
-        """The call at this place, which must be of one of `names` if any are given."""
+        """Return the call at this place, which must be of one of `names` if any are given."""
         node = self.node if isinstance(self.node, ast.expr) else getattr(self.node, "value", None)
         if not isinstance(node, ast.Call) or (names and self.scope.builtin(node) not in names):
             raise Unfixable("it is not written as a plain call")
@@ -273,7 +273,7 @@ def _may_skip_operands(node: ast.AST) -> bool:
 
 
 def words_of(source: Source) -> set[str]:
-    """Every identifier of a file."""
+    """Return every identifier of a file."""
     fields = ("id", "name", "asname", "arg")
     found = (getattr(node, field, None) for node in source.parents for field in fields)
     return {each for each in found if isinstance(each, str)}

@@ -1,4 +1,4 @@
-"""What code may read and write. Every fix that moves, repeats or drops code asks here."""
+"""This module says what code may read and write. Every fix that moves, repeats or drops code asks here."""
 
 import ast
 from collections.abc import Iterable
@@ -59,7 +59,7 @@ def _is_only_measured(scope: FunctionScope, name: ast.Name) -> bool:
 
 
 def _places(scope: FunctionScope, node: ast.expr) -> set[str]:
-    """What an expression is, or is a part of."""
+    """Return what an expression is, or is a part of."""
     base = base_of(node)
     is_indexed = any(isinstance(each, ast.Subscript) for each in ast.walk(node))
     return scope.viewed(base) | ({MEMORY} if is_indexed and not scope.is_tile(base) else set())
@@ -81,7 +81,7 @@ def _add_call(scope: FunctionScope, effects: Effects, call: ast.Call) -> None:
 
 
 def _add_callee(scope: FunctionScope, effects: Effects, function: ast.expr) -> None:
-    """What it does besides writing its arguments."""
+    """Add what it does besides writing its arguments."""
     if helper := scope.helper(function):
         inner = effects_of(helper, *helper.function.body)
         effects.reads |= inner.reads & {MEMORY}
@@ -105,30 +105,30 @@ def written_arguments(scope: FunctionScope, call: ast.Call) -> list[ast.expr]:
 
 
 def may_write(scope: FunctionScope, names: Iterable[str], region: Iterable[ast.AST]) -> bool:
-    """Whether the bytes of any of these may change there, under any name."""
+    """Say whether the bytes of any of these may change there, under any name."""
     return bool(scope.sharing(*names) & effects_of(scope, *region).writes)
 
 
 def may_touch(scope: FunctionScope, names: Iterable[str], region: Iterable[ast.AST]) -> bool:
-    """Whether the bytes of any of these may be read or written there, under any name."""
+    """Say whether the bytes of any of these may be read or written there, under any name."""
     effects = effects_of(scope, *region)
     return bool(scope.sharing(*names) & (effects.reads | effects.writes))
 
 
 def may_affect(scope: FunctionScope, first: Iterable[ast.AST], second: Iterable[ast.AST]) -> bool:
-    """Whether `first` may change something that `second` uses."""
+    """Say whether `first` may change something that `second` uses."""
     one, other = effects_of(scope, *first), effects_of(scope, *second)
     return bool(one.binds & other.names or scope.sharing(*one.writes) & (other.reads | other.writes))
 
 
 def commute(scope: FunctionScope, first: Iterable[ast.AST], second: Iterable[ast.AST]) -> bool:
-    """Whether the two give the same in either order."""
+    """Say whether the two give the same in either order."""
     first, second = list(first), list(second)
     return not may_affect(scope, first, second) and not may_affect(scope, second, first)
 
 
 def is_harmless(scope: FunctionScope, expression: ast.expr) -> bool:
-    """Whether any thread may evaluate it, any number of times."""
+    """Say whether any thread may evaluate it, any number of times."""
     for node in ast.walk(expression):
         if reads_memory(node) or (isinstance(node, ast.Call) and scope.builtin(node) not in builtins.HARMLESS):
             return False
@@ -146,12 +146,12 @@ def may_divide_by_zero(scope: FunctionScope, node: ast.AST) -> bool:
 
 
 def is_steady(scope: FunctionScope, expression: ast.expr, region: ast.AST) -> bool:
-    """Whether it is harmless, and means the same before, in and after a region."""
+    """Say whether it is harmless, and means the same before, in and after a region."""
     return is_harmless(scope, expression) and not may_affect(scope, [region], [expression])
 
 
 def is_linear(scope: FunctionScope, node: ast.AST) -> bool:
-    """Whether this one operation's adjoint reads no values, so that a zero gradient stays zero beside a NaN too."""
+    """Say whether this one operation's adjoint reads no values, so that a zero gradient stays zero beside a NaN too."""
     match node:
         case ast.BinOp(left, ast.Mult(), right):
             return not names_in(left) & scope.locals or not names_in(right) & scope.locals
@@ -165,7 +165,7 @@ def is_linear(scope: FunctionScope, node: ast.AST) -> bool:
 
 
 def acts_in_each_thread(scope: FunctionScope, node: ast.AST) -> bool:
-    """Whether code is seen to do something that would happen more often if more threads ran it."""
+    """Say whether code is seen to do something that would happen more often if more threads ran it."""
     for each in ast.walk(node):
         name = scope.builtin(each)
         is_element_write = isinstance(each, ast.Subscript) and isinstance(each.ctx, ast.Store)

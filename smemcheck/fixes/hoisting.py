@@ -1,4 +1,4 @@
-"""Remedies that bring a block-wide operation to where every thread reaches it."""
+"""These remedies bring a block-wide operation to where every thread reaches it."""
 
 import ast
 
@@ -76,7 +76,7 @@ def _require_independent(site: EditSite, moved: ast.expr, guard: ast.If) -> None
 
 
 def _compared(test: ast.AST) -> set[str]:
-    """The names of a condition, but for those that only say where to load from."""
+    """Return the names of a condition, but for those that only say where to load from."""
     if isinstance(test, ast.Name):
         return {test.id}
     if reads_memory(test):
@@ -172,7 +172,7 @@ def unguard(draft: Draft, remedy: Unguard) -> None:
 
 
 def _is_for_all(site: EditSite, statement: ast.stmt, *, faulty: bool) -> bool:
-    """Whether it is a block-wide operation and no more, or a loop or a branch of such."""
+    """Say whether it is a block-wide operation and no more, or a loop or a branch of such."""
     if effects.acts_in_each_thread(site.scope, statement):
         return False
     simple = [each for each in ast.walk(statement) if isinstance(each, ast.Assign | ast.AugAssign | ast.Expr)]
@@ -189,7 +189,7 @@ def _is_block_wide(site: EditSite, statement: ast.Assign | ast.AugAssign | ast.E
 
 
 def _with_inputs(branch: Branch, freed: list[ast.stmt]) -> list[ast.stmt]:
-    """Also the plain assignments that they need."""
+    """Add the plain assignments that they need."""
     freed, needed = list(freed), set[str]()
     for statement in reversed(branch.guard.body):
         if statement not in freed and needed & bound_in(statement):

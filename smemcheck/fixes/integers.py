@@ -1,4 +1,4 @@
-"""What the text of a Warp function proves about its indices. Each answer is False where it proves nothing."""
+"""This module proves things of a Warp function's indices from its text. An answer is False where it proves nothing."""
 
 import ast
 import operator
@@ -15,7 +15,7 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
 
 
 def constant(scope: FunctionScope, node: ast.AST, depth: int = 8) -> int | None:
-    """The value of an expression of literals and of the file's constants."""
+    """Return the value of an expression of literals and of the file's constants."""
     match scope.outer.resolved(node) if depth else None:
         case ast.Constant(int(value)):
             return value
@@ -30,7 +30,7 @@ def constant(scope: FunctionScope, node: ast.AST, depth: int = 8) -> int | None:
 
 
 def range_of(scope: FunctionScope, loop: ast.AST) -> tuple[ast.expr, ast.expr, ast.expr] | None:
-    """The start, the stop and the step of a loop over a `range`."""
+    """Return the start, the stop and the step of a loop over a `range`."""
     if isinstance(loop, ast.For) and isinstance(loop.iter, ast.Call) and scope.builtin(loop.iter) == "range":
         match loop.iter.args:
             case [stop]:
@@ -113,7 +113,7 @@ def _stays_nonnegative(scope: FunctionScope, name: str, assumed: frozenset[objec
 
 
 def _is_passed_nonnegative(scope: FunctionScope, parameter: str, assumed: frozenset[object]) -> bool:
-    """Whether the file calls this helper, and always with such an argument."""
+    """Say whether the file calls this helper, and always with such an argument."""
     calls = [
         each for each in scope.source.parents if isinstance(each, ast.Call) and callee(each) == scope.function.name
     ]
@@ -130,7 +130,7 @@ def _is_passed_nonnegative(scope: FunctionScope, parameter: str, assumed: frozen
 
 
 def is_uniform(scope: FunctionScope, node: ast.AST, seen: frozenset[str] = frozenset()) -> bool:
-    """Whether all threads agree on it: it is made of constants, whole tiles, loop counters and a kernel's arguments."""
+    """Say whether all threads agree on it: it has only constants, whole tiles, loop counters and kernel arguments."""
     if isinstance(node, ast.Call) and not scope.builtin(node):
         return False
     if not isinstance(node, ast.Name):
@@ -154,7 +154,7 @@ def is_uniform(scope: FunctionScope, node: ast.AST, seen: frozenset[str] = froze
 
 
 def is_own_to_thread(scope: FunctionScope, node: ast.AST, depth: int = 6) -> bool:
-    """Whether no two threads have the same value: the thread's index, shifted, mirrored or scaled."""
+    """Say whether no two threads have the same value: the thread's index, shifted, mirrored or scaled."""
     match node if depth else None:
         case ast.Name(name) if name in scope.thread_indices:
             return len(scope.stores(name)) + (name in scope.parameters) == 1
@@ -173,12 +173,12 @@ def is_own_to_thread(scope: FunctionScope, node: ast.AST, depth: int = 6) -> boo
 
 
 def only_picks_threads(scope: FunctionScope, test: ast.expr) -> bool:
-    """Whether a condition is made of the thread's index and constants, and so comes out the same in every block."""
+    """Say whether a condition is made of the thread's index and constants, and so comes out the same in every block."""
     names = names_in(test) & scope.locals
     is_plain = not any(isinstance(each, ast.Call | ast.Subscript) for each in ast.walk(test))
     return is_plain and all(name in scope.thread_indices and scope.is_bound_once(name) for name in names)
 
 
 def varies_in(scope: FunctionScope, expression: ast.expr, loop: ast.AST) -> bool:
-    """Whether it may have another value on each iteration."""
+    """Say whether it may have another value on each iteration."""
     return bool(names_in(*scope.sources_of(expression)) & bound_in(loop))

@@ -1,4 +1,4 @@
-"""What the names that a Warp function takes from its file stand for."""
+"""This module finds what the names that a Warp function takes from its file stand for."""
 
 import ast
 import builtins
@@ -13,7 +13,7 @@ _DECORATORS = ("kernel", "func", "func_grad", "func_replay")
 
 
 class OuterNames:
-    """Looks names up as Python does: in the functions around this one, and then in the module."""
+    """It looks names up as Python does: in the functions around this one, and then in the module."""
 
     def __init__(self, source: Source, function: ast.FunctionDef, local: set[str]) -> None:
         around = [each for each in source.ancestors(function) if isinstance(each, ast.FunctionDef | ast.Module)]
@@ -27,7 +27,7 @@ class OuterNames:
         return next((table[name] for table in self._tables if name in table), [])
 
     def resolved(self, node: ast.AST, depth: int = 8) -> ast.AST:
-        """The definition or value of a name that has just one. Anything else is given back."""
+        """Return the definition or value of a name that has just one. Anything else is given back."""
         if isinstance(node, ast.Name) and depth:
             match self.meanings(node.id):
                 case [ast.AST() as meaning]:
@@ -35,7 +35,7 @@ class OuterNames:
         return node
 
     def in_warp(self, node: ast.AST) -> str:
-        """`tile_load` for `wp.tile_load`, however it was imported. Nothing for what is not Warp's."""
+        """Return `tile_load` for `wp.tile_load`, however it was imported, and nothing for what is not Warp's."""
         module, _, name = self._dotted(node).partition(".")
         return name if module == "warp" else ""
 
@@ -54,7 +54,7 @@ class OuterNames:
 
 
 def decorators_module(function: ast.FunctionDef) -> ast.expr | None:
-    """The `wp` of `@wp.kernel`."""
+    """Return the `wp` of `@wp.kernel`."""
     for node in (each for decorator in function.decorator_list for each in ast.walk(decorator)):
         if isinstance(node, ast.Attribute) and node.attr in _DECORATORS:
             return node.value

@@ -1,4 +1,4 @@
-"""Keeping Warp from unrolling a loop, so that its iterations share their tiles.
+"""This rewrite keeps Warp from unrolling a loop, so that its iterations share their tiles.
 
 An unrolled loop gives each assignment a new variable. A run-time loop has one variable for each name that it carries,
 and copies into them, one after the other, at the end of each iteration.
@@ -84,7 +84,7 @@ def _is_new_on_each_iteration(site: EditSite, loop: ast.For, name: str) -> bool:
 
 
 def _binds_before(site: EditSite, binding: ast.stmt, name: str, use: ast.Name) -> bool:
-    """Directly, or as one side of a branch whose other side binds the name too."""
+    """It may be so directly, or as one side of a branch whose other side binds the name too."""
     branch = site.source.parents[binding]
     if isinstance(branch, ast.If) and all(name in map(assigned_name, side) for side in (branch.body, branch.orelse)):
         return site.dominates(binding, use) or site.dominates(branch, use)
@@ -92,7 +92,7 @@ def _binds_before(site: EditSite, binding: ast.stmt, name: str, use: ast.Name) -
 
 
 def _is_dense(site: EditSite, tile: ast.expr, seen: frozenset[str]) -> bool:
-    """Whether it owns its data, in row-major order. A second name and a solve keep their operand's strides."""
+    """Say whether it owns its data, in row-major order. A second name and a solve keep their operand's strides."""
     match tile:
         case ast.Name(name):
             values = [] if name in seen else site.scope.values_of(name)

@@ -1,4 +1,4 @@
-"""The rewrites that make a kernel take less shared memory."""
+"""These rewrites make a kernel take less shared memory."""
 
 import ast
 import itertools

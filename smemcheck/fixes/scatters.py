@@ -1,4 +1,4 @@
-"""Turning element writes that only some threads reach into scatters that all of them do."""
+"""This remedy turns element writes that only some threads reach into scatters that all of them do."""
 
 import ast
 import itertools
@@ -35,7 +35,7 @@ def masked_write(draft: Draft, remedy: MaskedWrite) -> None:
 
 
 def _cuts(branch: Branch, tile: str, *, is_in_loop: bool) -> list[ast.stmt]:
-    """Where the branch must be split: around a loop that holds the write, or before what needs the write done."""
+    """Find where to split the branch: around a loop that holds the write, or before what needs the write done."""
     site, body, inner = branch.site, branch.guard.body, branch.inner
     if inner not in body:
         return []
@@ -121,7 +121,7 @@ def _doubt_other_side(site: EditSite, write: Write, guard: ast.If, writes: list[
 
 
 def _go_together(site: EditSite, one: Write, other: Write) -> bool:
-    """Whether two writes, which different threads make, give the same in either order."""
+    """Say whether two writes, which different threads make, give the same in either order."""
     if one.builtin == other.builtin != "tile_scatter_masked":
         return True
     for mine, theirs in zip(one.indices, other.indices, strict=False):
@@ -133,14 +133,14 @@ def _go_together(site: EditSite, one: Write, other: Write) -> bool:
 
 
 def _can_leave(site: EditSite, value: ast.expr, guard: ast.If) -> bool:
-    """Whether all threads may evaluate it after the branch. A spare one's NaN must not reach a gradient."""
+    """Say whether all threads may evaluate it after the branch. A spare one's NaN must not reach a gradient."""
     has_nonlinear_part = not all(is_linear(site.scope, each) for each in ast.walk(value))
     is_differentiated = site.scope.may_be_differentiated and not integers.is_integer(site.scope, value)
     return is_steady(site.scope, value, guard) and not (has_nonlinear_part and is_differentiated)
 
 
 def _is_only_writes(site: EditSite, guard: ast.If, writes: list[Write]) -> bool:
-    """Whether the scatters can take the place of the branch, with its condition as their mask."""
+    """Say whether the scatters can take the place of the branch, with its condition as their mask."""
     if guard.orelse or guard.body != [each.statement for each in writes] or any(each.mask for each in writes):
         return False
     if len(writes) > 1 and not is_steady(site.scope, guard.test, guard):

@@ -1,4 +1,4 @@
-"""What the text of a Warp function says about its names: what binds them, which are tiles, and which share bytes."""
+"""A scope knows a Warp function's names: what binds them, which are tiles, and which share bytes."""
 
 import ast
 import functools
@@ -52,11 +52,11 @@ class FunctionScope:
         return name
 
     def builtin(self, node: ast.AST | None) -> str:
-        """The name of the builtin that a call calls, or nothing."""
+        """Return the name of the builtin that a call calls, or nothing."""
         return self.outer.in_warp(node.func) if isinstance(node, ast.Call) else ""
 
     def helper(self, node: ast.AST) -> "FunctionScope | None":
-        """The function of this file that a call or a name stands for. None if it is native, or one of several."""
+        """Find the function of this file that a call or a name stands for, unless it is native or one of several."""
         function = self.outer.resolved(node.func if isinstance(node, ast.Call) else node)
         if not isinstance(function, ast.FunctionDef) or function in (self.function, *self._callers):
             return None
@@ -69,13 +69,13 @@ class FunctionScope:
         return self._helpers[function]
 
     def passed(self, call: ast.Call, parameters: Iterable[str]) -> list[ast.expr]:
-        """What a call of this function gives for some of its parameters."""
+        """Return what a call of this function gives for some of its parameters."""
         wanted = set(parameters)
         found = (argument(call, name, at) for at, name in enumerate(self.parameters) if name in wanted)
         return [each for each in found if each is not None]
 
     def is_constructor(self, call: ast.Call) -> bool:
-        """Whether it makes a struct, or a value of some tile's or array's `dtype`."""
+        """Say whether it makes a struct, or a value of some tile's or array's `dtype`."""
         return isinstance(self.outer.resolved(call.func), ast.ClassDef) or callee(call) == "dtype"
 
     def mentions(self, names: Iterable[str], after: ast.stmt | ast.expr | None = None) -> list[ast.Name]:
@@ -88,7 +88,7 @@ class FunctionScope:
         return [each for each in self.mentions([name]) if isinstance(each.ctx, ast.Store)]
 
     def values_of(self, name: str) -> list[ast.expr]:
-        """The right sides of its assignments."""
+        """Return the right sides of its assignments."""
         return [value for target, value in self._pairs if name in bound_in(target)]
 
     @functools.cached_property
@@ -118,7 +118,7 @@ class FunctionScope:
 
     @functools.cached_property
     def tiles(self) -> set[str]:
-        """The names that are plainly tiles."""
+        """These names are surely tiles."""
         tiles = {name for name in self.parameters if "tile" in self.annotation(name) and not self.is_kernel}
         tiles |= _common(each.tiles for each in self._known)
         for target, value in self._pairs:
@@ -127,7 +127,7 @@ class FunctionScope:
         return tiles
 
     def is_tile(self, expression: ast.expr) -> bool:
-        """Also true of a call of a tile builtin that gives nothing."""
+        """It is also true of a call of a tile builtin that gives nothing."""
         return self._is_tile(expression, self.tiles)
 
     def _is_tile(self, expression: ast.expr, tiles: set[str]) -> bool:
@@ -198,7 +198,7 @@ class FunctionScope:
         return 4
 
     def viewed(self, expression: ast.AST) -> set[str]:
-        """The names whose own bytes its value may be."""
+        """Return the names whose own bytes its value may be."""
         parts: Iterable[ast.AST] = []
         match expression:
             case ast.Name(id=name):
@@ -219,7 +219,7 @@ class FunctionScope:
         return {name for part in parts for name in self.viewed(part)}
 
     def may_be_view(self, expression: ast.expr) -> bool:
-        """Whether it may be a tile that does not own its bytes. A helper's parameter is the caller's tile."""
+        """Say whether it may be a tile that does not own its bytes. A helper's parameter is the caller's tile."""
         if isinstance(expression, ast.Name):
             is_passed = expression.id in self.parameters and expression.id in self.possible_tiles
             values = [value for target, value in self._aliases if expression.id in bound_in(target)]
@@ -239,11 +239,11 @@ class FunctionScope:
         return [each for each in pairs if isinstance(each[1], ast.Name | ast.IfExp) or self.may_be_view(each[1])]
 
     def sharing(self, *names: str) -> set[str]:
-        """The names that may have bytes in common with one of these."""
+        """Return the names that may have bytes in common with one of these."""
         return self._joined(names, [self.possible_tiles & set(self.parameters)])
 
     def views_of(self, *names: str) -> set[str]:
-        """As `sharing`, if no two parameters are given one tile."""
+        """Do as `sharing`, if no two parameters are given one tile."""
         return self._joined(names, [])
 
     def _joined(self, names: Iterable[str], groups: list[set[str]]) -> set[str]:
@@ -274,7 +274,7 @@ class FunctionScope:
         return bool(seen & self.varying)
 
     def sources_of(self, expression: ast.expr) -> list[ast.AST]:
-        """Every node that its value may be computed from, through the function's own names."""
+        """Return every node that its value may be computed from, through the function's own names."""
         nodes, seen = list(ast.walk(expression)), set()
         for node in nodes:
             if isinstance(node, ast.Name) and node.id not in seen:
@@ -308,7 +308,7 @@ class FunctionScope:
         )
 
     def _switches_backward_off(self, value: ast.expr) -> bool:
-        """Whether it is the `False` of a top-level `wp.set_module_options({"enable_backward": False})`."""
+        """Say whether it is the `False` of a top-level `wp.set_module_options({"enable_backward": False})`."""
         match list(self.source.ancestors(value)):
             case [ast.Constant(False), _, ast.Call(args=[_], keywords=[]) as call, ast.Expr(), ast.Module()]:
                 return self.builtin(call) == "set_module_options"

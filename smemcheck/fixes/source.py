@@ -1,4 +1,4 @@
-"""One Python file as its author saved it, and the versions that edits make of it."""
+"""A source is one Python file as its author saved it, and the versions that edits make of it."""
 
 import ast
 import difflib
@@ -76,7 +76,7 @@ class Source:
         return self.previous.original if self.previous else self
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
-        """The node, then those around it."""
+        """Yield the node, then those around it."""
         yield node
         while node in self.parents:
             node = self.parents[node]
@@ -102,7 +102,7 @@ class Source:
         return self.start(node) == self.line_starts[node.lineno - 1] + len(self.indentation(node))
 
     def newline(self, node: Located) -> str:
-        """The line ending that is in use at a node."""
+        """Return the line ending that is in use at a node."""
         line = self.lines[max(node.lineno - 2, 0)]
         return line[len(line.rstrip("\r\n")) :] or "\n"
 
@@ -117,7 +117,7 @@ class Source:
         return Source(self.file, "".join([*parts, self.text[done:]]), self.encoding, self, ordered)
 
     def moved(self, offset: int) -> int:
-        """Where a character of the original is now. One that was replaced is at the start of its replacement."""
+        """Find where a character of the original is now. One that was replaced is at the start of its replacement."""
         if self.previous is None:
             return offset
         offset, growth = self.previous.moved(offset), 0
@@ -128,7 +128,7 @@ class Source:
         return offset + growth
 
     def node_at(self, span: Span) -> ast.expr | ast.stmt:
-        """What a span of the original names in this version."""
+        """Find what a span of the original names in this version."""
         original = self.original
         if not 1 <= span.line <= len(original.lines) or original.lines[span.line - 1].rstrip() != span.text:
             raise Unfixable("the file is not the one that was analysed")
@@ -141,7 +141,7 @@ class Source:
         return min((each for each in starting if self.end(each) > last), key=self.end, default=statement)
 
     def statement_at(self, offset: int) -> ast.stmt:
-        """The innermost one around an offset."""
+        """Find the innermost one around an offset."""
         node: ast.AST = self.tree
         while inner := [
             each
@@ -154,7 +154,7 @@ class Source:
         return node
 
     def edits(self) -> Iterator[Edit]:
-        """From the original to this version, as whole lines."""
+        """Return the edits from the original to this version, as whole lines."""
         old, new = self.original.lines, self.lines
         # Comparing only the middle keeps a long file cheap.
         head = _common_length(old, new)
@@ -172,7 +172,7 @@ def _common_length(old: list[str], new: list[str]) -> int:
 
 
 def _position(lines: list[str], index: int) -> tuple[int, int]:
-    """The line and column at which a line starts. No line follows a last one that has no line ending."""
+    """Return the line and column at which a line starts. No line follows a last one that has no line ending."""
     if index == len(lines) and not lines[-1].endswith(("\n", "\r")):
         return index, len(lines[-1]) + 1
     return index + 1, 1

@@ -1,4 +1,4 @@
-"""Races in a loop that shares a tile's elements out among the threads, where the order of its iterations matters."""
+"""This module fixes races in a loop that shares a tile's elements out among the threads, where order matters."""
 
 import ast
 
@@ -11,7 +11,7 @@ from smemcheck.fixes.writes import Write
 
 
 def sweep_around(site: EditSite, write: Write) -> ast.For | None:
-    """The loop by which the threads share out a tile's elements."""
+    """Find the loop by which the threads share out a tile's elements."""
     for loop in site.loops_around(write.statement)[:1]:
         if (
             not isinstance(loop, ast.For)
@@ -47,7 +47,7 @@ def read_from_copy(site: EditSite, write: Write, read: ast.AST, sweep: ast.For) 
 
 
 def _reads_ahead(site: EditSite, write: Write, read: ast.AST, sweep: ast.For) -> bool:
-    """Whether it reads the written element or a later one. Then a block of one thread reads old values too."""
+    """Say whether it reads the written element or a later one. Then a block of one thread reads old values too."""
     scope, bounds = site.scope, integers.range_of(site.scope, sweep)
     if not isinstance(read, ast.Subscript) or ast.unparse(read.value) != write.tile or not bounds:
         return False
@@ -85,7 +85,7 @@ def doubt_barrier(site: EditSite, write: Write | None) -> None:
 
 
 def _is_shared_out(site: EditSite, index: ast.expr, loop: ast.For | ast.While) -> bool:
-    """Whether an index moves on with both the thread and the loop, other than by one element for each step."""
+    """Say whether an index moves on with both the thread and the loop, other than by one element for each step."""
     bounds = integers.range_of(site.scope, loop)
     is_scaled = any(isinstance(each, ast.Mult | ast.LShift) for each in site.scope.sources_of(index))
     is_stepwise = isinstance(loop, ast.For) and bounds and integers.constant(site.scope, bounds[2]) in (1, -1)
@@ -98,7 +98,7 @@ def _is_shared_out(site: EditSite, index: ast.expr, loop: ast.For | ast.While) -
 
 
 def _all_but(write: Write, loop: ast.stmt) -> list[ast.AST]:
-    """Everything that a loop evaluates, but for the store of this write."""
+    """Return everything that a loop evaluates, but for the store of this write."""
     statements = [each for each in ast.walk(loop) if isinstance(each, ast.stmt) and each is not write.statement]
     parts = [each for statement in statements for each in ast.iter_child_nodes(statement) if isinstance(each, ast.expr)]
     return [*parts, *write.inputs]

@@ -1,11 +1,11 @@
-"""Small questions about syntax trees, which need no context."""
+"""This module answers small questions about syntax trees, which need no context."""
 
 import ast
 import itertools
 
 
 def callee(node: ast.AST | None) -> str:
-    """The last part of the name that a call calls, or nothing. `FunctionScope.builtin` knows whether that is Warp's."""
+    """Return the last part of a callee's name, or nothing. `FunctionScope.builtin` knows whether that is Warp's."""
     match node:
         case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name)):
             return name
@@ -39,12 +39,12 @@ def indices_of(subscript: ast.Subscript) -> list[ast.expr]:
 
 
 def base_of(node: ast.expr) -> ast.expr:
-    """The `a` of `a.b[i].c`."""
+    """Return the `a` of `a.b[i].c`."""
     return base_of(node.value) if isinstance(node, ast.Subscript | ast.Attribute) else node
 
 
 def assigned_name(statement: ast.AST) -> str:
-    """The `name` of `name = value`, or nothing."""
+    """Return the `name` of `name = value`, or nothing."""
     match statement:
         case ast.Assign(targets=[ast.Name(id=name)]):
             return name
@@ -52,7 +52,7 @@ def assigned_name(statement: ast.AST) -> str:
 
 
 def reads_memory(node: ast.AST) -> bool:
-    """Whether it is a subscript, other than of a shape."""
+    """Say whether it is a subscript, other than of a shape."""
     if not isinstance(node, ast.Subscript):
         return False
     return not (isinstance(node.value, ast.Attribute) and node.value.attr == "shape")

@@ -1,4 +1,4 @@
-"""A statement that writes one element of a tile, in whichever way it is spelled."""
+"""This module reads a statement that writes one element of a tile, in whichever way it is spelled."""
 
 import ast
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class Write(NamedTuple):
 
     @property
     def mask(self) -> ast.expr | None:
-        """The condition, unless it is plain `True`."""
+        """Return the condition, unless it is plain `True`."""
         return None if getattr(self.condition, "value", None) is True else self.condition
 
     @property
@@ -66,7 +66,7 @@ def _has_usual_order(call: ast.Call) -> bool:
 
 
 def updated_value(site: EditSite, update: ast.AugAssign) -> str:
-    """`t[i] * x` for `t[i] *= x`."""
+    """Return `t[i] * x` for `t[i] *= x`."""
     operator = ast.unparse(ast.BinOp(ast.Name(""), update.op, ast.Name(""))).strip()
     return f"{site.text(update.target)} {operator} {site.term(update.value)}"
 

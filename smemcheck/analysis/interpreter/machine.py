@@ -20,7 +20,7 @@ from smemcheck.analysis.interpreter import (
     stacks,
     views,
 )
-from smemcheck.analysis.interpreter.run import Escape, Frame, Run, State, untracked
+from smemcheck.analysis.interpreter.run import Activation, Escape, Run, State, untracked
 from smemcheck.analysis.interpreter.slicing import SMALL
 from smemcheck.ir.builtin import VIEW_ROLES
 from smemcheck.ir.program import (
@@ -74,9 +74,9 @@ def run_kernel(run: Run, *, has_adjoint: bool) -> bool:
     return True
 
 
-def _new_frame(run: Run, function: Function, *, base: int, for_result: bool) -> Frame:
+def _new_frame(run: Run, function: Function, *, base: int, for_result: bool) -> Activation:
     """A function takes all its shared tiles on entry."""
-    frame = Frame(function, run.slicer.slice(function, for_result=for_result), base)
+    frame = Activation(function, run.slicer.slice(function, for_result=for_result), base)
     for value in function.variables:
         if value.owns_shared and (tile := value.tile) is not None:
             span = function.origin_of(value)

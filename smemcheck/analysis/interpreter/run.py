@@ -43,7 +43,7 @@ class Escape(NamedTuple):
 
 
 @dataclass(eq=False)
-class Frame:
+class Activation:
     function: Function
     code: Slice
     top: int  # the first free byte of the allocator's stack, above this function's tiles
@@ -72,14 +72,14 @@ class Run:
         self.emit = self.repeats.emit
         self.scratch: dict[object, Buffer] = {}
         self.iterations: list[int | None] = []  # of the open loops; None for one that stands for many
-        self.frames: list[Frame] = []
+        self.frames: list[Activation] = []
         self.steps = self.timelines = 0
         self.stacked = 0  # the elements that all tile stacks are sure to hold
         self.open_ended_loops = 0  # of those that are open, the ones whose count is not known
         self.has_adjoint_barrier = False  # among the operations so far
 
     @property
-    def frame(self) -> Frame:
+    def frame(self) -> Activation:
         return self.frames[-1]
 
     def context(self, operation: Operation, path: Path) -> Context:

@@ -27,7 +27,7 @@ class NativeMemory(NamedTuple):
 
 
 @dataclass
-class Node:
+class FrameNode:
     """A node is a frame, with what the later passes need of it."""
 
     key: str
@@ -38,7 +38,7 @@ class Node:
     calls: list[Call] = field(default_factory=list)
     workspace: int = 0  # the largest that one of its builtins takes
     gaps: list[Gap] = field(default_factory=list)
-    static: static_bounds.Bounds = field(default_factory=dict)
+    static: static_bounds.StaticBounds = field(default_factory=dict)
     passed_tiles: dict[str, set[object]] = field(default_factory=dict)  # by caller, each set of types that it passes
 
     def frame(self) -> Frame:
@@ -48,12 +48,12 @@ class Node:
 
 class Frames:
     def __init__(self, build: ir.Build, native: Mapping[tuple[Function, Variant], NativeMemory]) -> None:
-        self.nodes: dict[str, Node] = {}
+        self.nodes: dict[str, FrameNode] = {}
         self.workspaces: dict[str, Frame] = {}
-        self.roots: list[dict[str, Node]] = [{} for _ in build.entries]  # by direction
+        self.roots: list[dict[str, FrameNode]] = [{} for _ in build.entries]  # by direction
         self._block_dim, self._native = build.block_dim, native
-        self._by_origin: dict[tuple[Function, Variant], Node] = {}
-        self._unfilled: list[Node] = []
+        self._by_origin: dict[tuple[Function, Variant], FrameNode] = {}
+        self._unfilled: list[FrameNode] = []
         for entry, roots in zip(build.entries, self.roots, strict=True):
             for direction, symbol in entry.symbols.items():
                 roots[direction] = self._node(
@@ -62,16 +62,16 @@ class Frames:
                 while self._unfilled:
                     self._fill(self._unfilled.pop())
 
-    def _node(self, function: Function, variant: Variant, symbol: str = "") -> Node:
+    def _node(self, function: Function, variant: Variant, symbol: str = "") -> FrameNode:
         if (function, variant) not in self._by_origin:
-            node = Node(f"f{len(self.nodes)}", symbol or ir.PREFIXES[variant] + function.symbol, function, variant)
+            node = FrameNode(f"f{len(self.nodes)}", symbol or ir.PREFIXES[variant] + function.symbol, function, variant)
             if variant in function.overrides:
                 node.function, node.variant = function.overrides[variant], "forward"
             self.nodes[node.key] = self._by_origin[function, variant] = node
             self._unfilled.append(node)
         return self._by_origin[function, variant]
 
-    def _fill(self, node: Node) -> None:
+    def _fill(self, node: FrameNode) -> None:
         function, is_adjoint = node.function, node.variant == "adjoint"
         invocations = function.adjoint if is_adjoint else function.forward
         if function.native is not None:
@@ -87,7 +87,7 @@ class Frames:
                 node.static |= static_bounds.of(operation, self._block_dim, is_adjoint)
             node.gaps += [*_empty_tiles(function), *_unassignable_tiles(function)][:1]
 
-    def _add_calls(self, node: Node, invocation: ir.Invocation) -> None:
+    def _add_calls(self, node: FrameNode, invocation: ir.Invocation) -> None:
         operation = invocation.operation
         for callee, variant in invocation.calls:
             called, kind = self._node(callee, variant), _call_kind(operation, callee, variant)
@@ -95,7 +95,7 @@ class Frames:
             if kind != "callback" and (types := static_bounds.tile_types(operation.operands)):
                 called.passed_tiles.setdefault(node.key, set()).add(types)
 
-    def _add_workspace(self, node: Node, invocation: ir.Invocation) -> None:
+    def _add_workspace(self, node: FrameNode, invocation: ir.Invocation) -> None:
         """A builtin's workspace is a frame of its own: it is freed before the next statement."""
         operation, size = invocation.operation, invocation.workspace
         if invocation.unknown_workspace == "no-mathdx":

@@ -3,7 +3,7 @@
 import functools
 from typing import NamedTuple
 
-from smemcheck.analysis.sizes.frames import UNKNOWN_WORKSPACE, Frames, Node
+from smemcheck.analysis.sizes.frames import UNKNOWN_WORKSPACE, FrameNode, Frames
 from smemcheck.analysis.sizes.pointers import Fault, Faults
 from smemcheck.ir.program import Entry
 from smemcheck.ir.values import aligned
@@ -28,7 +28,7 @@ class Measurer:
         self._nodes, self._allocator_bytes, self._with_allocator = frames.nodes, allocator_bytes, with_allocator
         self._peaks = Peaks([*(node.frame() for node in frames.nodes.values()), *frames.workspaces.values()])
 
-    def measure(self, entry: Entry, roots: dict[str, Node], faults: Faults) -> Sizes:
+    def measure(self, entry: Entry, roots: dict[str, FrameNode], faults: Faults) -> Sizes:
         passes, all_gaps, faults, shares_tiles = {}, {}, dict(faults), False
         for direction, root in roots.items():
             keys = sorted(self._peaks.graph.reachable(root.key))
@@ -53,7 +53,7 @@ class Measurer:
         return Sizes(passes, all_gaps, shares_tiles)
 
 
-def _static_bound(reached: list[Node]) -> int | None:
+def _static_bound(reached: list[FrameNode]) -> int | None:
     """Bound the static bytes of the builtins and snippets in a pass that reaches these nodes. None is no bound."""
     by_key = {node.key: node for node in reached}
 
@@ -72,7 +72,7 @@ def _static_bound(reached: list[Node]) -> int | None:
     return sum(largest.values())
 
 
-def _take_faults(faults: Faults, reached: list[Node]) -> list[Fault]:
+def _take_faults(faults: Faults, reached: list[FrameNode]) -> list[Fault]:
     """The backward pass replays the forward one, so a fault that both have goes to the first that takes it."""
     functions = {node.function for node in reached}
     adjoints = {node.function for node in reached if node.variant == "adjoint" and node.function.adjoint is not None}

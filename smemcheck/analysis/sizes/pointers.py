@@ -46,7 +46,7 @@ Faults = dict[tuple[Function, Operation], Fault]
 _NOWHERE: Pointers = frozenset()
 
 
-class Result(NamedTuple):
+class PointsTo(NamedTuple):
     returned: tuple[Pointers, ...]
     faults: Faults
 
@@ -55,12 +55,12 @@ class PointerAnalysis:
     """Each function is followed once for each way it is handed pointers."""
 
     def __init__(self) -> None:
-        self._results: dict[tuple[Function, tuple[Pointers, ...]], Result] = {}
+        self._results: dict[tuple[Function, tuple[Pointers, ...]], PointsTo] = {}
 
-    def follow(self, function: Function, arguments: tuple[Pointers, ...] = ()) -> Result:
+    def follow(self, function: Function, arguments: tuple[Pointers, ...] = ()) -> PointsTo:
         key = (function, arguments if any(arguments) else ())
         if key not in self._results:
-            self._results[key] = Result((), {})  # a custom gradient may call its own function
+            self._results[key] = PointsTo((), {})  # a custom gradient may call its own function
             self._results[key] = _Visitor(self, function, arguments).run()
         return self._results[key]
 
@@ -74,7 +74,7 @@ class _Visitor:
         self.returned: list[Pointers] = []
         self.faults: Faults = {}
 
-    def run(self) -> Result:
+    def run(self) -> PointsTo:
         for operation in self.function.operations:
             self._make_results(operation)
             for callback in operation.callbacks:
@@ -83,7 +83,7 @@ class _Visitor:
                 self._unbound_in_adjoint(operation)
                 self._nulled_in_adjoint(operation)
             self._visit(operation)
-        return Result(tuple(self.returned), self.faults)
+        return PointsTo(tuple(self.returned), self.faults)
 
     def _visit(self, operation: Operation) -> None:
         match operation:

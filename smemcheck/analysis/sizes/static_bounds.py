@@ -12,7 +12,7 @@ QUERY_STACK = 32 * 4  # bytes a thread
 _PADDING = 32
 
 # By what C++ instantiates: operations with one key share their static variables. None is no bound.
-Bounds = dict[object, int | None]
+StaticBounds = dict[object, int | None]
 
 
 class _Use(NamedTuple):
@@ -45,36 +45,36 @@ def tile_types(values: Sequence[Value]) -> tuple[object, ...]:
     return tuple((tile.dtype, tile.shape, tile.strides, tile.shared, tile.owner) for tile in tiles)
 
 
-def _reduction(use: _Use) -> Bounds:
+def _reduction(use: _Use) -> StaticBounds:
     partials = (use.warps + 2) * (use.item + 4)
     result = sum(value.tile.dense_bytes for value in use.operation.results if value.tile)
     # Each combining function instantiates the reduction anew, so these never share a key.
     return {use.operation: (2 * partials if use.adjoint else partials) + result + _PADDING}
 
 
-def _solver(use: _Use) -> Bounds:
+def _solver(use: _Use) -> StaticBounds:
     size = 4 * use.item + _PADDING
     if use.adjoint:  # two matrices, and two ints for each row
         size += 2 * use.largest + 8 * math.isqrt(use.largest)
     return {(use.instance, use.operation.span): size}  # each `fill_mode` is an instantiation of its own
 
 
-def _sort(use: _Use) -> Bounds:
+def _sort(use: _Use) -> StaticBounds:
     copies = 3 * sum(tile.dense_bytes for tile in use.operation.tiles)  # one as it is, and one padded to a power of two
     return {use.instance: copies + 64 * (use.warps + 3) + _PADDING}
 
 
-def _broadcast(use: _Use) -> Bounds:
+def _broadcast(use: _Use) -> StaticBounds:
     return {use.instance: use.item + _PADDING}
 
 
-def _extract(use: _Use) -> Bounds:
+def _extract(use: _Use) -> StaticBounds:
     """A helper's parameter can be bound to a register tile, whatever its own type says."""
     in_registers = any(value.tile and (value.by_reference or not value.tile.shared) for value in use.operation.operands)
     return _broadcast(use) if in_registers else {}
 
 
-_FORMULAS: dict[StaticKind, Callable[[_Use], Bounds]] = {
+_FORMULAS: dict[StaticKind, Callable[[_Use], StaticBounds]] = {
     "none": lambda use: {},
     "unknown": lambda use: {use.instance: None},
     "query": lambda use: {use.operation.name: QUERY_STACK * use.block_dim + 16},
@@ -90,5 +90,5 @@ _FORMULAS: dict[StaticKind, Callable[[_Use], Bounds]] = {
 }
 
 
-def of(operation: Operation, block_dim: int, adjoint: bool) -> Bounds:
+def of(operation: Operation, block_dim: int, adjoint: bool) -> StaticBounds:
     return _FORMULAS[operation.static](_Use(operation, block_dim, adjoint))

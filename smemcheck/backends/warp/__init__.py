@@ -1,1 +1,1 @@
-"""The Warp back end."""
+"""This is the Warp back end."""

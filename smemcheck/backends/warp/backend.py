@@ -1,4 +1,4 @@
-"""Warp's side of the back-end protocol."""
+"""This is Warp's side of the back-end protocol."""
 
 import functools
 import os
@@ -71,7 +71,7 @@ class WarpBackend(Backend):
 
 
 def _block_dim_in_source(kernel: Kernel) -> int | None:
-    """For a CPU launch that was recorded before the guard began, when Warp had already dropped its block_dim."""
+    """Find the block_dim that Warp dropped from a CPU launch which was recorded before the guard began."""
     from smemcheck.backends.warp.discovery.indexing.index import Index, Name
     from smemcheck.backends.warp.discovery.indexing.launches import Launches
 

@@ -1,4 +1,4 @@
-"""The CUDA that Warp generates for one kernel, as plain data."""
+"""This module holds the CUDA that Warp generates for one kernel, as plain data."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from smemcheck.model.source import Span
 
 
 class Snippet(NamedTuple):
-    """The C++ of a native function, or of its adjoint or replay."""
+    """A snippet is the C++ of a native function, or of its adjoint or replay."""
 
     code: str
     definition: Span

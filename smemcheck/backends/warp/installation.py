@@ -1,4 +1,4 @@
-"""Telling one installation of Warp from another, without importing it: that takes longer than a whole cached run."""
+"""This module tells installations of Warp apart without an import, which takes longer than a whole cached run."""
 
 import functools
 import importlib.util

@@ -1,4 +1,4 @@
-"""The one definition of "can reach shared memory". The source index, the screen and the tracer all go by it."""
+"""This module defines "can reach shared memory". The source index, the screen and the tracer all go by it."""
 
 import re
 
@@ -17,17 +17,17 @@ _LEADS_ELSEWHERE = re.compile(r"tile|smem|\w_\d+\s*\(")
 
 
 def builtin_reaches_shared(name: str) -> bool:
-    """By its name alone, so that it holds for the builtins of a later Warp too."""
+    """It goes by the name alone, so that it holds for the builtins of a later Warp too."""
     if name == "launch_tiled":
         return False
     return "tile" in name or ("query" in name and not name.startswith(_STACKLESS_QUERIES))
 
 
 def text_reaches_shared(text: str) -> bool:
-    """For any string of a program, which may or may not end up as C++."""
+    """This is for any string of a program, which may or may not end up as C++."""
     return bool(_TAKES_MEMORY.search(text))
 
 
 def snippet_may_reach_shared(code: str) -> bool:
-    """For code that is known to be a native snippet. What it calls and cannot be followed counts as reaching it."""
+    """This is for a native snippet. What it calls and cannot be followed counts as reaching it."""
     return text_reaches_shared(code) or bool(LIBRARY_CALL.search(code) or _LEADS_ELSEWHERE.search(code))

@@ -1,4 +1,4 @@
-"""What the source says of a launch, where nothing has run it."""
+"""This module holds what the source says of a launch, where nothing has run it."""
 
 from msgspec import Struct
 
@@ -6,7 +6,7 @@ from smemcheck.model.source import Span
 
 
 class SourceLaunch(Struct, frozen=True, kw_only=True):
-    """One call of `wp.launch` or the like. None stands for a value that only the running program knows."""
+    """This is one call of `wp.launch` or the like. None stands for a value that only the running program knows."""
 
     tiled: bool
     block_dim: int | None

@@ -1,1 +1,1 @@
-"""Reading C++: native snippets, and the CUDA that Warp emits."""
+"""This package reads C++: native snippets, and the CUDA that Warp emits."""

@@ -1,6 +1,6 @@
 """The cross-check compares each frame with the function that Warp emitted for it. A difference becomes a gap."""
 
-from smemcheck.analysis.sizes.frames import Frames, Node
+from smemcheck.analysis.sizes.frames import FrameNode, Frames
 from smemcheck.backends.warp.native.emitted import Emitted, EmittedFunction
 from smemcheck.ir.values import STACK_COUNTER, aligned
 from smemcheck.model.kernel import Gap
@@ -15,7 +15,7 @@ def cross_check(frames: Frames, emitted: Emitted) -> None:
             node.gaps.append(Gap(f"the CUDA that Warp emits {last}", node.function.span))
 
 
-def _difference(frames: Frames, node: Node, emitted: EmittedFunction) -> str:
+def _difference(frames: Frames, node: FrameNode, emitted: EmittedFunction) -> str:
     if emitted.problems:
         return f"is not understood in `{node.symbol}`: {emitted.problems[0]}"
     if emitted.oddities and node.function.native is None:

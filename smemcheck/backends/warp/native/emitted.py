@@ -33,7 +33,7 @@ class EmittedFunction:
         return bool(re.search(rf"(?<![\w:]){re.escape(qualified_name)}\b", self.code))
 
 
-class _Range(NamedTuple):
+class _Offsets(NamedTuple):
     start: int
     after_name: int
     end: int
@@ -43,12 +43,12 @@ class Emitted:
     def __init__(self, source: str, type_sizes: Mapping[str, int], block_dim: int) -> None:
         self.source = source
         self.declarations = Declarations(type_sizes, block_dim)
-        self._places: dict[str, list[_Range]] = {}  # overloads of a generic helper share one name
+        self._places: dict[str, list[_Offsets]] = {}  # overloads of a generic helper share one name
         self._read: dict[str, list[EmittedFunction]] = {}
         headers = list(_HEADER.finditer(source))
         starts = [*(header.start() for header in headers), len(source)]
         for header, end in zip(headers, starts[1:], strict=True):
-            self._places.setdefault(header[1], []).append(_Range(header.start(), header.end(), end))
+            self._places.setdefault(header[1], []).append(_Offsets(header.start(), header.end(), end))
         for name, members in _STRUCT.findall(source):
             self.declarations.structs[name] = [member.strip().rpartition(" ")[0] for member in members.split(";")[:-1]]
 
@@ -60,7 +60,7 @@ class Emitted:
     def names_in(self, code: str) -> frozenset[str]:
         return frozenset(self._places.keys() & set(_NAME.findall(code)))
 
-    def _function(self, place: _Range) -> EmittedFunction:
+    def _function(self, place: _Offsets) -> EmittedFunction:
         text = self.source[place.after_name : place.end]
         code = device_code(text).code if "#if" in text else code_only(text)
         code = code[code.find("{") :]

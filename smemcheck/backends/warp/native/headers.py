@@ -1,4 +1,4 @@
-"""The headers that a program's own C++ includes."""
+"""This module reads the headers that a program's own C++ includes."""
 
 import re
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ _INCLUDE = re.compile(r'^[ \t]*#\s*include\s*["<]([^">\n]+)[">]', re.MULTILINE)
 
 
 def included_code(text: str, include_folders: Sequence[str]) -> str:
-    """The code of every header that `text` leads to. One that is not found is Warp's or the compiler's."""
+    """Return the code of every header that `text` leads to. One that is not found is Warp's or the compiler's."""
     folders = [Path(folder) for folder in include_folders]
     headers: dict[Path, str] = {}
     pending = [(text, folders)]

@@ -1,4 +1,4 @@
-"""The code of a snippet that CUDA compiles, with its own macros expanded and no directive left."""
+"""This module gives the code of a snippet that CUDA compiles, with its macros expanded and no directive left."""
 
 import re
 from typing import NamedTuple

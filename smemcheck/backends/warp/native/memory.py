@@ -4,7 +4,7 @@ import functools
 import linecache
 from collections.abc import Iterable
 
-from smemcheck.analysis.sizes.frames import NativeMemory, Node
+from smemcheck.analysis.sizes.frames import FrameNode, NativeMemory
 from smemcheck.backends.warp.native.allocations import ALLOCATOR, TAKES_DYNAMIC, Problem, read_allocations, static_bound
 from smemcheck.backends.warp.native.cpp import code_only
 from smemcheck.backends.warp.native.emitted import Emitted
@@ -30,7 +30,7 @@ class OwnCode:
             for variant, snippet in (function.native.snippets.items() if function.native else ())
         }
 
-    def add_external_builtins(self, nodes: Iterable[Node]) -> None:
+    def add_external_builtins(self, nodes: Iterable[FrameNode]) -> None:
         """Their C++ is somewhere in the module's preamble, and may call any other part of it."""
         for native_name, name in self._build.external_builtins.items():
             for node in nodes:

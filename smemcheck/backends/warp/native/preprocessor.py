@@ -1,4 +1,4 @@
-"""Which lines of a snippet CUDA compiles."""
+"""This module finds which lines of a snippet CUDA compiles."""
 
 import re
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""Splitting C++ into statements, and rewriting those that stand for plainer ones."""
+"""This module splits C++ into statements, and rewrites those that stand for plainer ones."""
 
 import re
 

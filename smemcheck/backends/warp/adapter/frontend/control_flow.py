@@ -4,7 +4,7 @@ import ast
 from typing import Any
 
 from smemcheck.backends.warp.adapter import internals
-from smemcheck.backends.warp.adapter.frontend.regions import Assignment, Branch, Inline, Jump, Loop, Trace
+from smemcheck.backends.warp.adapter.frontend.regions import Assignment, Branch, Inline, Trace, TracedJump, TracedLoop
 from smemcheck.backends.warp.adapter.internals import Adjoint, Var
 
 # Before that, `and` and `or` evaluate all their operands.
@@ -43,7 +43,7 @@ class ControlFlow:
 
     def on_begin_for(self, begin: Any, adj: Any, iterator: Any, constant_range: Any = None) -> Any:
         trace = self._traces[adj]
-        loop = Loop(getattr(trace.node, "iter", trace.node), iterator=constant_range or iterator)
+        loop = TracedLoop(getattr(trace.node, "iter", trace.node), iterator=constant_range or iterator)
         trace.block.append(loop)
         trace.open_blocks.append([])  # the call that advances the iterator is part of the loop itself
         loop.counter = begin(adj, iterator) if constant_range is None else begin(adj, iterator, constant_range)
@@ -52,7 +52,7 @@ class ControlFlow:
 
     def on_begin_while(self, begin: Any, adj: Any, test: ast.AST) -> None:
         trace = self._traces[adj]
-        loop = Loop(test)
+        loop = TracedLoop(test)
         trace.block.append(loop)
         trace.open_blocks.append(loop.test)
         begin(adj, test)
@@ -108,7 +108,7 @@ def _after_attribute(trace: Trace, node: ast.Attribute, result: Any) -> None:
 
 
 def _after_jump(trace: Trace, node: ast.Break | ast.Continue, result: Any) -> None:
-    trace.block.append(Jump(node))
+    trace.block.append(TracedJump(node))
 
 
 def _after_folding(trace: Trace, node: ast.AST, result: Any) -> None:

@@ -1,4 +1,4 @@
-"""Undoing what a run of Warp's front end does to the user's kernels and functions."""
+"""The journal undoes what a run of Warp's front end does to the user's kernels and functions."""
 
 import ast
 from typing import Any
@@ -9,7 +9,7 @@ _TABLES = ("user_overloads", "_callable_specializations")  # the containers that
 
 
 class Journal:
-    """Saves each object before its first change.
+    """It saves each object before its first change.
 
     With `pristine`, it also takes back what earlier builds left on the object, so that a module which has already
     run (on the CPU, say) is judged as a new process would build it.

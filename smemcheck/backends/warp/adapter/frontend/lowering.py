@@ -132,7 +132,7 @@ class _FunctionLowering:
         block: list[ir.Statement] = []
         for node in nodes:
             match node:
-                case regions.Call():
+                case regions.TracedCall():
                     block.append(self._operation(node) if node.matters else self._computation(node))
                 case regions.Assignment(target, operands, is_whole, field):
                     block.append(ir.Assign(self._value(target), self._all(operands), is_whole, field))
@@ -141,14 +141,14 @@ class _FunctionLowering:
                 case regions.Branch():
                     sides = self._block(node.then), self._block(node.otherwise)
                     block.append(ir.If(self._value(node.condition), self._span(node.node), *sides))
-                case regions.Loop():
+                case regions.TracedLoop():
                     block += self._loop(node)
-                case regions.Jump():
+                case regions.TracedJump():
                     kind: Any = type(node.node).__name__.lower()
                     block.append(ir.Jump(kind, self._span(node.node)))
         return tuple(block)
 
-    def _loop(self, node: regions.Loop) -> list[ir.Statement]:
+    def _loop(self, node: regions.TracedLoop) -> list[ir.Statement]:
         loop = ir.Loop(self._span(node.node), self._block(node.test), self._block(node.body))
         if node.counter is None:
             return [replace(loop, condition=self._value(node.condition))]
@@ -163,7 +163,7 @@ class _FunctionLowering:
             self._computed[result] = statement
         return statement
 
-    def _computation(self, call: regions.Call, operation: ir.ThreadOperation | None = None) -> ir.Statement:
+    def _computation(self, call: regions.TracedCall, operation: ir.ThreadOperation | None = None) -> ir.Statement:
         name, results = call.function.key, self._all(call.results)
         operands = self._all(call.given if call.operands is None else _operands_of(call))
         if name == "assign" and len(operands) == 2:
@@ -206,7 +206,7 @@ class _FunctionLowering:
             value = source.operands[0]
         return "".join(source.labels) if source else value.name
 
-    def _operation(self, call: regions.Call) -> ir.Statement:
+    def _operation(self, call: regions.TracedCall) -> ir.Statement:
         function, is_helper = call.function, call.function is not None and not call.function.is_builtin()
         passed = [each for each in call.operands or () if isinstance(each, Function) and not each.is_builtin()]
         operands = self._all(map(_referent, _operands_of(call)) if is_helper else _operands_of(call))
@@ -228,7 +228,7 @@ class _FunctionLowering:
                 self._invocations.setdefault(line, []).append(self._invocation(operation, line, call.reserved))
         return self._computation(call, operation) if isinstance(operation, ir.ThreadOperation) else operation
 
-    def _builtin(self, call: regions.Call, common: dict[str, Any], *, has_tiles: bool) -> ir.Operation:
+    def _builtin(self, call: regions.TracedCall, common: dict[str, Any], *, has_tiles: bool) -> ir.Operation:
         name, parameters = call.function.key, tuple(call.function.input_types)
         builtin = builtins.describe(name, parameters, RELEASE, is_mathdx=bool(call.mathdx))
         if builtin is None or not (has_tiles or "tile" in name):
@@ -300,7 +300,7 @@ def _indices(operation: ir.TileOperation, builtin: Builtin) -> tuple[Value, ...]
     return tuple(each for each in operation.operands if not each.tile) if builtin.role in ("view", "window") else ()
 
 
-def _operands_of(call: regions.Call) -> Sequence[Any]:
+def _operands_of(call: regions.TracedCall) -> Sequence[Any]:
     """Return those of the C++ call, but for a tuple's: C++ gets the index of one as a template argument."""
     name, operands = getattr(call.function, "key", ""), call.operands or ()
     return call.given if name == "tuple" or (name == "extract" and len(operands) == 1) else operands

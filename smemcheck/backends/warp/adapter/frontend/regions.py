@@ -8,7 +8,7 @@ from smemcheck.ir.program import Opcode
 
 
 @dataclass(eq=False)
-class Call:
+class TracedCall:
     function: Any  # None for a return
     node: ast.AST
     is_grad: bool = False
@@ -52,7 +52,7 @@ class Branch:
 
 
 @dataclass(eq=False)
-class Loop:
+class TracedLoop:
     node: ast.AST
     counter: Any = None
     iterator: Any = None  # a variable, or a constant range
@@ -62,11 +62,11 @@ class Loop:
 
 
 @dataclass(eq=False)
-class Jump:
+class TracedJump:
     node: ast.Break | ast.Continue
 
 
-Node = Call | Inline | Assignment | Branch | Loop | Jump
+Node = TracedCall | Inline | Assignment | Branch | TracedLoop | TracedJump
 
 
 @dataclass(eq=False)
@@ -80,7 +80,7 @@ class Trace:
     continues: dict[str, ast.AST] = field(default_factory=dict)
     nodes: list[ast.AST] = field(default_factory=list)  # those being evaluated, outermost first
     results: dict[ast.AST, Any] = field(default_factory=dict)  # the latest of each
-    open_calls: list[Call] = field(default_factory=list)
+    open_calls: list[TracedCall] = field(default_factory=list)
     open_blocks: list[list[Node]] = field(default_factory=list)
     finished: int = 0
     has_adjoint: bool = False

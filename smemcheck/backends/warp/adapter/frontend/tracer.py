@@ -8,7 +8,7 @@ from typing import Any
 from smemcheck.backends.warp.adapter import internals
 from smemcheck.backends.warp.adapter.frontend import control_flow
 from smemcheck.backends.warp.adapter.frontend.journal import Journal
-from smemcheck.backends.warp.adapter.frontend.regions import Call, Trace
+from smemcheck.backends.warp.adapter.frontend.regions import Trace, TracedCall
 from smemcheck.backends.warp.adapter.internals import Adjoint, Function, Tile, TileStack, Var
 from smemcheck.backends.warp.reach import builtin_reaches_shared
 from smemcheck.support.patching import Patches
@@ -19,13 +19,15 @@ class Tracer:
 
     def __init__(self, journal: Journal) -> None:
         self.traces: dict[Any, Trace] = {}
-        self.promotions: dict[int, tuple[Trace, Call]] = {}  # by the id of a tile type, which the journal keeps alive
+        self.promotions: dict[
+            int, tuple[Trace, TracedCall]
+        ] = {}  # by the id of a tile type, which the journal keeps alive
         self._journal = journal
         self._building: list[Trace] = []
         self._finished = 0
 
     @property
-    def call(self) -> Call:
+    def call(self) -> TracedCall:
         return self._building[-1].open_calls[-1]
 
     def install(self, patches: Patches) -> None:
@@ -80,7 +82,7 @@ class Tracer:
 
     def _on_add_call(self, add: Any, adj: Any, function: Any, arguments: Any, *rest: Any, **keywords: Any) -> Any:
         trace = self.traces[adj]
-        call = Call(function, trace.node, given=tuple(arguments), keywords=dict(rest[0] if rest else {}))
+        call = TracedCall(function, trace.node, given=tuple(arguments), keywords=dict(rest[0] if rest else {}))
         if function.key in ("int64", "uint64", "float64") and call.given:
             call.literal = getattr(call.given[0], "constant", None)
         for argument in (*arguments, *call.keywords.values()):
@@ -90,10 +92,10 @@ class Tracer:
 
     def _on_add_grad_call(self, add: Any, adj: Any, function: Any, arguments: Any, keywords: Any) -> Any:
         trace = self.traces[adj]
-        call = Call(function, trace.node, is_grad=True, operands=[*arguments, *keywords.values()])
+        call = TracedCall(function, trace.node, is_grad=True, operands=[*arguments, *keywords.values()])
         return self._follow(trace, call, lambda: add(adj, function, arguments, keywords))
 
-    def _follow(self, trace: Trace, call: Call, add: Callable[[], Any]) -> Any:
+    def _follow(self, trace: Trace, call: TracedCall, add: Callable[[], Any]) -> Any:
         adj = trace.adj
         block = adj.blocks[-1]
         bodies = (block.body_forward, block.body_replay, block.body_reverse)
@@ -122,7 +124,7 @@ class Tracer:
         )
 
     @staticmethod
-    def _matters(call: Call) -> bool:
+    def _matters(call: TracedCall) -> bool:
         key = call.function.key
         is_external = getattr(call.function, "_external_builtin_contract", None) is not None
         if not call.function.is_builtin() or is_external or call.reserved or builtin_reaches_shared(key):
@@ -134,7 +136,7 @@ class Tracer:
         return False
 
     @staticmethod
-    def _place(trace: Trace, call: Call) -> None:
+    def _place(trace: Trace, call: TracedCall) -> None:
         call.matters = True
         call.loops = tuple(int(block.label.rpartition("_")[2]) for block in trace.adj.loop_blocks)
         call.unrolled = sum(isinstance(node, ast.For | ast.While) for node in trace.nodes) > len(call.loops)
@@ -143,7 +145,7 @@ class Tracer:
     def _on_add_return(self, add_return: Any, adj: Any, variables: Any) -> None:
         add_return(adj, variables)
         trace = self.traces[adj]
-        self._place(trace, Call(None, trace.node, operands=list(variables or ())))
+        self._place(trace, TracedCall(None, trace.node, operands=list(variables or ())))
 
     def _resolved(self, function: Any) -> Any:
         # Warp also resolves calls just to probe their types, with no call open.
