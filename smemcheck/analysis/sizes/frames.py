@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from smemcheck.analysis.sizes import static_bounds
 from smemcheck.analysis.sizes.lifetimes import accumulated_values, lifetimes
+from smemcheck.analysis.sizes.pointers import PointerAnalysis
 from smemcheck.ir import program as ir
 from smemcheck.ir.program import Function, Variant
 from smemcheck.ir.values import Value
@@ -47,11 +48,13 @@ class FrameNode:
 
 
 class Frames:
-    def __init__(self, build: ir.Build, native: Mapping[tuple[Function, Variant], NativeMemory]) -> None:
+    def __init__(
+        self, build: ir.Build, native: Mapping[tuple[Function, Variant], NativeMemory], pointers: PointerAnalysis
+    ) -> None:
         self.nodes: dict[str, FrameNode] = {}
         self.workspaces: dict[str, Frame] = {}
         self.roots: list[dict[str, FrameNode]] = [{} for _ in build.entries]  # by direction
-        self._block_dim, self._native = build.block_dim, native
+        self._block_dim, self._native, self._pointers = build.block_dim, native, pointers
         self._by_origin: dict[tuple[Function, Variant], FrameNode] = {}
         self._unfilled: list[FrameNode] = []
         for entry, roots in zip(build.entries, self.roots, strict=True):
@@ -79,7 +82,10 @@ class Frames:
             node.buffers, node.gaps, node.static = list(memory.buffers), list(memory.gaps), {node.key: memory.static}
             node.calls = [Call(self._node(*each).key, "callback", function.span) for each in memory.calls]
         elif invocations is not None:
-            node.buffers = _buffers(function, is_adjoint)
+            # An adjoint reads its tiles again on the way back, so none of them has a shorter life than the frame.
+            has_lives = function.variables and not is_adjoint
+            lives = lifetimes(function, self._pointers.follow(function).owners) if has_lives else {}
+            node.buffers = _buffers(function, lives, is_adjoint)
             for invocation in invocations:
                 self._add_calls(node, invocation)
                 self._add_workspace(node, invocation)
@@ -137,9 +143,7 @@ def _call_kind(operation: ir.Operation, callee: Function, variant: Variant) -> C
     return "replay" if variant == "replay" else "helper"
 
 
-def _buffers(function: Function, is_adjoint: bool) -> list[Buffer]:
-    # An adjoint reads its tiles again on the way back, so none of them has a shorter life than the frame.
-    lives = {} if is_adjoint else lifetimes(function)
+def _buffers(function: Function, lives: dict[Value, Life], is_adjoint: bool) -> list[Buffer]:
     accumulated = accumulated_values(function)
     buffers = []
     for value in function.variables:

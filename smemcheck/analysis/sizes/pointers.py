@@ -1,7 +1,7 @@
 """The pointer analysis follows every shared tile and view to its allocation, across calls and on all paths at once.
 
-This finds layouts that cannot fit their allocation, and views that outlive it. What depends on an index or an offset is
-left to the interpreter.
+This finds layouts that cannot fit their allocation, and views that outlive it, and tells the frames how long each tile
+lives. What depends on a path, an index or an offset is left to the interpreter.
 """
 
 import operator
@@ -49,6 +49,7 @@ _NOWHERE: Pointers = frozenset()
 class PointsTo(NamedTuple):
     returned: tuple[Pointers, ...]
     faults: Faults
+    owners: dict[Value, set[Value]]  # for each tile, view and tuple, the function's own tiles that it may reach
 
 
 class PointerAnalysis:
@@ -60,7 +61,7 @@ class PointerAnalysis:
     def follow(self, function: Function, arguments: tuple[Pointers, ...] = ()) -> PointsTo:
         key = (function, arguments if any(arguments) else ())
         if key not in self._results:
-            self._results[key] = PointsTo((), {})  # a custom gradient may call its own function
+            self._results[key] = PointsTo((), {}, {})  # a custom gradient may call its own function
             self._results[key] = _Visitor(self, function, arguments).run()
         return self._results[key]
 
@@ -83,7 +84,11 @@ class _Visitor:
                 self._unbound_in_adjoint(operation)
                 self._nulled_in_adjoint(operation)
             self._visit(operation)
-        return PointsTo(tuple(self.returned), self.faults)
+        reached = self.pointers | {value: _NOWHERE.union(*parts) for value, parts in self.tuples.items()}
+        owners = {
+            value: {each.owner for each in found if each.frame is self.function} for value, found in reached.items()
+        }
+        return PointsTo(tuple(self.returned), self.faults, owners)
 
     def _visit(self, operation: Operation) -> None:
         match operation:

@@ -48,19 +48,20 @@ def run_passes(
     # 2. Read the C++: the CUDA that Warp emits, and the program's own.
     emitted = Emitted(build.source, build.type_sizes, build.block_dim)
     own_code = OwnCode(build, emitted)
-    # 3. Give each function its frames, and compare them with the CUDA.
-    frames = Frames(build, own_code.snippets())
+    # 3. Follow each view to its allocation.
+    pointers = PointerAnalysis()
+    faults = [pointers.follow(entry.function).faults for entry in build.entries]
+    # 4. Give each function its frames, and compare them with the CUDA.
+    frames = Frames(build, own_code.snippets(), pointers)
     own_code.add_external_builtins(frames.nodes.values())
     cross_check(frames, emitted)
     symbols = [symbol for entry in build.entries for symbol in entry.symbols.values()]
     with_allocator = {name for name in symbols if any(each.has_allocator for each in emitted.functions(name))}
     measurer = Measurer(frames, allocator_bytes(build.block_dim), with_allocator)
-    pointers, slicer, built = PointerAnalysis(), Slicer(build), []
-    for entry, roots in zip(build.entries, frames.roots, strict=True):
-        # 4. Follow each view to its allocation.
-        faults = pointers.follow(entry.function).faults
+    slicer, built = Slicer(build), []
+    for entry, roots, own_faults in zip(build.entries, frames.roots, faults, strict=True):
         # 5. Find the peak of each pass.
-        sizes = measurer.measure(entry, roots, faults)
+        sizes = measurer.measure(entry, roots, own_faults)
         # 6. Set up the interpreter and its checks, which run once a launch is given.
         threads = ThreadAnalysis(entry.function, build.block_dim, slicer, has_backward=backward and "backward" in roots)
         built.append(BuiltKernel(build, entry, emitted, sizes, threads, bool(frames.workspaces)))
