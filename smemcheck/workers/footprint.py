@@ -15,6 +15,7 @@ from smemcheck.support.paths import OWN_FOLDER, is_installed, is_standard
 from smemcheck.workers import questions
 from smemcheck.workers.messages import Inputs
 from smemcheck.workers.native_reads import NativeReads
+from smemcheck.workers.protection import view
 from smemcheck.workers.questions import Question
 
 _UNACCOUNTABLE = {
@@ -186,7 +187,7 @@ class Footprint(accounting.Ledger):
         if self._native is None:
             return
         with accounting.own_work():
-            files = self._native.since_last_asked()
+            files = self._native.since_last_asked(view.shadow.take_native_reads())
         if files is None:
             self.unaccounted("the project's data files are too many, or changed, to tell which native code read")
         for file in files or ():

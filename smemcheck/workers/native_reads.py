@@ -35,12 +35,16 @@ class NativeReads:
                 break
             self._watch(folder)
 
-    def since_last_asked(self) -> list[str] | None:
-        """Return None if nobody can say, as when one of them has changed since the watch began."""
+    def since_last_asked(self, supervised: Iterable[str]) -> list[str] | None:
+        """Return None if nobody can say, as when one of them has changed since the watch began.
+
+        `supervised` are the files that a supervisor has seen opened, which may lie outside the project.
+        """
         files = self._reported()
         if files is None:
             # An empty file may be where the shell sends the report.
             files = [file for file in self._files if os.path.isfile(file) and os.path.getsize(file)]
+        files += [file for file in supervised if not file.startswith(("/proc/", "/sys/")) and not file.endswith(".pyc")]
         if not self._is_complete or len(files) > _MOST_FILES:
             return None
         has_changed = any(os.path.exists(file) and os.path.getctime(file) > self._started for file in files)

@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from smemcheck.support.store import cache_write
+from smemcheck.workers.protection import seccomp
 from tests.support import Workspace
 from tests.workers.jobs import Script
 
@@ -218,6 +219,12 @@ def test_a_file_that_native_code_read_counts(workspace, ask, tmp_path, monkeypat
     assert ask(*files) == ask(*files)
     workspace.write("models/arm.xml", "2")
     assert [answer.value for answer in ask(*files)] == ["2"] * 3
+    if seccomp.is_supported():
+        workspace.write("outside.py", read.replace("models/", "../assets/"))
+        for text in "12":
+            workspace.write("../assets/arm.xml", text)
+            (answer,) = ask("outside.py")
+            assert (answer.value, ask("outside.py")) == (text, [answer])
 
 
 @pytest.mark.parametrize("where", ["/dev/shm", "cache", "temporary", "site-packages"])

@@ -41,6 +41,7 @@ class Shadow:
         """With no `permissions`, nothing is protected."""
         self.folder, self.permissions = folder, permissions
         self._copies, self._journal = os.path.join(folder, "files"), os.path.join(folder, "journal")
+        self._native_reads = os.path.join(folder, "native reads")
         self._claims: dict[str, Claim] = {}
         self._journal_read = 0
         self._catch_up()
@@ -127,6 +128,19 @@ class Shadow:
         users = [claim for claim in self._claims.values() if claim.file and is_users(claim.path)]
         changed = [claim for claim in users if _state(claim.path) != _state(self._copy_of(claim.path))]
         return [claim for claim in changed if _HOUSEKEEPING.isdisjoint(claim.path.split(os.sep))]
+
+    def note_native_read(self, path: str) -> None:
+        with open(self._native_reads, "ab", buffering=0) as stream:
+            stream.write(os.fsencode(path) + b"\0")
+
+    def take_native_reads(self) -> set[str]:
+        """Return the files that the supervisor has seen native code open since the last call."""
+        if not os.path.exists(self._native_reads):
+            return set()
+        with open(self._native_reads, "r+b") as stream:
+            paths = stream.read().split(b"\0")[:-1]
+            stream.truncate(0)
+        return set(map(os.fsdecode, paths))
 
     def _is_claimed(self, path: str) -> bool:
         return bool(self._claims) and any(each in self._claims for each in _with_parents(path))

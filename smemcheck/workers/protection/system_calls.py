@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from smemcheck.support.accounting import own_work
+from smemcheck.support.paths import is_installed
 from smemcheck.workers.protection import view
 from smemcheck.workers.protection.permissions import Permissions
 from smemcheck.workers.protection.seccomp import Condition, HeldCall
@@ -128,8 +129,10 @@ def _diverted_arguments(held: HeldCall, call: _SystemCall, permissions: Permissi
         arguments, paths = _decode(held, call)
         return arguments if any(_is_protected(each, permissions) and _is_file(each, call) for each in paths) else None
     with contextlib.suppress(OSError, OverflowError):  # a read does no harm, so it goes through in doubt
+        arguments, (path,) = _decode(held, call)
+        if not is_installed(path) and view.is_protected(path) and os.path.isfile(path):
+            view.shadow.note_native_read(path)  # for the cache
         if view.shadow.has_claims():
-            arguments, (path,) = _decode(held, call)
             is_elsewhere = view.is_diverted(path) or os.pardir in path.split(os.sep)
             return arguments if is_elsewhere and _is_file(path, call) else None
     return None
