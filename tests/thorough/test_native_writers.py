@@ -6,15 +6,23 @@ from tests.support import SOUND
 from tests.workers.systems import keep_only
 
 PROGRAMS = {
-    "torch": "torch.save('new', 'saved.usda')\nassert torch.load('saved.usda') == 'new'",
+    "torch": """
+torch.from_file('saved.usda', shared=True, size=3, dtype=torch.uint8).fill_(65)
+assert open('saved.usda').read() == 'AAA'
+with torch.package.PackageExporter('package.pt') as exporter: exporter.save_text('a', 'b', 'c')
+assert open('package.pt', 'rb').read(2) == b'PK'
+torch.save('new', 'saved.usda')
+assert torch.load('saved.usda') == 'new'
+""",
     "pxr": """
 import warp.render
-from pxr import Usd
+from pxr import Usd, UsdUtils
 renderer = warp.render.UsdRenderer('saved.usda')
 renderer.begin_frame(0); renderer.end_frame(); renderer.save()
 renderer.stage.Export(filename='exported.usda')
 stage = Usd.Stage.CreateNew('frames/first.usda')
 stage.GetRootLayer().Export('layer.usda')
+UsdUtils.CreateNewUsdzPackage('layer.usda', 'package.usdz')
 for name in ('saved', 'exported', 'frames/first', 'layer'):
     assert open(name + '.usda').read().startswith('#usda')
 """,

@@ -29,6 +29,7 @@ _WRITERS = (
     _Writer("torch", "serialization.save", 1, "f"),
     _Writer("torch", "jit.save", 1, "f"),
     _Writer("torch", "jit.RecursiveScriptModule.save", 1, "f"),
+    _Writer("torch", "_C.PyTorchFileWriter.__init__", 1, ""),  # behind `torch.export` and `torch.package`
     _Writer("torch", "profiler.profile.export_chrome_trace", 1, "path"),
     _Writer("warp", "capture_debug_dot_print", 1, "path"),
     _Writer("readline", "write_history_file", 0, "filename"),
@@ -41,6 +42,8 @@ _WRITERS = (
     ),
     _Writer("pxr.Usd", "Stage.CreateNew", 0, "identifier", makes_folders=True),
     _Writer("pxr.Usd", "Stage.Export", 1, "filename", makes_folders=True),
+    _Writer("pxr.UsdUtils", "CreateNewUsdzPackage", 1, "usdzFilePath"),
+    _Writer("pxr.UsdUtils", "CreateNewARKitUsdzPackage", 1, "usdzFilePath"),
     _Writer("pxr.Sdf", "Layer.CreateNew", 0, "identifier", makes_folders=True),
     _Writer("pxr.Sdf", "Layer.Export", 1, "filename", makes_folders=True),
 )
@@ -59,6 +62,7 @@ def install() -> None:
     route("h5py", "File.__init__", _open_hdf5)
     route("h5py.h5f", "create", _open_hdf5_directly)
     route("h5py.h5f", "open", _open_hdf5_directly)
+    route("torch", "from_file", _map_file)
     route("ctypes", "CDLL.__init__", _load_library)
     route("importlib.machinery", "ExtensionFileLoader.create_module", _load_extension)
     route("socket", "socket.bind", functools.partial(_use_socket, view.new))
@@ -93,6 +97,12 @@ def _open_hdf5_directly(real: Function, name: bytes, *rest: Any, **options: Any)
         with accounting.own_work(), contextlib.suppress(FileNotFoundError):
             name = os.fsencode(view.created_or_changed(name, keep=True))
     return real(name, *rest, **options)
+
+
+def _map_file(real: Function, filename: Any, shared: Any = None, *rest: Any, **options: Any) -> Any:
+    with accounting.own_work():
+        filename = view.created_or_changed(filename, keep=True) if shared else view.for_reading(filename)
+    return real(filename, shared, *rest, **options)
 
 
 def _load_library(real: Function, library: object, name: Any, *rest: Any, **options: Any) -> None:
