@@ -51,13 +51,16 @@ class ThreadAnalysis:
                 return seen
         if self._steps > limits.MOST_STEPS_OF_LAUNCHES and self._launch_count() >= limits.MOST_LAUNCHES:
             return self._at_layout(tuple((key, values[key]) for key in _LAYOUT if key in values))
-        seen = self._settle(values, self._block_dim)
-        launch = Launch(self._block_dim, {key: values[key] for key in seen.depends_on if key in values})
-        # Only a fault has a fix, so a sound launch is spared the run.
-        launch = launch._replace(block=0 if launch.block_count == 1 else None, assumes_lane=not launch.extents)
-        seen = seen._replace(variables=variables_of(self.kernel, self._slicer, launch if seen.facts else None))
+        seen = self._with_variables(values)
         self._remembered.setdefault(seen.depends_on, {})[tuple(map(values.get, seen.depends_on))] = seen
         return seen
+
+    def _with_variables(self, values: Mapping[str, int]) -> LaunchResult:
+        seen = self._settle(values, self._block_dim)
+        launch = Launch(self._block_dim, {key: values[key] for key in seen.depends_on if key in values})
+        launch = launch._replace(block=0 if launch.block_count == 1 else None, assumes_lane=not launch.extents)
+        # Only a fault has a fix, so a sound launch is spared the run.
+        return seen._replace(variables=variables_of(self.kernel, self._slicer, launch if seen.facts else None))
 
     @functools.cached_property
     def _has_several_indices(self) -> bool:
@@ -69,7 +72,7 @@ class ThreadAnalysis:
     def _at_layout(self, layout: tuple[tuple[str, int], ...]) -> LaunchResult:
         """For a kernel whose launches keep changing, find all that does not turn on their values."""
         if layout not in self._by_layout:
-            seen = self._settle(dict(layout), self._block_dim)
+            seen = self._with_variables(dict(layout))
             limit = Unknown(
                 "kernel",
                 None,

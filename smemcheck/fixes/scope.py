@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import re
 from collections.abc import Iterable
 
 from smemcheck.fixes import builtins
@@ -33,8 +34,9 @@ class FunctionScope:
     ) -> None:
         self.source, self.function, self.variables = source, function, variables
         # Edits move lines, so a function is found by its name. Two of one name must agree.
+        header = re.compile(rf"\bdef\s+{function.name}\b")
         self._known = [
-            each for each in variables if (each.definition.file, each.function) == (source.file, function.name)
+            each for each in variables if each.definition.file == source.file and header.search(each.definition.text)
         ]
         self.parameters = {each.arg: each for each in [*function.args.posonlyargs, *function.args.args]}
         self.locals = bound_in(function) | set(self.parameters)
@@ -260,7 +262,12 @@ class FunctionScope:
 
     @functools.cached_property
     def varying(self) -> set[str]:
-        """The analysis has seen these names differ between threads."""
+        """The analysis has seen these names differ between threads. Where it has not looked, all count that can."""
+        if all(each.thread_indices is None for each in self._known):
+            passed = set() if self.is_kernel else set(self.parameters) - self.tiles
+            return passed | bound_in(
+                *(each for each in self._assignments if "tid" in map(self.builtin, ast.walk(each)))
+            )
         return {name for each in self._known for name in each.varying}
 
     def follows_thread(self, expression: ast.expr) -> bool:

@@ -10,8 +10,7 @@ from smemcheck.model.source import Span
 class Variables(Struct, frozen=True):
     """These facts hold for the calls that the analysed launches make. A name that is not listed is not known."""
 
-    definition: Span
-    function: str
+    definition: Span  # the `def` line
     tiles: tuple[str, ...] = ()
     thread_indices: tuple[str, ...] | None = None  # they count the block's threads from 0; None if no run has looked
     varying: tuple[str, ...] = ()  # they may differ between threads
@@ -27,7 +26,7 @@ def merged(found: Iterable[Variables]) -> tuple[Variables, ...]:
             indices = tuple(name for name in indices if name in each.thread_indices)
         tiles = tuple(name for name in other.tiles if name in each.tiles)
         varying = tuple(sorted({*other.varying, *each.varying}))
-        by_function[each.definition] = Variables(each.definition, each.function, tiles, indices, varying)
+        by_function[each.definition] = Variables(each.definition, tiles, indices, varying)
     return tuple(by_function.values())
 
 

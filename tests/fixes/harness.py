@@ -42,8 +42,8 @@ def applied(data, remedy_of, after_line=0):
     source = Source.decoded(FILE, data)
     draft = Draft(lambda _: source)
     # As the analysis would say of these programs, which all call the thread's index `lane`.
-    functions = re.findall(r"def (\w+)", source.text)
-    variables = tuple(Variables(Span(FILE, 0), name, (), ("lane",), ("lane",)) for name in functions)
+    headers = re.findall(r"def \w+", source.text)
+    variables = tuple(Variables(Span(FILE, 0, header), (), ("lane",), ("lane",)) for header in headers)
     fixes.apply(draft, remedy_of(locator(source.text, after_line)), variables)
     assert edited(source.text, draft.fix().edits) == draft.source(FILE).text
     return draft.source(FILE).encoded(), draft.safe

@@ -1,7 +1,12 @@
 """A fix goes by what the analysis knows of a variable, whatever it is called."""
 
+from smemcheck import fixes
+from smemcheck.fixes.draft import Draft
+from smemcheck.fixes.source import Source
 from smemcheck.model.diagnostics import edited
+from smemcheck.model.remedies import ReadBeforeWrite
 from tests.analysis.threads.twins import Twins, each_of
+from tests.fixes.harness import FILE, locator
 
 ROW = 'row = wp.tile_load(src, shape=N, storage="shared")\n'
 DOUBLE = "@wp.func\ndef double(row: Row, {0}: int, other: int):\n    if other < 8:\n        row[{0}] *= 2.0"
@@ -19,11 +24,11 @@ def fix_of(twins, workspace, side=0):
     }
 )
 def test_an_update_is_safe_to_move_only_if_each_thread_has_its_own_element(twins, workspace):
-    fixes = [
+    found = [
         next(each.fix for each in twins.report(workspace, side).findings if each.rule == "divergent-barrier")
         for side in (0, 1)
     ]
-    assert [each.safe for each in fixes] == [True, False]
+    assert [each.safe for each in found] == [True, False]
 
 
 @each_of(
@@ -44,3 +49,22 @@ def test_the_result_of_an_atomic_is_not_the_same_in_all_threads(twins, workspace
 def test_one_thread_is_picked_by_the_parameter_that_holds_its_index(twins, workspace):
     fixed = edited(twins.text(0), fix_of(twins, workspace).edits)
     assert "wp.tile_scatter_add(row, 0, 1.0, me == 0)" in fixed
+
+
+SWEEP = """import warp as wp
+
+
+@wp.kernel
+def kernel(src: wp.array(dtype=float)):
+    block, me = wp.tid()
+    row = wp.tile_load(src, shape=256, storage="shared")
+    for i in range(me, 256, 64):
+        row[i] = row[255 - i]
+"""
+
+
+def test_a_function_that_no_run_has_seen_is_taken_to_follow_the_thread():
+    source, at = Source.decoded(FILE, SWEEP.encode()), locator(SWEEP)
+    draft = Draft(lambda _: source)
+    fixes.apply(draft, ReadBeforeWrite(at("row[255 - i]"), at("row[i]")), ())
+    assert ("row_before[255 - i]" in draft.source(FILE).text, draft.safe) == (True, False)

@@ -8,7 +8,7 @@ from smemcheck.analysis.domain import lanes
 from smemcheck.analysis.domain.grid import Launch
 from smemcheck.analysis.domain.numbers import Number
 from smemcheck.analysis.domain.sources import Sources
-from smemcheck.analysis.domain.values import AbstractValue
+from smemcheck.analysis.domain.values import AbstractValue, Fields
 from smemcheck.analysis.interpreter import machine
 from smemcheck.analysis.interpreter.run import Run, State
 from smemcheck.analysis.interpreter.slicing import Slicer
@@ -25,7 +25,8 @@ class _WatchedRun(Run):
 
     def write(self, value: Value, found: AbstractValue, state: State) -> None:
         super().write(value, found, state)
-        if value.name and isinstance(found, Number):
+        if value.name and isinstance(found, Number | Fields):
+            found = self.as_number(found)
             known = self.is_index[self.frame.function]
             is_index = value.is_integral and found.is_exact and numpy.array_equal(found.offset, self.threads)
             known[value.name] = known.get(value.name, True) and is_index
@@ -45,5 +46,5 @@ def variables_of(kernel: Function, slicer: Slicer, launch: Launch | None) -> tup
             if run is not None and function in run.is_index:
                 indices = tuple(name for name, is_index in run.is_index[function].items() if is_index and is_complete)
                 varying = tuple(sorted(run.varying[function]))
-            found.append(Variables(function.span, function.name, tuple(sorted(tiles)), indices, varying or ()))
+            found.append(Variables(function.span, tuple(sorted(tiles)), indices, varying or ()))
     return tuple(found)

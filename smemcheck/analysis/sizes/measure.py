@@ -1,6 +1,5 @@
 """This module sums up each pass of a kernel: its peak, its layout faults, and bounds on its static memory."""
 
-import functools
 from typing import NamedTuple
 
 from smemcheck.analysis.sizes.frames import UNKNOWN_WORKSPACE, FrameNode, Frames
@@ -27,6 +26,7 @@ class Measurer:
         """`with_allocator` are the entry points that set the allocator up, whether or not they use it."""
         self._nodes, self._allocator_bytes, self._with_allocator = frames.nodes, allocator_bytes, with_allocator
         self._peaks = Peaks([*(node.frame() for node in frames.nodes.values()), *frames.workspaces.values()])
+        self._depths = {key: at for at, key in enumerate(reversed(self._peaks.graph.callees_first()))}
 
     def measure(self, entry: Entry, roots: dict[str, FrameNode], faults: Faults) -> Sizes:
         passes, all_gaps, faults, shares_tiles = {}, {}, dict(faults), False
@@ -39,7 +39,7 @@ class Measurer:
             requested = None if any(gap.message == UNKNOWN_WORKSPACE for gap in gaps) else entry.requested[direction]
             # All but the allocator's static bytes can be optimised away, so only a compile counts them.
             allocator = self._allocator_bytes if peak or root.symbol in self._with_allocator else 0
-            others = _static_bound(reached)
+            others = _static_bound(sorted(reached, key=lambda node: self._depths[node.key]))
             passes[direction] = Pass(
                 requested=requested,
                 needed=peak if not gaps or requested is None or peak > requested else None,
@@ -54,21 +54,17 @@ class Measurer:
 
 
 def _static_bound(reached: list[FrameNode]) -> int | None:
-    """Bound the static bytes of the builtins and snippets in a pass that reaches these nodes. None is no bound."""
-    by_key = {node.key: node for node in reached}
-
-    @functools.cache
-    def instantiations(key: str) -> int:
-        """A helper is a template, with static variables of its own for each set of tile types that it is given."""
-        passed = by_key[key].passed_tiles
-        return max(1, sum(len(passed[caller]) * instantiations(caller) for caller in passed.keys() & by_key.keys()))
-
+    """Bound the static bytes of the builtins and snippets of these nodes, callers first. None is no bound."""
+    instantiations: dict[str, int] = {}
     largest: dict[object, int] = {}
     for node in reached:
+        # A helper is a template, with static variables of its own for each set of tile types that it is given.
+        counts = (len(types) * instantiations.get(caller, 0) for caller, types in node.passed_tiles.items())
+        instantiations[node.key] = max(1, sum(counts))
         for variables, size in node.static.items():
             if size is None:
                 return None
-            largest[variables] = max(largest.get(variables, 0), size * instantiations(node.key))
+            largest[variables] = max(largest.get(variables, 0), size * instantiations[node.key])
     return sum(largest.values())
 
 
