@@ -162,7 +162,8 @@ class _Cut:
                 pending.append(statement)
         while pending:
             pending += self._keep(pending.pop())
-        for read in self._function.operations:
+        operations = self._function.operations
+        for read in operations if any("has_value" in each.arguments for each in operations) else ():
             if read.role == "read" and (scatter := _only_scatter_of(read, self._users, result.mutable)):
                 result.masked_reads[read] = scatter
         result.body = self._copy(self._function.body)
