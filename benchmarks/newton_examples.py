@@ -1,6 +1,6 @@
-"""Dry-runs each of Newton's examples that needs no download, and counts those that reach their end. Needs newton.
+"""Runs each of Newton's examples that needs no download, and counts those that reach their end. Needs newton.
 
-usage: python benchmarks/newton_examples.py [--jobs N] [--frames N] [--gpu NAME] [PATTERN...]
+usage: python benchmarks/newton_examples.py [--verb run|sanitize] [--jobs N] [--frames N] [--gpu NAME] [PATTERN...]
 
 Run it with newton alone installed, or with the releases that its extras pin: its MuJoCo solver fails on others.
 An example that stops for want of a package is left out of the count. A pattern such as `mpm_*` picks examples by name.
@@ -37,8 +37,8 @@ def find_examples(patterns):
     return {name: path for name, path in examples.items() if any(fnmatch.fnmatch(name, each) for each in patterns)}
 
 
-def dry_run(path, options):
-    command = [sys.executable, "-m", "smemcheck", "run", "--format", "json", "--gpu", options.gpu]
+def run_example(path, options):
+    command = [sys.executable, "-m", "smemcheck", options.verb, "--format", "json", "--gpu", options.gpu]
     command += ["--timeout", str(options.timeout), "-m", f"newton.examples.{path.parent.name}.{path.stem}"]
     command += ["--viewer", "null", "--num-frames", str(options.frames)]
     with tempfile.TemporaryDirectory() as folder:
@@ -51,7 +51,7 @@ def dry_run(path, options):
         if finding["severity"] == "unchecked" and finding["kernel"] is None and INTERRUPTED.search(message):
             verdict = "needs a package" if MISSING_PACKAGE.search(message) else "stopped"
             return Result(verdict, message[INTERRUPTED.search(message).end() :].strip())
-    lines = [f"{len(report['kernels'])} kernels"]
+    lines = [f"{len(report['kernels'])} kernels, {report['coverage']['executed']} executed and watched"]
     for each in report["findings"]:
         lines.append(f"{each['severity']}[{each['rule']}] {each['file']}:{each['line']}: {each['message']}")
     return Result("ended", "\n    ".join(lines))
@@ -60,6 +60,7 @@ def dry_run(path, options):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("patterns", nargs="*", default=["*"], metavar="PATTERN")
+    parser.add_argument("--verb", choices=["run", "sanitize"], default="run")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     parser.add_argument("--frames", type=int, default=2)
     parser.add_argument("--gpu", default="h100")
@@ -70,7 +71,7 @@ def main():
 
     def run_and_show(name):
         started = time.perf_counter()
-        verdict, detail = dry_run(local[name], options)
+        verdict, detail = run_example(local[name], options)
         print(f"{name:<38} {time.perf_counter() - started:4.0f} s  {verdict}: {detail}", flush=True)
         return verdict
 
