@@ -94,6 +94,24 @@ SNIPPETS = {
         """,
         SOURCE + 112.5 + 6000 * (T % 2 == 0),
     ),
+    "macros_before_loops": (
+        """
+        #define UNROLLED _Pragma("unroll 2")
+        #define TWICE for (int twice = 0; twice < 2; ++twice)
+        WP_PRAGMA_UNROLL
+        for (int k = 0; k < 3; ++k) {  // Σ
+            x += k;
+        }
+        UNROLLED
+        for (int k = 0; k < 4; ++k) {
+            x += 10;
+        }
+        UNROLLED for (int k = 0; k < 2; ++k) x += 100;
+        TWICE
+            x += 1000;
+        """,
+        SOURCE + 2243,
+    ),
     "math": (
         "x = max(sqrt(x), 1.2f) + __fdividef(__expf(x), 2) + log1pf(x) + __saturatef(x) + min(t, 5u) + __clz(t + 1);",
         np.maximum(np.sqrt(SOURCE), 1.2)

@@ -7,13 +7,19 @@ from collections.abc import Callable, Iterator
 import tree_sitter
 import tree_sitter_cuda
 
+from smemcheck.backends.warp.native.cpp import code_only
+
 _OPENING = b"void snippet() {"
 _BLOCKS = ("compound_statement", "case_statement")
 _CONDITIONALS = ("preproc_if", "preproc_ifdef", "preproc_else", "preproc_elif")
 _LOOPS = ("for_statement", "while_statement", "do_statement")
 _STATEMENTS = {"declaration", "expression_statement", "return_statement", "if_statement", "switch_statement"}
 _STATEMENTS |= {*_LOOPS, "for_range_loop"}
-_UNROLL = re.compile(r"^[ \t]*#\s*pragma\s+(?:no)?unroll\b.*", re.MULTILINE)
+_UNROLL = re.compile(
+    r'^[ \t]*#\s*pragma\s+(?:no)?unroll\b.*|_Pragma\("(?:no)?unroll\b[^"]*"\)|^[ \t]*WP_PRAGMA_(?:NO_)?UNROLL\b',
+    re.MULTILINE,
+)
+_DIRECTIVE = re.compile(r"^[ \t]*#(?:.*\\\n)*.*", re.MULTILINE)
 CALL = "const smemcheck::Call<SMEMCHECK_SITE_BITS> smemcheck_call;"
 
 Marker = Callable[[int], str]  # gives the expression for a line of the snippet, counted from 0
@@ -34,20 +40,33 @@ def with_markers(code: str, marker: Marker) -> str:
     source = _OPENING + code.encode() + b"\n}"
     root = _parser().parse(source).root_node
     parts, position = [], len(_OPENING)
-    for offset, text in sorted(_insertions(root, marker), key=lambda insertion: insertion[0]):
+    for offset, text in sorted(_insertions(root, marker, _statement_starts(code)), key=lambda insertion: insertion[0]):
         parts += [source[position:offset], text.encode()]
         position = offset
     return b"".join([*parts, source[position:-2]]).decode()
 
 
-def _insertions(node: tree_sitter.Node, marker: Marker) -> Iterator[tuple[int, str]]:
+def _statement_starts(text: str) -> set[int]:
+    """Return the byte offsets where a statement can go. A macro can mislead the parser about that, but not this."""
+    code = _DIRECTIVE.sub(lambda found: " " * len(found[0]), code_only(text))
+    starts, brackets, previous, offset = set(), ["{"], "{", len(_OPENING)
+    for character, original in zip(code, text, strict=True):
+        if brackets[-1:] == ["{"] and previous in ";{}:":
+            starts.add(offset)
+        offset += len(original.encode())
+        previous = previous if character.isspace() else character
+        brackets = [*brackets, character] if character in "({" else brackets[:-1] if character in ")}" else brackets
+    return starts
+
+
+def _insertions(node: tree_sitter.Node, marker: Marker, starts: set[int]) -> Iterator[tuple[int, str]]:
     """Those at one offset come in the order in which they are to stand."""
     closing = ""
     if node.type in _STATEMENTS and _is_intact(node):
         opening = f"{marker(node.start_point.row)}; "
         if node.type == "return_statement" and _is_early(node):
             opening += "SMEMCHECK_EXIT(HelperReturn); "
-        if _stands_in_block(node):
+        if _stands_in_block(node) and node.start_byte in starts:
             yield node.start_byte, opening
         elif _is_body(node) and not node.has_error:
             yield node.start_byte, "{ " + opening
@@ -58,7 +77,7 @@ def _insertions(node: tree_sitter.Node, marker: Marker) -> Iterator[tuple[int, s
         yield test.start_byte, f"{marker(test.start_point.row)}, "
     if node.type != "ERROR" and not _is_constexpr(node):
         for child in node.named_children:
-            yield from _insertions(child, marker)
+            yield from _insertions(child, marker, starts)
     if closing:
         yield node.end_byte, closing
 
