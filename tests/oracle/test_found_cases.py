@@ -29,7 +29,6 @@ def test_smemcheck_reports_what_was_measured(path):
     assert {name: (row.requested, row.needed) for name, row in rows.items()} == expected_sizes(path)
 
 
-@pytest.mark.exhaustive
 @each_case
 def test_expectation_still_matches_a_run(measured, path):
     measurement, errors = measured[path], set(EXPECTED[path]["errors"])

@@ -5,8 +5,6 @@ import warp as wp
 
 from tests.oracle.expectations import CASES, expectations
 
-pytestmark = pytest.mark.exhaustive
-
 EXPECTED = expectations("warp")
 
 

@@ -58,7 +58,6 @@ def measured(thread_oracle):  # noqa: F811
     return {path.stem: result for path, result in thread_oracle.measure_all(paths)}
 
 
-@pytest.mark.exhaustive
 def test_first_fault_is_the_one_that_the_gpu_showed(measured):
     faulty = {name: row["rules"] for name, row in EXPECTED.items() if row["rules"]}
     first = {name: [fault["rule"] for fault in measured[name]["faults"]][:1] for name in faulty}
@@ -66,7 +65,6 @@ def test_first_fault_is_the_one_that_the_gpu_showed(measured):
     assert {name: rule for name, rule in first.items() if not set(rule) & set(faulty[name])} == {}
 
 
-@pytest.mark.exhaustive
 def test_sound_cases_have_no_fault_and_give_the_right_numbers(measured):
     sound = [name for name, row in EXPECTED.items() if not row["rules"]]
     assert len(sound) >= 33
@@ -75,7 +73,6 @@ def test_sound_cases_have_no_fault_and_give_the_right_numbers(measured):
         assert measured[name] == {"faults": [], "total": pytest.approx(meant, rel=1e-5)}, name
 
 
-@pytest.mark.exhaustive
 def test_builtin_with_other_barriers_on_the_cpu_is_refused_and_spoils_no_other_case(measured):
     failures = {name: result["failure"] for name, result in measured.items() if "failure" in result}
     assert list(failures) == [USES_A_SOLVER]
