@@ -70,7 +70,7 @@ class Frame:
             return negated(self.read(operand[1:]))
         value: Value = _literal(operand)
         if value is None:
-            name, offset = _split(operand)
+            name, offset = split_address(operand)
             if name != operand:
                 return moved(self.read(name), offset)
             value = Pointer(self._region(name), 0) if self._is_symbol(name) else None
@@ -87,7 +87,7 @@ class Frame:
 
     def address(self, operand: str) -> Value:
         """Return where `[base+offset]` or `[base,{coordinates}]` points."""
-        name, offset = _split(operand)
+        name, offset = split_address(operand)
         base = self.read(name)
         return base if offset == 0 else moved(base, offset)
 
@@ -132,7 +132,7 @@ def _variable_starts(text: str) -> tuple[int, ...]:
 
 
 @lru_cache(maxsize=65536)
-def _split(operand: str) -> tuple[str, int | None]:
+def split_address(operand: str) -> tuple[str, int | None]:
     address = operand.strip("[]").partition(",")[0]
     name, plus, offset = address.partition("+")
     if not plus and "-" in address:

@@ -3,7 +3,7 @@
 import heapq
 import math
 
-from smemcheck.backends.cuda.ptx.body import Block
+from smemcheck.backends.cuda.ptx.body import Block, Instruction
 from smemcheck.backends.cuda.ptx.flow import Loop
 from smemcheck.backends.cuda.trace.arithmetic import negated
 from smemcheck.backends.cuda.trace.calls import call
@@ -40,19 +40,28 @@ class Interpreter:
             position = self.frame.position = heapq.heappop(self.queue)
             node, state = self.flow.order[position], self.waiting.pop(position)
             if isinstance(node, Loop):
-                self._go_round(node, state)
+                self.end_iteration(node, state)
             elif node is self.flow.body.exit:
                 returned = state
             else:
                 self._visit(node, state)
         return returned
 
+    def execute(self, instruction: Instruction) -> None:
+        handler(instruction.op.text)(self.frame, instruction)
+
+    def run_callee(self, callee: Frame) -> State | None:
+        return Interpreter(callee).finish()
+
+    def on_unknown_branch(self) -> None:
+        """A value that is not known decides the way, so all ways are taken."""
+
     def _visit(self, block: Block, state: State) -> None:
         frame = self.frame
         if state.doubts:
             state.doubts = frozenset(doubt for doubt in state.doubts if doubt.until is not block)
         if loop := self.flow.loop_at(block):
-            self._begin_iteration(loop, state)
+            self.begin_iteration(loop, state)
         frame.state = state
         self.run.spend(len(block.instructions) + 1)
         for instruction in block.instructions:
@@ -61,8 +70,8 @@ class Interpreter:
                 continue
             try:
                 if instruction.op.name != "call":
-                    handler(instruction.op.text)(frame, instruction)
-                elif not call(frame, instruction, lambda inner: Interpreter(inner).finish()):
+                    self.execute(instruction)
+                elif not call(frame, instruction, self.run_callee):
                     return
             except (IndexError, ValueError, ZeroDivisionError):
                 line, name = frame.body.line_of(instruction), instruction.op.text
@@ -93,6 +102,7 @@ class Interpreter:
                 branch.threads = self.frame.threads_where(test)
                 self._send(target, branch)
                 continue
+            self.on_unknown_branch()
             loop = self.flow.loop_of[block]
             while loop and not loop.holds(self.flow.position[target]):
                 self.unbounded.add(loop)
@@ -124,7 +134,7 @@ class Interpreter:
             self.waiting[position] = state
             heapq.heappush(self.queue, position)
 
-    def _begin_iteration(self, loop: Loop, state: State) -> None:
+    def begin_iteration(self, loop: Loop, state: State) -> None:
         widened = self.frame.widened
         if self.repeating is not loop:
             if loop in widened and loop.outer in widened:
@@ -136,7 +146,7 @@ class Interpreter:
         self.repeating = None
         self.iterations[loop] = (state.copy(), self.run.steps, self.run.effects)
 
-    def _go_round(self, loop: Loop, state: State) -> None:
+    def end_iteration(self, loop: Loop, state: State) -> None:
         run, widened = self.run, self.frame.widened
         if loop in self.iterations:  # else a jump led into the middle of it
             before, steps, effects = self.iterations[loop]
@@ -155,6 +165,9 @@ class Interpreter:
                     return
                 state = before
                 widened.add(loop)
+        self.repeat(loop, state)
+
+    def repeat(self, loop: Loop, state: State) -> None:
         self.repeating = loop
         self.waiting[loop.first] = state
         heapq.heappush(self.queue, loop.first)

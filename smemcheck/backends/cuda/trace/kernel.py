@@ -132,17 +132,22 @@ class Tracer:
     ) -> Run:
         is_given = given.requested is not None
         allowed = _SEARCH_STEPS if is_patient else max(_LEAST_STEPS, self._spare[is_given] // 4)
-        special = _special_registers(given, thread_set, block_index)
+        special = special_registers(given, thread_set, block_index)
         run = Run(self._program, special, thread_set, measures, allowed, self._deadline, is_patient)
-        threads = np.ones(math.prod(given.block), np.bool_) if thread_set is ThreadSet.BLOCK else None
-        frame = Frame(run, self._program.flow(kernel), State({}, Memory(), threads), None, None)
-        for index, each in enumerate(kernel.parameters):
-            region = Region("param", each.name, each.align, parameter=index, given=given.arguments.get(index, {}))
-            frame.fixed[each.name] = Pointer(region, 0)
+        frame = entry_frame(run, kernel, given)
         with np.errstate(all="ignore"):
             Interpreter(frame).finish(math.inf if measures else _last_tensor_use(self._program, frame.flow))
         self._spare[is_given] -= allowed - run.spare_steps if thread_set is ThreadSet.ANY else run.steps
         return run
+
+
+def entry_frame(run: Run, kernel: Function, given: Given) -> Frame:
+    threads = np.ones(math.prod(given.block), np.bool_) if run.thread_set is ThreadSet.BLOCK else None
+    frame = Frame(run, run.program.flow(kernel), State({}, Memory(), threads), None, None)
+    for index, each in enumerate(kernel.parameters):
+        region = Region("param", each.name, each.align, parameter=index, given=given.arguments.get(index, {}))
+        frame.fixed[each.name] = Pointer(region, 0)
+    return frame
 
 
 def _in_doubt(run: Run, given: Given) -> dict[object, InstructionSite]:
@@ -185,7 +190,7 @@ def _furthest(accesses: list[Access | None]) -> Access | None:
     return max(filter(None, accesses), key=lambda access: access.end, default=None)
 
 
-def _special_registers(given: Given, thread_set: ThreadSet, block_index: Extents) -> dict[str, Value]:
+def special_registers(given: Given, thread_set: ThreadSet, block_index: Extents) -> dict[str, Value]:
     thread: list[Value] = [PER_THREAD if thread_set is ThreadSet.ANY else 0] * 3
     lane = in_cluster = thread[0]
     if thread_set is ThreadSet.BLOCK:
