@@ -25,6 +25,7 @@ class Settings(Struct, frozen=True):
     backward: bool = True
     compile: CompileMode = "auto"
     exact_occupancy: bool = False  # under `auto`, also compile where the blocks per SM depend on it
+    banks: bool = False  # compile each kernel, and count its bank conflicts
     sizes_only: bool = False  # leave out what the threads of a launch do
     cache: bool = True
     allow_writes: bool = False  # whether the checked code may change the user's files

@@ -17,41 +17,53 @@ from smemcheck.model.kernel import Kernel
 from smemcheck.model.outcome import Outcome
 from smemcheck.model.source import Span
 from smemcheck.support.errors import UsageError
+from smemcheck.workers.pool import Pool
 
 
-def of_factory(
-    project: Project, call: str, points: Sequence[dict[str, Any]], block_dim: int | None, status: Status
-) -> Judged:
-    run = _exact_run(project, status)
-    run.add_factory(call, points, [block_dim] if block_dim else [])
-    return run.finish(policy_of(project, with_baseline=False))
+class Explainer:
+    def __init__(self, project: Project, status: Status, pool: Pool) -> None:
+        self._project, self._status, self._pool = project, status, pool
+        self._policy = policy_of(project, with_baseline=False)
 
+    def of_factory(self, call: str, points: Sequence[dict[str, Any]], block_dim: int | None) -> Judged:
+        run = self._exact_run()
+        run.add_factory(call, points, [block_dim] if block_dim else [])
+        return run.finish(self._policy)
 
-def of_target(project: Project, target: str, block_dim: int | None, status: Status) -> Judged:
-    """A kernel that importing does not make gets the largest sizes that the configuration gives it."""
-    target, line = _by_name(target, project)
-    policy = policy_of(project, with_baseline=False)
-    run = _exact_run(project, status)
-    run.add_targets([target], os.getcwd())
-    judged = run.finish(policy)
-    defined = [each for each in run.defined() if line in (None, each.span.line)]
-    if ":" in os.path.basename(target) and not (defined or run.outcome.kernels):
-        return of_factory(project, target, [{}], block_dim, status)
-    kernels = [each for each in run.outcome.kernels if line in (None, each.span.line)]
-    unknown = {_place(each.span) for each in defined} - {_place(each.span) for each in kernels if not each.probed}
-    configured = _configured(project, unknown, status)
-    if line is None and not configured:
-        return judged
-    outcome = Outcome()
-    outcome.kernels = [*configured.values(), *(each for each in kernels if _place(each.span) not in configured)]
-    outcome.gaps = [] if configured and not run.outcome.kernels else run.outcome.gaps
-    return judge(outcome, run.settings, policy, defined)
+    def of_target(self, target: str, block_dim: int | None) -> Judged:
+        """A kernel that importing does not make gets the largest sizes that the configuration gives it."""
+        target, line = _by_name(target, self._project)
+        run = self._exact_run()
+        run.add_targets([target], os.getcwd())
+        judged = run.finish(self._policy)
+        defined = [each for each in run.defined() if line in (None, each.span.line)]
+        if ":" in os.path.basename(target) and not (defined or run.outcome.kernels):
+            return self.of_factory(target, [{}], block_dim)
+        kernels = [each for each in run.outcome.kernels if line in (None, each.span.line)]
+        unknown = {_place(each.span) for each in defined} - {_place(each.span) for each in kernels if not each.probed}
+        configured = self._configured(unknown)
+        if line is None and not configured:
+            return judged
+        outcome = Outcome()
+        outcome.kernels = [*configured.values(), *(each for each in kernels if _place(each.span) not in configured)]
+        outcome.gaps = [] if configured and not run.outcome.kernels else run.outcome.gaps
+        return judge(outcome, run.settings, self._policy, defined)
 
+    def _exact_run(self) -> Run:
+        run = Run(self._project, status=self._status, pool=self._pool)
+        run.settings = replace(run.settings, exact_occupancy=True)
+        return run
 
-def _exact_run(project: Project, status: Status) -> Run:
-    run = Run(project, status=status)
-    run.settings = replace(run.settings, exact_occupancy=True)
-    return run
+    def _configured(self, places: set[tuple[str, int]]) -> dict[tuple[str, int], Kernel]:
+        config = self._project.config
+        if not places or not (config.tests or config.scripts or config.factories):
+            return {}
+        project = self._project.with_options(targets=tuple(sorted({file for file, _ in places})))
+        run = Run(project, status=self._status, pool=self._pool)
+        run.add_configured()
+        run.gather()
+        by_size = sorted(run.outcome.kernels, key=lambda kernel: max(usage.dynamic for _, usage in kernel.passes()))
+        return {_place(each.span): each for each in by_size if not each.probed and _place(each.span) in places}
 
 
 def _by_name(target: str, project: Project) -> tuple[str, int | None]:
@@ -67,14 +79,3 @@ def _by_name(target: str, project: Project) -> tuple[str, int | None]:
 
 def _place(span: Span) -> tuple[str, int]:
     return os.path.realpath(span.file), span.line
-
-
-def _configured(project: Project, places: set[tuple[str, int]], status: Status) -> dict[tuple[str, int], Kernel]:
-    config = project.config
-    if not places or not (config.tests or config.scripts or config.factories):
-        return {}
-    run = Run(project.with_options(targets=tuple(sorted({file for file, _ in places}))), status=status)
-    run.add_configured()
-    run.gather()
-    by_size = sorted(run.outcome.kernels, key=lambda kernel: max(usage.dynamic for _, usage in kernel.passes()))
-    return {_place(each.span): each for each in by_size if not each.probed and _place(each.span) in places}

@@ -20,9 +20,9 @@ from smemcheck.engine.judge import Judged
 from smemcheck.fixes import Proposal, Proposer
 from smemcheck.fixes.draft import Draft
 from smemcheck.fixes.source import Unfixable
-from smemcheck.model.diagnostics import Diagnostic, Edit
+from smemcheck.model.diagnostics import Diagnostic, Edit, Fix
 from smemcheck.model.kernel import Kernel
-from smemcheck.rules import over_budget, over_limit, under_allocation
+from smemcheck.rules import bank_conflict, over_budget, over_limit, under_allocation
 from smemcheck.support import overlay
 from smemcheck.support.errors import UsageError
 from smemcheck.support.files import write_atomically
@@ -62,6 +62,14 @@ class Fault(NamedTuple):
     detail: str
 
 
+class Trial(NamedTuple):
+    """These are the files after one further fix, and their analysis."""
+
+    changes: dict[str, Change]
+    judged: Judged
+    proposal: Proposal
+
+
 class _State(NamedTuple):
     changes: dict[str, Change]
     judged: Judged
@@ -78,7 +86,7 @@ class _Pick(NamedTuple):
         return fault_of(self.diagnostic)
 
 
-class _Refused(Exception):
+class Refused(Exception):
     """The analysis of the edited files speaks against the edits."""
 
     def __init__(self, reason: str, objections: Iterable[Diagnostic] = ()) -> None:
@@ -111,7 +119,7 @@ class Fixer:
             picks = [each for each in picks if each.fault not in suspects] or picks[:1]
             try:
                 state, done = self._verified(state, picks)
-            except _Refused as refusal:
+            except Refused as refusal:
                 blamed = {each.fault for each in picks if each.fault.kernel in refusal.kernels}
                 suspects |= blamed or {each.fault for each in picks}
                 if len(picks) == 1:
@@ -119,6 +127,21 @@ class Fixer:
             else:
                 fixed += done
                 refusals_are_stale = bool(self._refused)
+
+    def tried(self, repairs: Repairs, diagnostic: Diagnostic) -> Trial:
+        """Analyse the files after the diagnostic's one remedy, safe or not, and leave the verdict to the caller."""
+        state = _State(repairs.changes, repairs.judged, Proposer())
+        (pick,) = self._options(state, diagnostic)
+        if isinstance(pick, str):
+            raise Refused(pick)
+        after = self._applied(state, [pick])
+        return Trial(after.changes, after.judged, pick.proposal)
+
+    def accepts(self, fix: Fix) -> bool:
+        return fix.safe or self._unsafe
+
+    def explained(self, trial: Trial) -> list[Diagnostic]:
+        return self._explained(_State(trial.changes, trial.judged, Proposer()))
 
     def _options(self, state: _State, diagnostic: Diagnostic) -> list[_Pick | str]:
         """Return, for each of its remedies, the edits or what stands against them."""
@@ -147,7 +170,7 @@ class Fixer:
 
     def _pick(self, state: _State, diagnostic: Diagnostic) -> _Pick | None:
         picks = (each for each in self._options(state, diagnostic) if isinstance(each, _Pick))
-        return next((each for each in picks if each.proposal.fix.safe or self._unsafe), None)
+        return next((each for each in picks if self.accepts(each.proposal.fix)), None)
 
     def _picks(self, state: _State, diagnostics: Iterable[Diagnostic]) -> list[_Pick]:
         """One fix often ends several findings, so each kernel and each line gets one at a time."""
@@ -172,11 +195,11 @@ class Fixer:
             if not unsettled:
                 return state, _gone(before.judged, state.judged, is_unsafe)
             if stubborn := [each for each in unsettled if fault_of(each) in targeted and each.rule not in TOO_LARGE]:
-                raise _Refused("the usual edit does not end it", stubborn)
+                raise Refused("the usual edit does not end it", stubborn)
             if stuck := [each for each in unsettled if self._pick(state, each) is None]:
-                raise _Refused(f"after its edits, {' '.join(stuck[0].message.split())}", stuck)
+                raise Refused(f"after its edits, {' '.join(stuck[0].message.split())}", stuck)
             picks = self._picks(state, unsettled)
-        raise _Refused("its edits lead from one finding to the next", unsettled)
+        raise Refused("its edits lead from one finding to the next", unsettled)
 
     def _applied(self, state: _State, picks: Sequence[_Pick]) -> _State:
         draft = Draft(state.proposer.read)
@@ -184,15 +207,15 @@ class Fixer:
             for pick in picks:
                 fixes.apply(draft, pick.proposal.remedy, pick.proposal.variables)
         except Unfixable as error:
-            raise _Refused(str(error)) from None
+            raise Refused(str(error)) from None
         changes = dict(state.changes)
         for file, source in draft.sources.items():
             old = changes[file].old if file in changes else source.original.encoded()
             changes[file] = Change(old, source.encoded())
         with showing(changes):
             judged = self._analyse()
-        if {_kernel_key(each) for each in state.judged.measured} - {_kernel_key(each) for each in judged.measured}:
-            raise _Refused("after its edits, not every kernel is checked")
+        if {kernel_key(each) for each in state.judged.measured} - {kernel_key(each) for each in judged.measured}:
+            raise Refused("after its edits, not every kernel is checked")
         return _State(changes, judged, Proposer())
 
     def _explained(self, state: _State) -> list[Diagnostic]:
@@ -204,7 +227,7 @@ class Fixer:
             fix, advice = held.fix if held else None, diagnostic.help
             if held and held.doubts:
                 advice += f"\nnot fixed without `--unsafe-fixes`: {held.doubts[0]}"
-            elif held is None and diagnostic.direction is not None:
+            elif held is None and diagnostic.direction is not None and diagnostic.rule != bank_conflict.RULE.name:
                 advice += f"\nnot fixed: {_in_one_sentence(map(str, options))}"
             explained.append(replace(diagnostic, fix=fix, help=advice.lstrip()))
         return explained
@@ -227,11 +250,11 @@ def fault_of(diagnostic: Diagnostic) -> Fault:
         detail = diagnostic.labels[0].span.text.strip()
     else:
         detail = ""
-    kernel = _kernel_key(diagnostic.kernel) or diagnostic.kernel_name
+    kernel = kernel_key(diagnostic.kernel) or diagnostic.kernel_name
     return Fault(diagnostic.rule, diagnostic.severity, kernel, diagnostic.direction, diagnostic.gpu, detail)
 
 
-def _kernel_key(kernel: Kernel | None) -> object:
+def kernel_key(kernel: Kernel | None) -> object:
     if kernel is None:
         return None
     return kernel.span.file, kernel.qualified_name, kernel.title, kernel.block_dim
@@ -242,7 +265,7 @@ def _faults(judged: Judged) -> Counter[Fault]:
 
 
 def _gone(before: Judged, after: Judged, is_unsafe: set[object]) -> list[Fixed]:
-    gone, kernels = _faults(before) - _faults(after), {_kernel_key(each): each for each in after.measured}
+    gone, kernels = _faults(before) - _faults(after), {kernel_key(each): each for each in after.measured}
     fixed = []
     for diagnostic in before.diagnostics:
         fault = fault_of(diagnostic)
@@ -254,12 +277,12 @@ def _gone(before: Judged, after: Judged, is_unsafe: set[object]) -> list[Fixed]:
 
 def _as_first_placed(fixed: list[Fixed], first: Judged) -> list[Fixed]:
     """Return the fixes, each with its kernel's line from before any edit, and in that order."""
-    homes = {_kernel_key(each): each.span for each in first.measured}
+    homes = {kernel_key(each): each.span for each in first.measured}
     return [
         each._replace(diagnostic=replace(each.diagnostic, home=home))
         for key, home in homes.items()
         for each in fixed
-        if _kernel_key(each.diagnostic.kernel) == key
+        if kernel_key(each.diagnostic.kernel) == key
     ]
 
 

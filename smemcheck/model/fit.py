@@ -48,13 +48,3 @@ def cap_in_doubt(usage: Pass, gpu: Gpu) -> bool:
     if gpu.is_cpu or static.exact or over_static_cap(usage, gpu):
         return False
     return static.high is None or static.high > static_cap(usage, gpu)
-
-
-def occupancy_in_doubt(usage: Pass, gpu: Gpu) -> bool:
-    """The bounds of its static bytes leave open how many blocks share an SM."""
-    static = usage.static_on(gpu.name)
-    if gpu.is_cpu or static.exact or not fits(usage, gpu):
-        return False
-    if static.high is None:
-        return True
-    return gpu.blocks_per_sm(usage.dynamic + static.low) != gpu.blocks_per_sm(usage.dynamic + static.high)

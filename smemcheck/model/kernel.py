@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from smemcheck.model.accesses import AccessSite
+from smemcheck.model.banks import BankCount
 from smemcheck.model.execution import Execution
 from smemcheck.model.frames import Call, Frame
 from smemcheck.model.layouts import DanglingView, Overrun
@@ -25,6 +26,7 @@ class Static(Struct, frozen=True):
     low: int = 0
     high: int | None = None
     exact: bool = False
+    registers: int | None = None  # a thread's, which a compile gives too
 
 
 class Pass(Struct, frozen=True):
@@ -43,6 +45,7 @@ class Pass(Struct, frozen=True):
     accesses: tuple[AccessSite, ...] = ()
     execution: Execution | None = None
     variables: tuple[Variables, ...] = ()  # of a forward pass, for the fixes
+    banks: BankCount | None = None
 
     @property
     def dynamic(self) -> int:
@@ -105,6 +108,7 @@ class Kernel(Struct, frozen=True, tag=True):
     block_dim_origin: str = ""
     other_block_dims: tuple[int, ...] = ()  # checked too, and found sound and no larger
     arguments: dict[str, Any] = {}  # JSON values
+    defaults: dict[str, Any] = {}  # the factory's other arguments, which the call left out
     factory: str = ""  # "module:function", where calling it with `arguments` makes this kernel again
     launch: Span | None = None
     backward_use: Literal["unknown", "launched", "unused"] = "unknown"

@@ -36,7 +36,8 @@ def with_facts_of(one: Pass, other: Pass) -> Pass:
     added = tuple(each for each in other.accesses if each not in one.accesses)
     execution = one.execution.merged(other.execution) if one.execution else other.execution
     variables = merged(one.variables + other.variables) if one.variables != other.variables else one.variables
-    return replace(one, threads=threads, accesses=one.accesses + added, execution=execution, variables=variables)
+    accesses, banks = one.accesses + added, one.banks or other.banks
+    return replace(one, threads=threads, accesses=accesses, execution=execution, variables=variables, banks=banks)
 
 
 def _by_fault(threads: ThreadFacts) -> dict[object, list[Fact]]:

@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from smemcheck.model import fit
 from smemcheck.model.frames import Buffer, Frame
-from smemcheck.model.gpus import Gpu
-from smemcheck.model.kernel import Kernel, Pass
+from smemcheck.model.kernel import Kernel
+from smemcheck.model.remedies import SavingKind
 from smemcheck.model.source import Span
 
 _IN_PLACE = ("tile_cholesky", "tile_cholesky_solve", "tile_lower_solve", "tile_upper_solve")
@@ -19,17 +18,10 @@ _OTHER_KINDS = {
 }
 
 
-class Occupancy(NamedTuple):
-    gpu: Gpu
-    used: int
-    blocks: int
-    shed: int | None  # for one more block; None where shared memory is not what limits it
-
-
 class Rewrite(NamedTuple):
-    kind: str
+    kind: SavingKind
     span: Span
-    saves: int
+    saves: int  # at most, until it has been measured
     text: str
 
 
@@ -52,12 +44,6 @@ def reason(buffer: Buffer) -> str:
     if is_result or not operation.startswith("tile_") or operation.startswith(("tile_atomic", "tile_map")):
         return f"the result of wp.{operation} is shared"
     return 'storage="shared"'
-
-
-def occupancy(usage: Pass, gpu: Gpu) -> Occupancy:
-    used = sum(fit.bytes_on(usage, gpu))
-    blocks = gpu.blocks_per_sm(used)
-    return Occupancy(gpu, used, blocks, used - gpu.room_for(blocks + 1) if blocks < gpu.max_blocks else None)
 
 
 def rewrites(kernel: Kernel) -> list[Rewrite]:
@@ -87,30 +73,3 @@ def rewrites_in(frame: Frame, has_backward: bool) -> Iterator[Rewrite]:
                 'or use `wp.set_module_options({"max_unroll": 0})`'
             )
             yield Rewrite("loop", buffer.span, (count - 1) * buffer.size, text)
-    yield from _phases(frame, [buffer for buffer in tiles if not buffer.unrolled])
-
-
-def _phases(frame: Frame, tiles: list[Buffer]) -> Iterator[Rewrite]:
-    """Two helpers reuse the same bytes, so tiles that all die before others are born can share with them."""
-    lives = [(buffer, buffer.live) for buffer in tiles if buffer.live]
-    best = None
-    for step in sorted({live[0] for _, live in lives}):
-        before = [buffer for buffer, live in lives if live[1] < step]
-        after = [buffer for buffer, live in lives if live[0] >= step]
-        saves = min(sum(each.size for each in before), sum(each.size for each in after))
-        lines = {each.span.line for each in before} & {each.span.line for each in after}
-        if saves and not lines and (best is None or saves > best.saves):
-            text = (
-                f"{_names(before)} no longer in use from here on; move the code that uses them, and the code that uses "
-                f"{_names(after).rpartition(' ')[0]}, into two `@wp.func` helpers that return no tile"
-            )
-            best = Rewrite("phase", after[0].span, saves, text)
-    if best is not None:
-        yield best
-
-
-def _names(buffers: list[Buffer]) -> str:
-    names = list(
-        dict.fromkeys(f"`{each.name}`" if each.name else f"the tile of line {each.span.line}" for each in buffers)
-    )
-    return f"{', '.join(names)} {'is' if len(names) == 1 else 'are'}"

@@ -143,6 +143,14 @@ class DisableBackward(Struct, frozen=True):
     kernel: Span
 
 
+class PadRows(Struct, frozen=True):
+    """Make each row of the tile at `span` longer by some `elements`, which nothing uses."""
+
+    span: Span
+    rank: int
+    elements: int
+
+
 SavingKind = Literal["accumulate", "in-place", "alias", "loop"]  # the least intrusive first
 
 
@@ -194,6 +202,7 @@ Remedy = (
     | WrapIndex
     | EnlargeStack
     | ReuseStack
+    | PadRows
     | AuthorsChoice
     | AllOf
 )

@@ -1,20 +1,41 @@
 """This module renders one kernel's memory map, as text."""
 
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
 from smemcheck.config.settings import Settings
-from smemcheck.model import memory_map
+from smemcheck.model import memory_map, occupancy, timing
 from smemcheck.model.accesses import AccessSite
+from smemcheck.model.banks import BankCount, LineCount
 from smemcheck.model.binary import CudaKernel
 from smemcheck.model.frames import Buffer, Frame
 from smemcheck.model.gpus import Gpu
 from smemcheck.model.kernel import Kernel, Pass
 from smemcheck.model.peak import live_peak
+from smemcheck.model.source import Span
 from smemcheck.report.kernel_text import PROBED, gpu_names, pass_line
 from smemcheck.report.prose import clipped, wrapped
 from smemcheck.report.tables import table
 
 _WIDEST_ACCESS = 60
+_BANK_HEADINGS = ("line", "wavefronts", "ideal", "worst access")
 BUFFER_HEADINGS = ("function", "line", "name", "shape", "dtype", "bytes", "why it is in shared memory")
-OCCUPANCY_HEADINGS = ("GPU", "limit", "static", "used", "blocks per SM", "to shed for one more")
+OCCUPANCY_HEADINGS = (
+    "GPU",
+    "limit",
+    "static",
+    "used",
+    "registers",
+    "blocks per SM",
+    "limited by",
+    "to shed for one more",
+)
+
+
+class Explained(NamedTuple):
+    kernel: Kernel
+    rewrites: Sequence[memory_map.Rewrite] = ()  # each with what it was measured to save
 
 
 def buffer_row(frame: Frame, buffer: Buffer) -> tuple[object, ...]:
@@ -30,16 +51,20 @@ def occupancy_rows(kernel: Kernel, usage: Pass, settings: Settings) -> list[tupl
     rows: dict[tuple[object, ...], list[str]] = {}
     for gpu in settings.targets_of(kernel):
         if not gpu.is_cpu:
-            rows.setdefault(_occupancy(usage, gpu), []).append(gpu.name)
+            rows.setdefault(_occupancy(usage, gpu, kernel.block_dim), []).append(gpu.name)
     return [(gpu_names(names), *figures) for figures, names in rows.items()]
 
 
-def _occupancy(usage: Pass, gpu: Gpu) -> tuple[object, ...]:
-    found, static = memory_map.occupancy(usage, gpu), usage.static_on(gpu.name)
-    if static.exact or (static.high is not None and gpu.blocks_per_sm(usage.dynamic + static.high) == found.blocks):
-        return gpu.limit, static.low, found.used, found.blocks, "-" if found.shed is None else found.shed
-    bounds = f"at least {static.low:,}" if static.high is None else f"{static.low:,} to {static.high:,}"
-    return gpu.limit, bounds, f"at least {found.used:,}", f"at most {found.blocks}", "-"
+def _occupancy(usage: Pass, gpu: Gpu, block_dim: int | None) -> tuple[object, ...]:
+    found, static = occupancy.occupancy(usage, gpu, block_dim), usage.static_on(gpu.name)
+    sizes: tuple[object, ...] = (static.low, found.used)
+    if not static.exact and static.high != static.low:
+        bounds = f"at least {static.low:,}" if static.high is None else f"{static.low:,} to {static.high:,}"
+        sizes = (bounds, f"at least {found.used:,}")
+    if occupancy.in_doubt(usage, gpu, block_dim):
+        return gpu.limit, *sizes, found.registers or "-", f"at most {found.blocks}", "-", "-"
+    shed = "-" if found.shed is None else found.shed
+    return gpu.limit, *sizes, found.registers or "-", found.blocks, ", ".join(found.limits), shed
 
 
 def doubts(kernel: Kernel) -> list[AccessSite]:
@@ -62,15 +87,36 @@ def facts(usage: Pass, is_forward: bool) -> list[str]:
     return lines
 
 
-def rewrite_lines(kernel: Kernel) -> list[str]:
-    return [f"{each.span}: saves up to {each.saves:,} B: {each.text}" for each in memory_map.rewrites(kernel)]
+def bank_summary(count: BankCount) -> list[str]:
+    line = f"Wavefronts of one block on {count.gpu}: {count.wavefronts:,}, where {count.ideal:,} would do"
+    if count.conflicts():
+        gain = timing.gain_without_conflicts(count)
+        line += f". With no conflicts it would be up to {gain:.1f} times as fast (an estimate)"
+    return [line, *([f"Assumed: {'; '.join(count.assumptions)}"] if count.assumptions else [])]
 
 
-def lists(kernel: Kernel) -> dict[str, list[str]]:
+def _bank_rows(count: BankCount) -> list[tuple[object, ...]]:
+    lines: dict[Span, list[LineCount]] = {}
+    for each in sorted(count.lines, key=lambda each: (each.span.file, each.span.line, -each.excess)):
+        lines.setdefault(each.span, []).append(each)
+    return [
+        (
+            f"{os.path.basename(span.file)}:{span.line}",
+            sum(each.wavefronts for each in group),
+            sum(each.ideal for each in group),
+            group[0].description() if group[0].worst else "-",
+        )
+        for span, group in lines.items()
+    ]
+
+
+def lists(explained: Explained) -> dict[str, list[str]]:
     """Return those that have entries, by title."""
     by_title = {
-        "Accesses that were not shown to stay in range": doubt_lines(kernel),
-        "Rewrites that shrink the request": rewrite_lines(kernel),
+        "Accesses that were not shown to stay in range": doubt_lines(explained.kernel),
+        "Rewrites that shrink the request": [
+            f"{each.span}: saves {each.saves:,} B: {each.text}" for each in explained.rewrites
+        ],
     }
     return {title: lines for title, lines in by_title.items() if lines}
 
@@ -84,7 +130,8 @@ def heading(kernel: Kernel) -> str:
     return ", ".join([*parts, kernel.toolchain])
 
 
-def explain_text(kernel: Kernel, settings: Settings) -> str:
+def explain_text(explained: Explained, settings: Settings) -> str:
+    kernel = explained.kernel
     sections = [wrapped(heading(kernel))]
     if isinstance(kernel, CudaKernel):
         from smemcheck.report.parameter_layout import parameter_layout
@@ -98,6 +145,9 @@ def explain_text(kernel: Kernel, settings: Settings) -> str:
             sections += [table(BUFFER_HEADINGS, rows), "\n".join(map(wrapped, facts(usage, direction == "forward")))]
         if rows := occupancy_rows(kernel, usage, settings):
             sections.append(table(OCCUPANCY_HEADINGS, rows))
-    for title, lines in lists(kernel).items():
+        if usage.banks:
+            sections.append("\n".join(map(wrapped, bank_summary(usage.banks))))
+            sections += [table(_BANK_HEADINGS, _bank_rows(usage.banks))] if usage.banks.lines else []
+    for title, lines in lists(explained).items():
         sections.append("\n".join([f"{title}:", *(wrapped(line, "  ", "    ") for line in lines)]))
     return "".join(f"{section}\n\n" for section in sections)

@@ -1,18 +1,18 @@
 """This module renders one self-contained page with no script: each pass's memory map, drawn beside the source."""
 
-import linecache
 from collections.abc import Iterable, Sequence
 from html import escape
 
 from smemcheck.config.settings import Settings
 from smemcheck.model.binary import CudaKernel
 from smemcheck.model.frames import Buffer, Frame
-from smemcheck.model.kernel import Kernel, Pass
+from smemcheck.model.kernel import Pass
 from smemcheck.model.report import Finding
 from smemcheck.model.source import Span
-from smemcheck.report import explain
+from smemcheck.report import banks_html, explain
 from smemcheck.report.findings_text import findings_text
 from smemcheck.report.kernel_text import pass_line
+from smemcheck.report.source_listing import function_lines
 
 _MAP_HEIGHT = 420
 _SMALLEST_BLOCK = 20
@@ -39,18 +39,19 @@ td.number { text-align: right; font-variant-numeric: tabular-nums; }
 """
 
 
-def html_page(kernels: Sequence[Kernel], findings: Sequence[Finding], settings: Settings) -> str:
-    title = escape(", ".join(dict.fromkeys(kernel.name for kernel in kernels)))
+def html_page(kernels: Sequence[explain.Explained], findings: Sequence[Finding], settings: Settings) -> str:
+    title = escape(", ".join(dict.fromkeys(each.kernel.name for each in kernels)))
     problems = f"<pre>{escape(findings_text(findings).rstrip())}</pre>" if findings else ""
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f"<title>Shared memory of {title}</title><style>{_STYLE}</style></head>\n"
+        f"<title>Shared memory of {title}</title><style>{_STYLE}{banks_html.STYLE}</style></head>\n"
         f"<body>{''.join(_kernel(kernel, settings) for kernel in kernels)}{problems}</body></html>\n"
     )
 
 
-def _kernel(kernel: Kernel, settings: Settings) -> str:
+def _kernel(explained: explain.Explained, settings: Settings) -> str:
+    kernel = explained.kernel
     parts = [f"<h1>{escape(explain.heading(kernel).replace('`', ''))}</h1>"]
     if isinstance(kernel, CudaKernel):
         from smemcheck.report.parameter_layout import parameter_layout
@@ -63,10 +64,13 @@ def _kernel(kernel: Kernel, settings: Settings) -> str:
             lines = dict.fromkeys((buffer.span.file, buffer.span.line) for _, buffer in buffers)
             colors = {line: f"hsl({_HUES[at % len(_HUES)]} 70% 85%)" for at, line in enumerate(lines)}
             parts += [f"<p>{escape(line)}</p>" for line in explain.facts(usage, direction == "forward")]
-            parts.append(f'<div class="pair">{_map(usage, colors)}{_source(usage.frames, colors)}</div>')
+            parts.append(f'<div class="pair">{_map(usage, colors)}{_source(_functions(usage), colors)}</div>')
             parts.append(_table(explain.BUFFER_HEADINGS, (explain.buffer_row(*pair) for pair in buffers)))
         parts.append(_table(explain.OCCUPANCY_HEADINGS, explain.occupancy_rows(kernel, usage, settings)))
-    for title, entries in explain.lists(kernel).items():
+        if usage.banks:
+            parts += [f"<p>{escape(line)}</p>" for line in explain.bank_summary(usage.banks)]
+            parts.append(banks_html.banks_html(usage.banks, _functions(usage)))
+    for title, entries in explain.lists(explained).items():
         items = "".join(f"<li>{escape(entry)}</li>" for entry in entries)
         parts.append(f"<h2>{title}</h2><ul>{items}</ul>")
     return "\n".join(parts)
@@ -103,22 +107,22 @@ def _caption(frame: Frame, buffer: Buffer) -> str:
     return caption if shape == "-" else f"{caption} [{shape}]"
 
 
-def _source(frames: Sequence[Frame], colors: dict[tuple[str, int], str]) -> str:
+def _functions(usage: Pass) -> list[Span]:
+    """Return the `def` of each function that has buffers or conflicts."""
+    conflicts = [each.function for each in usage.banks.conflicts()] if usage.banks else []
+    spans = [*(frame.span for frame in usage.frames), *conflicts]
+    return [span for span in dict.fromkeys(spans) if span.text.lstrip().startswith("def ")]
+
+
+def _source(functions: Sequence[Span], colors: dict[tuple[str, int], str]) -> str:
     parts = []
-    for span in dict.fromkeys(frame.span for frame in frames if frame.span.text.lstrip().startswith("def ")):
+    for span in functions:
         parts.append(f'<div class="frame"><i></i>{escape(str(span))}</div>')
-        for number, text in _function_lines(span):
+        for number, text in function_lines(span):
             color = colors.get((span.file, number))
             style = f' style="background: {color}"' if color else ""
             parts.append(f"<div{style}><i>{number}</i>{escape(text)}</div>")
     return f'<div class="source">{"".join(parts)}</div>'
-
-
-def _function_lines(span: Span) -> list[tuple[int, str]]:
-    import inspect
-
-    block = inspect.getblock(linecache.getlines(span.file)[span.line - 1 :]) or [span.text]
-    return [(number, text.rstrip()) for number, text in enumerate(block, span.line)]
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

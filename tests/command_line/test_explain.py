@@ -13,10 +13,6 @@ from tests.support import CASES, FACTORY, RELEASE
 HEADER = """
 import warp as wp
 
-@wp.func
-def copy(a: wp.array2d(dtype=float)):
-    wp.tile_store(a, wp.tile_load(a, shape=(16, 16), storage="shared"))
-
 @wp.kernel(enable_backward=False)
 def kernel(a: wp.array2d(dtype=float), b: wp.array2d(dtype=float)):
 """
@@ -33,7 +29,6 @@ REWRITES = {
     ),
     "alias": (f"m = {LOAD}; same = m; wp.tile_store(b, same)", f"m = {LOAD}; wp.tile_store(b, m)"),
     "loop": (f"for _ in range(4): wp.tile_store(b, {LOAD})", f"for _ in range(a.shape[0]): wp.tile_store(b, {LOAD})"),
-    "phase": (f"wp.tile_store(a, {LOAD})\n    wp.tile_store(b, {LOAD})", "copy(a)\n    copy(b)"),
 }
 
 

@@ -12,7 +12,7 @@ from smemcheck.model.gpus import find_gpu
 from smemcheck.model.kernel import Kernel, Pass, Static
 from smemcheck.model.report import Accesses, Coverage, Finding, Place, Report
 from smemcheck.model.source import Span
-from smemcheck.report.explain import explain_text
+from smemcheck.report.explain import Explained, explain_text
 from smemcheck.report.github import github_report
 from smemcheck.report.json_format import json_report
 from smemcheck.report.sarif import sarif_report
@@ -132,14 +132,14 @@ def test_a_fix_is_a_diff_in_text_and_replacements_in_sarif(workspace):
     "unsure", [kernel(forward=Pass(None, None)), kernel(forward=Pass(None, 64)), kernel(probed=True)]
 )
 def test_nothing_fits_whose_size_is_unknown_or_guessed(unsure):
-    assert "fits" not in text(kernels=[unsure]) + explain_text(unsure, SETTINGS)
+    assert "fits" not in text(kernels=[unsure]) + explain_text(Explained(unsure), SETTINGS)
     assert ("guessed" in text(kernels=[unsure])) == unsure.probed
     assert "fits sm_86" in text(kernels=[kernel()])
 
 
 def test_explain_gives_bounds_as_bounds_and_lists_doubts():
     sites = (AccessSite(Span("a.py", 4, "x = t[ids[i]]", 4, 13), "the index is data"), AccessSite(Span("a.py", 5)))
-    shown = explain_text(kernel(forward=Pass(0, 0, static=Static(0, 32_768), accesses=sites)), SETTINGS)
+    shown = explain_text(Explained(kernel(forward=Pass(0, 0, static=Static(0, 32_768), accesses=sites))), SETTINGS)
     assert "0 to 32,768" in shown
     assert "at most 16" in shown
     assert "a.py:4: `t[ids[i]]`: the index is data" in shown

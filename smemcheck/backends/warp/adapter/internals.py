@@ -12,6 +12,7 @@ import threading
 import types
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import warp
@@ -244,10 +245,19 @@ def compile_options(options: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def build_cubin(source_path: str, arch: int, cubin_path: str, **options: Any) -> None:
+def build_cuda(source_path: str, arch: int, output_path: str, **options: Any) -> None:
+    """The output is PTX or a cubin, as its suffix says."""
     accepted = inspect.signature(build.build_cuda).parameters
     options |= {"pch_dir": None, "use_precompiled_headers": False}
-    build.build_cuda(source_path, arch, cubin_path, **{name: options[name] for name in options if name in accepted})
+    build.build_cuda(source_path, arch, output_path, **{name: options[name] for name in options if name in accepted})
+
+
+def assemble(ptx_path: Path, arch: int, cubin_path: str, **options: Any) -> None:
+    """Warp has no call for this, but its linker takes PTX. Only a compiler's own process may call it."""
+    build.nvJitLink_input_type["fatbin"] = build.nvJitLink_input_type["ptx"]
+    empty = ptx_path.with_name("empty.cu")
+    empty.touch()
+    build_cuda(str(empty), arch, cubin_path, **options | {"ltoirs": [], "fatbins": [ptx_path.read_bytes() + b"\0"]})
 
 
 def compilable_archs() -> set[int]:

@@ -17,7 +17,7 @@ from smemcheck.backends.warp.pipeline import BuiltKernel
 from smemcheck.backends.warp.static_memory import floor
 from smemcheck.config.settings import Settings
 from smemcheck.ir.values import aligned
-from smemcheck.model import fit
+from smemcheck.model import fit, occupancy
 from smemcheck.model.gpus import DEFAULT, Gpu
 from smemcheck.model.kernel import Gap, Pass, Static
 from smemcheck.model.outcome import Outcome
@@ -114,7 +114,8 @@ class StaticMemory:
     def _needs_compile(self, usage: Pass, gpu: Gpu, *, is_doubtful: bool) -> bool:
         if self._settings.compile != "auto":
             return self._settings.compile == "always"
-        return is_doubtful or (self._settings.exact_occupancy and fit.occupancy_in_doubt(usage, gpu))
+        block_dim = self._kernel.build.block_dim
+        return is_doubtful or (self._settings.exact_occupancy and occupancy.in_doubt(usage, gpu, block_dim))
 
     def _is_asked_for(self, usage: Pass, gpu: Gpu) -> bool:
         return self._settings.compile == "always" and fit.fits(usage, gpu)
@@ -139,14 +140,15 @@ class StaticMemory:
 
         def compiled(symbols: set[str]) -> compiler.Compiled:
             source = kernel.emitted.source_for(symbols)
-            return compiler.static_bytes(kernel.build, source, arch, self._settings.cache)
+            return compiler.compile_cuda(kernel.build, source, arch, self._settings.cache)
 
         found = compiled({name for each in together for name in each.entry.symbols.values()})
         if symbol not in found.sizes and len(together) == 1:  # its other pass was refused
             found = compiled({symbol})
         if symbol not in found.sizes:
             raise CannotCheck(f"the compiled module has no kernel `{symbol}`")
-        return Static(found.sizes[symbol], found.sizes[symbol], exact=is_complete and found.arch == arch)
+        size, is_exact = found.sizes[symbol], is_complete and found.arch == arch
+        return Static(size, size, exact=is_exact, registers=found.registers.get(symbol))
 
 
 def _beyond_allocator(static: Static) -> float:

@@ -3,8 +3,11 @@
 import json
 import os
 import pickle
+import struct
 import sys
 import types
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from smemcheck.backends.warp.adapter import internals
@@ -14,6 +17,7 @@ MATHDX, COMPILER = "MathDx", "CUDA compiler"  # what a build of Warp can lack
 PLACEHOLDER_PREFIX = "smemcheck_mathdx_"
 _RESERVED_IN_CUBIN = 1024  # from sm_90 on, a kernel's shared section starts with the driver's reserved bytes
 _FIRST_WITH_SUFFIX = {"a": 90, "f": 100}
+_REGISTER_COUNT, _SIZED_FORM = 0x2F, 4  # of the records in a cubin's `.nv.info`
 _WARPS_HEADER = '#include "builtin.h"\n'
 
 Answer = dict[str, object]
@@ -39,11 +43,12 @@ class FftJob(NamedTuple):
         return {"workspace": workspace}
 
 
-class StaticJob(NamedTuple):
+class CompileJob(NamedTuple):
     source: str
     arch: int
     mathdx_calls: dict[int, tuple[str, dict[str, Any]]]  # by placeholder, a function of Warp's and its arguments
     options: dict[str, Any]
+    wants_ptx: bool = False  # with line information
 
     def run(self, archs: set[int], folder: str) -> Answer:
         if self.mathdx_calls and not internals.has_mathdx():
@@ -61,8 +66,15 @@ class StaticJob(NamedTuple):
             "ltoirs": list(links.ltoirs.values()),
             "fatbins": list(links.fatbins.values()),
         }
-        internals.build_cubin(source_path, arch, cubin_path, **options)
-        return {"sizes": _static_in_cubin(cubin_path, arch), "arch": arch}
+        ptx = ""
+        if self.wants_ptx:
+            ptx_path = Path(folder, "kernel.ptx")
+            internals.build_cuda(source_path, arch, str(ptx_path), **options, lineinfo=True)
+            ptx = ptx_path.read_text(encoding="utf-8").rstrip("\0")
+            internals.assemble(ptx_path, arch, cubin_path, **options)
+        else:
+            internals.build_cuda(source_path, arch, cubin_path, **options)
+        return {**_resources_in_cubin(cubin_path, arch), "arch": arch, "ptx": ptx}
 
 
 def _nearest(archs: set[int], wanted: int) -> int:
@@ -79,14 +91,28 @@ def _new_links() -> Any:
     return types.SimpleNamespace(ltoirs={}, ltoirs_decl={}, fatbins={}, shared_memory_bytes={})
 
 
-def _static_in_cubin(path: str, arch: int) -> dict[str, int]:
+def _resources_in_cubin(path: str, arch: int) -> dict[str, dict[str, int]]:
     from elftools.elf.elffile import ELFFile
 
     with open(path, "rb") as stream:
-        sizes = {section.name: int(section["sh_size"]) for section in ELFFile(stream).iter_sections()}
+        sections: dict[str, Any] = {section.name: section for section in ELFFile(stream).iter_sections()}
+        counts = _register_counts(sections[".nv.info"].data())
+        registers = {sections[".symtab"].get_symbol(number).name: count for number, count in counts}
+    sizes = {name: int(section["sh_size"]) for name, section in sections.items()}
     symbols = [name.removeprefix(".text.") for name in sizes if name.startswith(".text.")]
     reserved = _RESERVED_IN_CUBIN if arch >= 90 else 0
-    return {symbol: max(0, sizes.get(f".nv.shared.{symbol}", 0) - reserved) for symbol in symbols}
+    static = {symbol: max(0, sizes.get(f".nv.shared.{symbol}", 0) - reserved) for symbol in symbols}
+    return {"sizes": static, "registers": registers}
+
+
+def _register_counts(attributes: bytes) -> Iterator[tuple[int, ...]]:
+    """Yield a symbol's number and its registers, for each such record of the `.nv.info` section."""
+    position = 0
+    while position < len(attributes):
+        form, attribute, size = struct.unpack_from("<BBH", attributes, position)
+        if attribute == _REGISTER_COUNT:
+            yield struct.unpack_from("<II", attributes, position + 4)
+        position += 4 + (size if form == _SIZED_FORM else 0)
 
 
 def main() -> None:

@@ -10,11 +10,12 @@ import os
 import pickle
 import re
 import sys
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from smemcheck.backends.warp.adapter import internals
 from smemcheck.backends.warp.adapter.compiling import compile_jobs
-from smemcheck.backends.warp.adapter.compiling.compile_jobs import FftJob, StaticJob, placeholder
+from smemcheck.backends.warp.adapter.compiling.compile_jobs import CompileJob, FftJob, placeholder
 from smemcheck.backends.warp.native.headers import included_code
 from smemcheck.ir.program import Build
 from smemcheck.support import clock
@@ -23,7 +24,7 @@ from smemcheck.support.files import digest
 from smemcheck.support.processes import Processes
 from smemcheck.support.store import cache_read, cache_write
 
-__all__ = ["Compiled", "fft_workspace", "lacks_workspace_of", "placeholder", "static_bytes"]
+__all__ = ["Compiled", "compile_cuda", "fft_workspace", "lacks_workspace_of", "placeholder"]
 
 CHOLESKY_HAS_ADJOINT = internals.RELEASE >= (1, 14)
 _LONGEST_COMPILE_S = 900
@@ -37,6 +38,8 @@ _lacking: set[str] = set()  # what this build of Warp has turned out not to have
 class Compiled(NamedTuple):
     sizes: dict[str, int]  # by entry point. If some are refused for their static memory, only those have a figure
     arch: int  # the nearest to the one asked for that the compiler supports
+    registers: Mapping[str, int] = {}
+    ptx: str = ""
 
 
 def fft_workspace(call: dict[str, Any], cache: bool) -> int:
@@ -53,20 +56,20 @@ def lacks_workspace_of(fft_statement: str) -> bool:
     return bool(_lacking) and compile_jobs.PLACEHOLDER_PREFIX in fft_statement
 
 
-def static_bytes(build: Build, source: str, arch: int, cache: bool) -> Compiled:
+def compile_cuda(build: Build, source: str, arch: int, cache: bool, *, ptx: bool = False) -> Compiled:
     """Compile `source`, which is some of the build's."""
     used = {index: call for index, call in enumerate(build.mathdx_calls) if placeholder(index) in source}
     if compile_jobs.COMPILER not in _lacking:
-        job = StaticJob(source=source, arch=arch, mathdx_calls=used, options=build.compile_options)
+        job = CompileJob(source=source, arch=arch, mathdx_calls=used, options=build.compile_options, wants_ptx=ptx)
         headers = included_code(source, build.compile_options["extra_include_dirs"])
         answer = _ask(job, cache, headers)
         if "sizes" in answer:
-            return Compiled(answer["sizes"], answer["arch"])
+            return Compiled(**answer)
     lacked = compile_jobs.COMPILER if compile_jobs.COMPILER in _lacking else compile_jobs.MATHDX
     raise CannotCheck(f"it takes a compile, and this build of {internals.TOOLCHAIN} has no {lacked}")
 
 
-def _ask(job: FftJob | StaticJob, cache: bool, headers: str = "") -> Any:
+def _ask(job: FftJob | CompileJob, cache: bool, headers: str = "") -> Any:
     key = digest(internals.build_identity(), repr(job), headers)
     if key not in _answers:
         stored = cache_read("builds", key) if cache else None
@@ -79,7 +82,7 @@ def _ask(job: FftJob | StaticJob, cache: bool, headers: str = "") -> Any:
     return answer
 
 
-def _run(job: FftJob | StaticJob) -> bytes:
+def _run(job: FftJob | CompileJob) -> bytes:
     search = [os.path.dirname(package.__path__[0]) for package in (internals.wp, sys.modules["smemcheck"])]
     if inherited := os.environ.get("PYTHONPATH"):
         search.append(inherited)
@@ -93,7 +96,7 @@ def _run(job: FftJob | StaticJob) -> bytes:
             return stream.read()
     log = (done.stdout + done.stderr).decode(errors="replace").replace(folder + os.sep, "")
     refused = {symbol: int(size, 16) for symbol, size in _REFUSED.findall(log)}
-    if refused and isinstance(job, StaticJob):
+    if refused and isinstance(job, CompileJob):
         return json.dumps({"sizes": refused, "arch": job.arch}).encode()
     raise CannotCheck(f"the CUDA compile failed: {_cause(log) or done.returncode}"[:_LONGEST_CAUSE])
 
@@ -104,7 +107,7 @@ def _cause(log: str) -> str:
     return next((line for line in lines if re.search(r"\berror ?:", line)), lines[-1])
 
 
-def _pickled(job: FftJob | StaticJob) -> bytes:
+def _pickled(job: FftJob | CompileJob) -> bytes:
     class Pickler(pickle.Pickler):
         def reducer_override(self, value: object) -> Any:
             # Warp's vector types are made at run time, and equal ones need not be the same class.
