@@ -55,6 +55,12 @@ class ThreadAnalysis:
         self._remembered.setdefault(seen.depends_on, {})[tuple(map(values.get, seen.depends_on))] = seen
         return seen
 
+    def likely_takes_lane(self) -> bool:
+        """With no launch known, tell whether the last index of `wp.tid()` is the thread, by the guess of `_runs`."""
+        guessed, _ = self._search(Launch(self._block_dim, {})._replace(assumes_lane=True), ())
+        is_uneven = any(isinstance(fact, UnevenArgument) for _, fact in guessed.facts.values())
+        return self._has_several_indices and not is_uneven
+
     def _with_variables(self, values: Mapping[str, int]) -> LaunchResult:
         seen = self._settle(values, self._block_dim)
         launch = Launch(self._block_dim, {key: values[key] for key in seen.depends_on if key in values})

@@ -113,6 +113,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     _add_fixing(check)
     _add_cuda(check)
     run = command("run", "dry-run a program as a named GPU, and check every launch", every_format)
+    _add_fixing(run)
     sanitize = command("sanitize", "execute a program's CUDA kernels on the CPU, and watch every access", every_format)
     for each in (run, sanitize):
         each.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="a module and its arguments")
@@ -125,6 +126,8 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     explain.add_argument("grid", nargs="*", metavar="NAME=VALUE", help="a factory's arguments")
     explain.add_argument("--html", metavar="FILE", help="also write the memory map as a page")
     _add_cuda(explain)
+    for each in (check, run, explain):
+        each.add_argument("--banks", action="store_true", default=None, help="compile, and count bank conflicts")
     sweep = command("sweep", "list which arguments of a kernel factory fit which GPU", data_formats)
     sweep.add_argument("target", metavar="MODULE:FACTORY")
     sweep.add_argument("grid", nargs="*", metavar="NAME=VALUES", help="n=1..256, n=16..256:16, dtype=float32,float64")

@@ -9,7 +9,18 @@ from smemcheck.cli.shared import refuse_bad_output
 from smemcheck.config.project import Cuda, Project
 from smemcheck.engine import targets
 
-_PLAIN_OPTIONS = ("block_dim", "backward", "compile", "probe", "allow_writes", "strict", "cache", "jobs", "timeout")
+_PLAIN_OPTIONS = (
+    "block_dim",
+    "backward",
+    "compile",
+    "banks",
+    "probe",
+    "allow_writes",
+    "strict",
+    "cache",
+    "jobs",
+    "timeout",
+)
 
 
 def project_for(options: Namespace) -> Project:

@@ -11,7 +11,7 @@ from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.gpus import Gpu
 from smemcheck.model.identity import instance
 from smemcheck.model.kernel import Kernel, Pass
-from smemcheck.model.report import LAUNCHED_HERE, GpuFit, KernelRow, PassRow, Place
+from smemcheck.model.report import LAUNCHED_HERE, Banks, GpuFit, KernelRow, PassRow, Place
 from smemcheck.model.source import Label
 from smemcheck.model.specialization import TritonKernel
 from smemcheck.support.paths import shown_path
@@ -73,7 +73,9 @@ def _pass_row(usage: Pass, targets: list[Gpu], is_guessed: bool) -> PassRow:
     fits = {gpu.name: _fit(usage, gpu) for gpu in targets}
     if is_guessed:
         fits = {name: replace(each, fits_certain=False) for name, each in fits.items()}
-    return PassRow(usage.requested, usage.needed, usage.needed_exact, fits)
+    count = usage.banks
+    banks = Banks(count.wavefronts, count.ideal, count.gpu, count.assumptions) if count else None
+    return PassRow(usage.requested, usage.needed, usage.needed_exact, fits, banks)
 
 
 def _fit(usage: Pass, gpu: Gpu) -> GpuFit:

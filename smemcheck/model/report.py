@@ -90,11 +90,21 @@ class GpuFit(Struct, frozen=True):
     fits_certain: bool
 
 
-class PassRow(Struct, frozen=True):
+class Banks(Struct, frozen=True):
+    """These are the shared-memory wavefronts of one block, and how many it would take with no conflict."""
+
+    wavefronts: int
+    ideal: int
+    gpu: str
+    assumptions: tuple[str, ...]
+
+
+class PassRow(Struct, frozen=True, omit_defaults=True):
     requested: int | None
     needed: int | None
     needed_exact: bool
     gpus: dict[str, GpuFit]
+    banks: Banks | None = None
 
 
 class KernelRow(Struct, frozen=True):

@@ -37,7 +37,7 @@ class SizedKernel(NamedTuple):
         if not block_dim_known and model.forward.requested is None:
             return replace(model, gaps=tuple(_advised(gap, model.block_dim) for gap in model.gaps))
         parameters = [each.name for each in self.threads.kernel.parameters] if self.threads else []
-        distinct = {repr(values): values for values in (_values_at(site, parameters) for site in sites)}
+        distinct = {repr(values): values for values in (values_at(site, parameters) for site in sites)}
         return self._at(list(distinct.values()) or [{}], block_dim_known=block_dim_known)
 
     def _at(self, launches: Sequence[Mapping[str, int]], *, block_dim_known: bool) -> Kernel:
@@ -61,7 +61,7 @@ def _advised(gap: Gap, assumed: int | None) -> Gap:
     return replace(gap, help=f"if it is launched with another block_dim than {assumed}, give that one")
 
 
-def _values_at(site: SourceLaunch, parameters: list[str]) -> dict[str, int]:
+def values_at(site: SourceLaunch, parameters: list[str]) -> dict[str, int]:
     values = {parameters[at]: int(value) for at, value in site.arguments.items() if at < len(parameters)}
     values |= {f"{parameters[at]}.sliced": 1 for at in site.sliced if -len(parameters) <= at < len(parameters)}
     values["dim.tiled"] = int(site.tiled)

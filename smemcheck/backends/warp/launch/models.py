@@ -15,6 +15,7 @@ from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.adapter.interception.launches import Launch
 from smemcheck.backends.warp.adapter.releases import DEFAULT_BLOCK_DIM, spelled
 from smemcheck.backends.warp.analyzer import Analyzer
+from smemcheck.backends.warp.banks.counter import BankCounter
 from smemcheck.config.settings import Settings
 from smemcheck.model.kernel import WARPS_DEFAULT, Kernel
 from smemcheck.model.outcome import Outcome
@@ -50,6 +51,7 @@ class LaunchModels:
         self._outcome, self._guess = outcome, guess_block_dim
         self._analyzers: dict[object, Analyzer] = {}
         self._kept = PerKernel()
+        self._banks: BankCounter | None = None
 
     def block_dim_of(self, launch: Launch) -> BlockDim:
         if launch.block_dim is not None:
@@ -70,6 +72,9 @@ class LaunchModels:
             model = sized.at_sites([], block_dim_known=block_dim.origin != WARPS_DEFAULT)
         else:
             model = sized.model if settings.sizes_only else sized.at_launch(launch.values)
+        if settings.banks and launch.occasion == "launch":
+            self._banks = self._banks or BankCounter(settings, self._outcome)
+            model = self._banks.with_counts(kernel, model, launch.values)
         model = replace(model, block_dim_origin=block_dim.origin, launch=calling_site("warp", "jax"))
         return _with_empty_blocks(model) if launch.occasion == "empty blocks" else model
 

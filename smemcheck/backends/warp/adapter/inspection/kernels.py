@@ -40,6 +40,10 @@ def overload_for(kernel: WarpKernel, arguments: Sequence[Any]) -> WarpKernel:
     return WarpKernel(internals.overload_for(internals.snapshot_kernel(kernel), arguments))
 
 
+def parameter_names(kernel: Any) -> list[str]:
+    return [each.label for each in kernel.adj.args]
+
+
 def has_backward(kernel: WarpKernel) -> bool:
     return internals.has_backward(kernel)
 

@@ -11,9 +11,11 @@ from smemcheck.backends.warp.adapter.inspection.idle import with_no_shared_memor
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.adapter.inspection.screening import may_use_shared
 from smemcheck.backends.warp.adapter.interception.launches import Launch, Listener
+from smemcheck.backends.warp.banks.counter import BankCounter
 from smemcheck.backends.warp.discovery.block_dims import sites_at
 from smemcheck.backends.warp.discovery.models.reuse import CachingAnalyzer, Launching
 from smemcheck.backends.warp.discovery.work import Sites
+from smemcheck.backends.warp.launch_analysis import values_at
 from smemcheck.backends.warp.static_memory import blockers
 from smemcheck.model.kernel import WARPS_DEFAULT, Kernel
 from smemcheck.model.outcome import Outcome
@@ -56,6 +58,7 @@ class ModelCollector:
         self._settings, self._outcome = host.settings, host.outcome
         self.launches = TopLevelLaunches()
         self._analyzer = CachingAnalyzer(host.settings, host.outcome)
+        self._banks = BankCounter(host.settings, host.outcome)
         # Fit is not judged for guessed sizes, so nothing is compiled for them.
         self._guesser = CachingAnalyzer(replace(host.settings, compile="never"), Outcome())
 
@@ -82,8 +85,17 @@ class ModelCollector:
                     if other := next((each for each in tries if each[kernel].forward.requested is not None), None):
                         model, origin = other[kernel], "another launch in its file"
                 launch = self.launches.sites.get(kernel, {}).get(block_dim)
-                model = replace(model, block_dim_origin=origin, launch=launch, arguments=arguments or model.arguments)
+                model = replace(model, block_dim_origin=origin, launch=launch)
+                if arguments:
+                    defaults = {name: value for name, value in model.arguments.items() if name not in arguments}
+                    model = replace(model, arguments=arguments, defaults=defaults)
+                if self._settings.banks:
+                    model = self._with_banks(kernel, model, wanted[kernel].at(block_dim).sites)
                 self._outcome.add(model)
+
+    def _with_banks(self, kernel: WarpKernel, model: Kernel, sites: Sites) -> Kernel:
+        values = values_at(sites[0], kernels.parameter_names(kernel)) if sites else {}
+        return self._banks.with_counts(kernel, model, values)
 
     def of_guess(self, kernel: WarpKernel, block_dim: int, sites: Sites) -> Kernel:
         """The block_dim counts as known: if it is a guess too, the probe tries others."""

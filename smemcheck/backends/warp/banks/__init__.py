@@ -1,0 +1,1 @@
+"""These modules count the bank conflicts of a Warp kernel, for `--banks`."""
