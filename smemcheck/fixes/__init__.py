@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from smemcheck.fixes import barriers, calls, copies, definitions, hoisting, savings, scatters
+from smemcheck.fixes import barriers, calls, copies, definitions, hoisting, padding, savings, scatters
 from smemcheck.fixes.draft import Draft
 from smemcheck.fixes.source import Source, Unfixable
 from smemcheck.model import remedies
@@ -98,6 +98,7 @@ _APPLIERS: dict[type, Callable[[Draft, Any], None]] = {
     remedies.Hoist: hoisting.hoist,
     remedies.MaskedWrite: scatters.masked_write,
     remedies.OneThreadAdds: barriers.one_thread_adds,
+    remedies.PadRows: padding.pad_rows,
     remedies.ReadBeforeWrite: barriers.read_before_write,
     remedies.ReadEverywhere: hoisting.read_everywhere,
     remedies.Reserve: definitions.reserve,
