@@ -28,9 +28,9 @@ def execute(options: Namespace) -> int:
         raise UsageError("`--update-baseline` needs a file: give `--baseline FILE`, or `baseline` in [tool.smemcheck]")
     if options.command != "check" and options.module is None:
         _refuse_other_languages(options.command, options.program[:1])
-    if options.command == "check":
+    if "fix" in options:
         _refuse_idle_options(options)
-    if options.command == "check" and (options.fix or options.diff):
+    if "fix" in options and (options.fix or options.diff):
         from smemcheck.cli import fixing  # a plain check has no use for it
 
         analyse = functools.partial(_analyse, project, options)
@@ -112,6 +112,6 @@ def _rendered(judged: Judged, project: Project, options: Namespace) -> str:
         verbose=options.verbose,
         unreached=not is_run or project.config.strict,  # there they decide the exit status
         suggestion=is_run,
-        command_with=None if is_run else functools.partial(command_with, options),
+        command_with=None if options.command == "sanitize" else functools.partial(command_with, options),
     )
     return text_report(judged.report, judged.kernels, judged.settings, view)

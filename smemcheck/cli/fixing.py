@@ -1,4 +1,4 @@
-"""This module implements `check --fix` and `check --diff`."""
+"""This module implements `--fix` and `--diff`."""
 
 import difflib
 import io
@@ -9,15 +9,19 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
+from smemcheck.backends.protocol import Target
 from smemcheck.cli.shared import exit_status, write
 from smemcheck.config.project import Project
 from smemcheck.engine import fix, targets
 from smemcheck.engine.callers import UncheckedCallers
 from smemcheck.engine.judge import Judged
 from smemcheck.engine.largest import SizeSearch
+from smemcheck.engine.padding import with_paddings
+from smemcheck.model import timing
 from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.report import Finding
 from smemcheck.report.prose import printable
+from smemcheck.rules import bank_conflict, unreached_kernel
 from smemcheck.support.errors import UsageError
 from smemcheck.support.files import write_atomically
 from smemcheck.support.paths import shown_path
@@ -52,35 +56,47 @@ def show_diff(analyse: Analyse, project: Project, options: Namespace) -> int:
     else:
         sys.stdout.buffer.write(patch)
         sys.stdout.buffer.flush()
-    for line in [*_account(repairs, "would fix"), *map(_left, repairs.unfixed)]:
+    hides_unreached = options.command == "run" and not project.config.strict  # as its text report does
+    left = [each for each in repairs.unfixed if not (hides_unreached and each.rule == unreached_kernel.RULE.name)]
+    for line in [*_account(repairs, "would fix"), *map(_left, left)]:
         print(printable(line), file=sys.stderr)
     return 1 if patch and not options.exit_zero else exit_status(repairs.judged.report, options, project)
 
 
 def _repairs(analyse: Analyse, project: Project, options: Namespace) -> fix.Repairs:
-    if options.targets:
-        named = targets.resolve(options.targets, os.getcwd(), project)
-    else:
-        named = targets.resolve(project.config.targets, project.root, project)
-    files = [target.file for target in named]
-    callers = UncheckedCallers(project, named or targets.resolve(["."], os.getcwd(), project))
     with Pool() as pool:
+        judged = analyse(pool)
+        named, checked = _files_of(options, project, judged)
         fixer = fix.Fixer(
             lambda: analyse(pool),
-            lambda file: fix.refusal_to_write(file, project, files),
-            callers,
+            lambda file: fix.refusal_to_write(file, project, named),
+            UncheckedCallers(project, checked),
             unsafe=options.unsafe_fixes,
         )
-        repairs = fixer.repair(analyse(pool))
+        repairs = with_paddings(fixer, fixer.repair(judged))
         search = SizeSearch(project, pool)
         with fix.showing(repairs.changes):
             return repairs._replace(unfixed=[_with_size(each, search) for each in repairs.unfixed])
 
 
+def _files_of(options: Namespace, project: Project, judged: Judged) -> tuple[list[str], list[Target]]:
+    """Return the files that were asked to be checked, and those whose kernels the run accounts for."""
+    if options.command == "run":
+        frames = (frame for kernel in judged.measured for _, usage in kernel.passes() for frame in usage.frames)
+        files = {each.span.file for each in judged.measured} | {each.span.file for each in frames}
+        scripts = [] if options.module else [os.path.abspath(options.program[0])]
+        return scripts, [Target(each) for each in sorted(files.union(scripts))]
+    if options.targets:
+        named = targets.resolve(options.targets, os.getcwd(), project)
+    else:
+        named = targets.resolve(project.config.targets, project.root, project)
+    return [target.file for target in named], named or targets.resolve(["."], os.getcwd(), project)
+
+
 def _with_size(diagnostic: Diagnostic, search: SizeSearch) -> Diagnostic:
     if diagnostic.rule not in fix.TOO_LARGE or diagnostic.kernel is None:
         return diagnostic
-    advice = search.advice(diagnostic.kernel)
+    advice = search.advice(diagnostic.kernel, diagnostic.gpu)
     return replace(diagnostic, help=f"{diagnostic.help}\n{advice}") if advice else diagnostic
 
 
@@ -105,6 +121,10 @@ def _saving(fixed: fix.Fixed) -> str:
     old, new = dict(before.passes())[direction], dict(after.passes()).get(direction)
     if new is None:
         return f": its backward pass of {old.dynamic:,} B is off; the forward pass takes {after.forward.dynamic:,} B"
+    if fixed.diagnostic.rule == bank_conflict.RULE.name and old.banks and new.banks:
+        gain = timing.cycles(old.banks) / timing.cycles(new.banks)
+        wavefronts = f"{old.banks.wavefronts:,} wavefronts a block become {new.banks.wavefronts:,}"
+        return f": {wavefronts}, an estimated {gain:.1f} times as fast"
     if new.requested == old.requested:
         return ""
     which = "backward request" if direction == "backward" else "request"
