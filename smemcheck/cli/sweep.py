@@ -14,13 +14,15 @@ from smemcheck.config.settings import Settings
 from smemcheck.engine.judge import judge
 from smemcheck.engine.policy import Policy, policy_of
 from smemcheck.engine.run import Run
+from smemcheck.model import occupancy
+from smemcheck.model.gpus import Gpu
 from smemcheck.model.kernel import Gap, Kernel
 from smemcheck.model.outcome import Item, Outcome
 from smemcheck.model.report import PassRow, Report
 from smemcheck.report.json_format import json_report
 from smemcheck.report.prose import wrapped
 from smemcheck.report.summary import summary
-from smemcheck.report.sweep import Point, ranges_of, sweep_text
+from smemcheck.report.sweep import Footprint, Point, largest_of, largest_text, ranges_of, sweep_text
 from smemcheck.report.text import text_report
 from smemcheck.report.view import View
 
@@ -43,17 +45,19 @@ def execute(options: Namespace) -> int:
     general = [gap.message for gap in run.outcome.gaps if gap.arguments is None]
     if len(points) == 1:
         outcomes[_key(points[0])] = run.outcome
-    ranges = ranges_of([_point(each, outcomes[_key(each)], run.settings, policy, general) for each in points])
+    swept = [_point(each, outcomes[_key(each)], run.settings, policy, general) for each in points]
+    ranges, largest = ranges_of(swept), largest_of(swept)
+    tables = "\n\n".join([sweep_text(ranges), *([largest_text(largest)] if largest else [])])
     judged = judge(run.outcome, run.settings, policy)
     report = judged.report
     if options.format == "json":
-        text = json_report(report, ranges=ranges)
+        text = json_report(report, ranges=ranges, largest=largest)
     elif options.verbose:
         view = View(color=wants_color(options), verbose=True)
-        text = f"{sweep_text(ranges)}\n\n{text_report(report, judged.kernels, judged.settings, view)}"
+        text = f"{tables}\n\n{text_report(report, judged.kernels, judged.settings, view)}"
     else:
         used = ", ".join(sorted({f"{each.block_dim} (from {each.block_dim_origin})" for each in report.kernels}))
-        lines = [sweep_text(ranges), "", *(wrapped(f"unchecked: {message}") for message in general)]
+        lines = [tables, "", *(wrapped(f"unchecked: {message}") for message in general)]
         if used:
             lines.append(f"block_dim {used}")
         text = "\n".join([*lines, summary(report), ""])
@@ -73,7 +77,15 @@ def _point(
     if not outcome.kernels and not causes:  # its worker died first
         causes = general or ["it was not reached"]
     verdicts = {gpu.name: _verdict(report, gpu.name, bool(causes)) for gpu in settings.targets}
-    return Point(arguments, verdicts, " ".join(causes[0].split())[:300] if causes else "")
+    footprints = {gpu.name: _footprint(outcome.kernels, gpu) for gpu in settings.targets if outcome.kernels}
+    return Point(arguments, verdicts, " ".join(causes[0].split())[:300] if causes else "", footprints)
+
+
+def _footprint(kernels: list[Kernel], gpu: Gpu) -> Footprint:
+    passes = [(usage, gpu, kernel.block_dim) for kernel in kernels for _, usage in kernel.passes()]
+    found = [occupancy.occupancy(*each) for each in passes]
+    is_certain = not any(occupancy.in_doubt(*each) for each in passes)
+    return Footprint(max(each.used for each in found), min(each.blocks for each in found), is_certain)
 
 
 def _verdict(report: Report, gpu: str, is_unchecked: bool) -> str:
