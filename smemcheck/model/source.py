@@ -42,11 +42,17 @@ def calling_site(*libraries: str) -> Span | None:
     """Return the innermost running line that is outside smemcheck and the named top-level packages."""
     skipped = {"smemcheck", "contextlib", *libraries}
     frame = sys._getframe(1)
-    while str(frame.f_globals.get("__name__")).partition(".")[0] in skipped:
+    while _is_library(str(frame.f_globals.get("__name__")), skipped):
         if frame.f_back is None:
             return None
         frame = frame.f_back
     return line_span(frame.f_code.co_filename, frame.f_lineno)
+
+
+def _is_library(module: str, packages: set[str]) -> bool:
+    """A library's own tests and examples are programs that use it."""
+    package, part, *_ = *module.split("."), ""
+    return package in packages and part not in ("tests", "examples")
 
 
 def ignored_rules(header: Iterable[str]) -> tuple[str, ...]:
