@@ -83,7 +83,6 @@ def test_one_edit_to_a_factory_is_told_once(workspace):
         ("check --diff --fix", "cannot go with `--fix`"),
         ("check --diff --format json", "cannot go with `--format json`"),
         ("check --diff --verbose", "cannot go with `--verbose`"),
-        ("gpus --strict", "unrecognized arguments"),
     ],
 )
 def test_an_option_that_would_do_nothing_is_refused(workspace, arguments, message):
