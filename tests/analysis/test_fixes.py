@@ -111,7 +111,7 @@ def test_switching_the_backward_pass_off(workspace):
     assert analyzed(workspace, source).kernels[0].backward is None
 
 
-def test_rolling_a_loop_whose_turns_each_have_a_tile(workspace):
+def test_rolling_a_loop_whose_iterations_each_have_a_tile(workspace):
     _, source = fixed(workspace, "limit_short_lived_tiles", "over-limit")
     report = analyzed(workspace, source)
     assert (report.findings, report.kernels[0].forward.needed) == ((), 2 * 64 * 64 * 4)

@@ -59,8 +59,8 @@ def test_a_factorys_later_kernels_are_built_with_no_more_company_than_its_earlie
 
         builds = []
 
-        def counted(turn):
-            builds.append(turn)
+        def counted(iteration):
+            builds.append(iteration)
             return 0
 
         @wp.func
@@ -73,8 +73,8 @@ def test_a_factorys_later_kernels_are_built_with_no_more_company_than_its_earlie
                 row = load(a)
                 if wp.static(views):
                     wp.tile_store(a, wp.tile_view(row, (0,), (8,)))
-                for turn in range(1):
-                    wp.tile_store(a, wp.tile_load(a, shape=n, offset=wp.static(counted(turn)), storage="shared"))
+                for iteration in range(1):
+                    wp.tile_store(a, wp.tile_load(a, shape=n, offset=wp.static(counted(iteration)), storage="shared"))
 
             return kernel
     """)

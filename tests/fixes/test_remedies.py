@@ -307,7 +307,7 @@ REFUSED = {
         "while test(row[::2]):\n    pass",
         lambda at: DenseCopy(at("test(row[::2])"), "t", 0),
     ),
-    "an input that the next turn needs": (
+    "an input that the next iteration needs": (
         "for i in range(n):\n    wp.tile_store(dst, wp.tile_cholesky(row))",
         saving("in-place", "wp.tile_cholesky(row)"),
     ),
@@ -319,7 +319,7 @@ REFUSED = {
         "old = row\nrow[0] = 1.0\nwp.tile_store(dst, row - old)",
         saving("alias", "old = row"),
     ),
-    "a copy from an earlier turn": (
+    "a copy from an earlier iteration": (
         "for i in range(n):\n    row[0] = src[i]\n    if i == 0:\n        k = i\n        old = row\nx = old[0]",
         saving("alias", "old = row"),
     ),

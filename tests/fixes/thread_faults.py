@@ -57,8 +57,8 @@ def spare_threads_return(src: Row, dst: Row):
 def spare_threads_continue(src: Row, dst: Row):
     _, lane = wp.tid()
     row = wp.tile_zeros(shape=100, dtype=float, storage="shared")
-    for turn in range(2):
-        i = turn * THREADS + lane
+    for iteration in range(2):
+        i = iteration * THREADS + lane
         if i >= 100:
             continue
         row[i] = src[i] * 3.0
@@ -69,8 +69,8 @@ def spare_threads_continue(src: Row, dst: Row):
 def spare_threads_break(src: Row, dst: Row):
     _, lane = wp.tid()
     row = wp.tile_zeros(shape=100, dtype=float, storage="shared")
-    for turn in range(2):
-        i = turn * THREADS + lane
+    for iteration in range(2):
+        i = iteration * THREADS + lane
         if i >= 100:
             break
         row[i] = src[i] * 3.0
@@ -91,7 +91,7 @@ def first_thread_fills(src: Row, dst: Row):
 
 
 @wp.kernel(enable_backward=False)
-def shift_over_two_turns(src: Row, dst: Row):
+def shift_over_two_iterations(src: Row, dst: Row):
     _, lane = wp.tid()
     row = wp.tile_load(src, shape=N, storage="shared")
     for i in range(lane, N, wp.block_dim()):
@@ -263,7 +263,7 @@ RESULTS = {
     spare_threads_continue: 3 * SRC[:100],
     spare_threads_break: 3 * SRC[:100],
     first_thread_fills: [*SRC[:20].cumsum(), SRC[:20].sum()],
-    shift_over_two_turns: [SRC[0], *SRC[:-1]],
+    shift_over_two_iterations: [SRC[0], *SRC[:-1]],
     ragged_shift: np.roll(SRC[:100], 1),
     scan: SRC[:THREADS].cumsum(),
     tree_sum: [SRC.sum()],

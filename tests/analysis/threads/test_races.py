@@ -18,10 +18,10 @@ RACES = {
         "grid[lane // 8, lane % 8] = x  # !\nwp.tile_store(out, grid)"
     ),
     "one element in every thread": Twins(ROW + "row[3] = row[3] * 2.0  # !" + STORE, block_dim=(64, 32)),
-    "next turn": synced(
+    "next iteration": synced(
         ROW + "for i in range(n):\n    row[lane] = src[i]  # !\n    dst[lane] += row[N - 1 - lane]\n    <<||sync()>>"
     ),
-    "next turn, unrolled": synced(
+    "next iteration, unrolled": synced(
         ROW + "for i in range(2):\n    row[lane] = src[i]  # !\n    dst[lane] += row[N - 1 - lane]\n    <<||sync()>>"
     ),
     "scan": synced(
