@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from smemcheck.analysis.domain import lanes
 from smemcheck.analysis.domain.arrays import VECTOR_BYTES, ArrayWindow
 from smemcheck.analysis.domain.indexing import Bounds, SharedArguments
 from smemcheck.analysis.domain.numbers import Number
@@ -26,6 +27,8 @@ class Traversal(NamedTuple):
 
 
 def shared_arguments(run: Run, path: Path, arguments: list[Number], workers: int) -> SharedArguments:
+    if not any(lanes.is_vector(each.value_hash) for each in arguments):  # the usual case needs no mask
+        return SharedArguments([], path.may)
     # Where the lane is a guess, any sign that a tile's place turns on it is enough to drop the guess.
     return SharedArguments(arguments, (path.may if run.launch.assumes_lane else path.sure) & (run.threads < workers))
 
