@@ -107,8 +107,9 @@ def test_warps_tile_tests_have_only_the_faults_that_they_plant(workspace):
     }
 
 
-@pytest.mark.exhaustive
-@pytest.mark.parametrize(("package", "least"), [("newton", 115), ("warp.examples", 28)])
+@pytest.mark.parametrize(
+    ("package", "least"), [("newton", 115), pytest.param("warp.examples", 28, marks=pytest.mark.exhaustive)]
+)
 def test_a_whole_package_has_no_error_and_only_missing_imports_go_unchecked(workspace, package, least):
     report = workspace.report("check", package, "--timeout", 600)
     assert findings(report, "error") == []
