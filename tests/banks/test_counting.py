@@ -72,6 +72,11 @@ def totals(body):
         ),
         ("ld.shared.f32 %a, [%column]; ld.shared.f32 %b, [%column+4];", (64, 4)),
         ("ld.shared.f32 %a, [%column+4]; ld.shared.f32 %b, [%column+8];", (128, 4)),
+        (
+            """st.shared.u32 [%row], 0; ld.shared.u16 %a, [%column+256]; ld.shared.u16 %b, [%column+258];
+            ld.shared.u32 %counter, [%row];""",
+            (2 + 64 + 2, 6),
+        ),
         # The pair is aligned on every other iteration only.
         (
             LOOP.format(2).replace(

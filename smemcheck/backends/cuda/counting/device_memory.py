@@ -49,7 +49,8 @@ class DeviceMemory:
         shared = self._touch(frame, instruction, instruction.operands[1], op.size * op.lanes, "load")
         for lane, register in enumerate(instruction.results):
             value = None if shared is None or op.is_float else self._read(shared, lane * op.size, op.size)
-            self._tally.has_read_counter |= value is not None and op.text.endswith("shared.u32")
+            if value is not None and op.text.endswith("shared.u32"):
+                self._tally.on_counter_read()
             frame.write(register, widened(value, op))
         return True
 

@@ -49,7 +49,7 @@ class Tally:
     has_loaded_address: bool = False
     has_loaded_branch: bool = False
     has_loaded_count: bool = False
-    has_read_counter: bool = False  # a word that a thread keeps for itself in shared memory, as Warp's allocator does
+    _has_read_counter: bool = False
     _uses: dict[object, SharedUse] = field(default_factory=dict)
     _wide_uses: dict[tuple[int, frozenset[object]], SharedUse] = field(default_factory=dict)  # by width and pieces
     _loads: list[Load] = field(default_factory=list)  # the latest run of them
@@ -62,10 +62,16 @@ class Tally:
             self.end_run_of_loads()
 
     def end_run_of_loads(self) -> None:
-        for (site, addresses, width), pieces in joinable(self._loads, is_layout_constant=not self.has_read_counter):
+        for (site, addresses, width), pieces in joinable(self._loads, is_layout_constant=not self._has_read_counter):
             key = width, frozenset(identity(each.site) for each in pieces)
             self._wide_uses.setdefault(key, SharedUse(site)).add(addresses, width, "load")
         self._loads.clear()
+
+    def on_counter_read(self) -> None:
+        """Later addresses may rest on this word, as on the one that Warp's allocator keeps, which ptxas cannot know."""
+        if not self._has_read_counter:
+            self.end_run_of_loads()
+            self._has_read_counter = True
 
     def shared_uses(self) -> list[SharedUse]:
         """Loads count as one only if they were aligned each time that they ran, since ptxas has to prove that."""

@@ -9,7 +9,8 @@ from smemcheck.backends.cuda.counting.wavefronts import IDLE, Addresses
 from smemcheck.backends.cuda.trace.frame import split_address
 from smemcheck.backends.cuda.trace.values import InstructionSite
 
-_WIDTHS = (16, 8)
+_WIDTHS = (16, 8, 4)
+_MOST_ELEMENTS = 4
 
 
 class Load(NamedTuple):
@@ -27,7 +28,8 @@ def joinable(loads: list[Load], *, is_layout_constant: bool) -> Iterator[tuple[L
     is_shown = any(each.width == _WIDTHS[0] for each in loads)
     if len(loads) > 1 and (is_shown or is_layout_constant):
         for width in _WIDTHS:
-            yield from _joined([each for each in loads if each.width < width], width, by_register=not is_shown)
+            narrower = [each for each in loads if each.width < width <= _MOST_ELEMENTS * each.site.instruction.op.size]
+            yield from _joined(narrower, width, by_register=not is_shown)
 
 
 def _joined(loads: list[Load], width: int, *, by_register: bool) -> Iterator[tuple[Load, list[Load]]]:
