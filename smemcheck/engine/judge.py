@@ -14,6 +14,7 @@ from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.kernel import Definition, Kernel
 from smemcheck.model.outcome import Outcome
 from smemcheck.model.report import Finding, Place, Report
+from smemcheck.model.source import Label
 from smemcheck.rule_support.rule import Evidence, UnusedSetting
 from smemcheck.rules import diagnose
 
@@ -56,10 +57,18 @@ def judge(
         kernels=tuple(rows.rows_of(kernels, settings)),
         findings=tuple(findings),
         coverage=coverage.coverage_of(measured, defined),
-        notes=tuple(Place.of(note) for note in dict.fromkeys(outcome.notes)),
+        notes=tuple(Place.of(note) for note in dict.fromkeys([*outcome.notes, *_uncounted(kernels, settings)])),
         suggested_configuration=suggested_configuration(measured, policy.root if policy else ""),
     )
     return Judged(report, kernels, settings, measured, [distinct[each] for each in findings])
+
+
+def _uncounted(kernels: Sequence[Kernel], settings: Settings) -> list[Label]:
+    why = "`--banks` counts only Warp kernels that have real sizes and fit the first target"
+    skipped = (
+        each for each in kernels if settings.banks and each.takes_memory and not (each.forward.banks or each.gaps)
+    )
+    return [Label(each.span, f"`{each.name}` was not counted: {why}") for each in skipped]
 
 
 def _with_fixes(diagnostics: list[Diagnostic]) -> list[Diagnostic]:

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from smemcheck.rules.bank_conflict import EXAMPLE
-from tests.support import CASES, WARP, rules
+from tests.support import CASES, FACTORY, WARP, rules
 
 pytestmark = pytest.mark.slow
 LAYOUTS = CASES.parent / "banks"
@@ -62,6 +62,12 @@ def test_a_program_is_padded_in_the_helper_that_has_the_tile(workspace):
     after = workspace.report("run", "--banks", "--fix", "program.py")
     wavefronts = [each["kernels"][0]["forward"]["banks"]["wavefronts"] for each in (report, after)]
     assert not after["findings"] and 3 * wavefronts[1] < wavefronts[0] and "rows_padded" in path.read_text()
+
+
+def test_a_kernel_that_was_not_counted_is_named(workspace):
+    workspace.write("lib.py", FACTORY)
+    assert "was not counted" in workspace.run("check", "--banks").stdout
+    assert "was not counted" not in workspace.run("check").stdout
 
 
 def test_no_padding_that_takes_the_kernel_off_a_gpu(workspace):
