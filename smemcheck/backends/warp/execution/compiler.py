@@ -27,7 +27,16 @@ OWN_HEADERS = Path(__file__).with_name("cpp")
 _LONGEST_COMPILE_S = 1800
 _ERROR = re.compile(r"^(?P<file>.*?):(?P<line>\d+):\d+: (?:fatal )?error: (?P<message>.*)", re.MULTILINE)
 # CUDA code puns types and overflows signed integers freely, and NVRTC lets it.
-_FLAGS = ("-w", "-relaxed-aliasing", "-fwrapv", "-fno-threadsafe-statics", "-Wno-c++11-narrowing", "-march=native")
+_FLAGS: tuple[str, ...] = (
+    "-w",
+    "-relaxed-aliasing",
+    "-fwrapv",
+    "-fno-threadsafe-statics",
+    "-Wno-c++11-narrowing",
+    "-march=native",
+)
+# It also passes and returns variables that only some threads have set. Clang would have all threads set them.
+_FLAGS += ("-no-enable-noundef-analysis",)
 _SANITIZERS = ("-fsanitize=thread,alignment,array-bounds", "-fsanitize-recover=alignment,array-bounds")
 _LLVM_OPTIONS = ("-mllvm=-tsan-instrument-func-entry-exit=0", "-mllvm=-tsan-instrument-read-before-write")
 # ThreadSanitizer leaves out a read that a write to the same address follows, unless a call comes between them.
