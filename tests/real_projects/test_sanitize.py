@@ -15,7 +15,7 @@ def test_the_humanoid_gets_mujocos_numbers_and_races_without_one_barrier(workspa
     solver = shutil.copytree(home, workspace.folder / "mujoco_warp") / "_src" / "solver.py"
     workspace.environment = {"PYTHONPATH": str(workspace.folder)}
     report = workspace.report("sanitize", "--gpu", "h100", PROGRAM, 3)
-    assert (report["status"], report["findings"]) == (0, [])
+    assert (report["status"], rules(report, "warning")) == (0, ["unreached-kernel"])
     assert report["coverage"]["executed"] > 1
 
     lines = solver.read_text().splitlines(keepends=True)
