@@ -37,7 +37,7 @@ def reverse_rows(values: wp.array3d(dtype=float), sweeps: int):
         barrier()
 
 
-@wp.kernel
+@wp.kernel(module="unique", enable_backward=False)  # the CPU cannot compile `barrier`
 def iterate(values: wp.array(dtype=float)):
     value = values[wp.tid()]
     for _ in range(values.shape[0] // 10_000):
