@@ -40,6 +40,7 @@ UNRELATED = {
     "range for": "float all[2]; for (float& each : all) { each = 0.0f; }",
     "assembly": 'asm volatile("mov.u32 %0, 0;" : "=f"(x));',
     "warp collectives": "__syncwarp(); x = __shfl_sync(0xffffffff, x, 0);",
+    "unread index with no barrier under it": "int half = threadIdx.x < 32 ? 0 : 1; if (half) x = -x;",
     "variable named sync": "bool sync = false; sync = !sync;",
 }
 SPELLINGS = {
@@ -51,6 +52,7 @@ SPELLINGS = {
     "literal with a suffix": "if (threadIdx.x < {threads}u) __syncthreads();",
     "integer of a fixed width": "const uint32_t me = threadIdx.x; if (me < {threads}) __syncthreads();",
     "two declarators": "int one = min(1, 2), me = threadIdx.x; if (me < {threads} * one) __syncthreads();",
+    "assembly": 'if (threadIdx.x < {threads}) asm volatile("bar.sync 0;" ::: "memory");',
     "default": "switch (threadIdx.x / {threads}) {{ case 1: break; default: __syncthreads(); }}",
     "in a lambda": "auto f = [&](float y) {{ if (threadIdx.x < {threads}) __syncthreads(); return y; }}; x = f(x);",
     "range for": "for (float y : all) {{ if (threadIdx.x < {threads}) __syncthreads(); }}",
@@ -63,6 +65,9 @@ UNFOLLOWED_BARRIERS = {
     "goto": "if (threadIdx.x >= 32) goto end; __syncthreads(); end: ;",
     "lambda": "auto wait = [&]() { if (threadIdx.x < 32) return; __syncthreads(); }; wait();",
     "conditional operator": "threadIdx.x < 32 ? __syncthreads() : void();",
+    "unread condition": "if (mystery(threadIdx.x)) __syncthreads();",
+    "index of an unread type": "typedef int Id; Id me = threadIdx.x; int n = me + 1; if (n < 9) __syncthreads();",
+    "index from a choice": "int me = threadIdx.x; int n = me < 32 ? 1 : 2; for (; n > 0; --n) __syncthreads();",
     "macros that double": "#define A0 __syncthreads();\n"
     + "".join(f"#define A{new} {f'A{old} ' * 200}\n" for old, new in itertools.pairwise(range(9)))
     + "A8",
@@ -71,8 +76,7 @@ UNPROVED = {
     "own array": "__shared__ float own[32]; own[threadIdx.x] = x;",
     "access behind a goto": "if (x > 0.0f) goto end; row.data(64) = x; end: ;",
     "access in a lambda": "auto put = [&](int at) { row.data(at) = x; }; put(64);",
-    "barrier under an unread condition": "if (mystery(threadIdx.x)) __syncthreads();",
-    "barrier in assembly": 'if (threadIdx.x < 32) asm volatile("bar.sync 0;");',
+    "named barrier": 'if (threadIdx.x < 32) asm volatile("bar.sync 1, 32;");',
 }
 
 

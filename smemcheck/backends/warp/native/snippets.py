@@ -13,6 +13,7 @@ from types import MappingProxyType
 from msgspec.structs import replace
 
 from smemcheck.backends.warp.native.cpp import arguments_at, code_only
+from smemcheck.backends.warp.native.lost_indices import THREAD, LostIndices
 from smemcheck.backends.warp.native.macros import TooLong, expanded
 from smemcheck.backends.warp.native.preprocessor import device_code
 from smemcheck.backends.warp.native.statements import (
@@ -34,7 +35,9 @@ _BLOCK_BARRIER = re.compile(r"\b(?:__syncthreads\w*|WP_TILE_SYNC)\s*\(")
 _WARP_BARRIER = re.compile(r"\b(?:__syncwarp|__\w+_sync)\b")
 _OTHER_BARRIER = re.compile(r"\b(?:(?:__)?asm(?:__)?\b|sync\s*\()")
 _ASSEMBLY_BARRIER = re.compile(r"\bm?bar(?:rier)?\.")
-_THREAD = re.compile(r"threadIdx\.x|WP_TILE_THREAD_IDX")
+_ASSEMBLY_BLOCK_BARRIER = re.compile(
+    r'\b(?:__)?asm\w*\s*(?:\w*volatile\w*\s*)?\(\s*"\s*bar(?:rier)?\.sync\s+0\s*;?\s*"[^()]*\)'
+)
 _CONTROL = re.compile(r"\b(?:if|for|while|switch|goto|struct|class|union|__undecided)\b|\?|&&|\|\|")
 _LAMBDA = re.compile(r"[\w\s]*\bauto\s+(\w+)\s*=\s*\[")
 _DECLARATION = re.compile(
@@ -69,7 +72,7 @@ _UNFOLLOWED = Builtin("unfollowed")
 
 def _code_of(snippet: str) -> str:
     try:
-        return expanded(snippet)
+        return expanded(_ASSEMBLY_BLOCK_BARRIER.sub("__syncthreads()", snippet))
     except (TooLong, RecursionError):
         return f"__undecided({code_only(snippet)});"
 
@@ -100,7 +103,7 @@ def _has_own_memory(snippet: str) -> bool:
 
 def _lowered(function: ir.Function, snippet: str) -> ir.Block:
     code, has_memory = _code_of(snippet), _has_own_memory(snippet)
-    patterns = (_BLOCK_BARRIER, _WARP_BARRIER, _OTHER_BARRIER, _THREAD)
+    patterns = (_BLOCK_BARRIER, _WARP_BARRIER, _OTHER_BARRIER, THREAD)
     if not (
         has_memory or any(each.tile for each in function.parameters) or any(each.search(code) for each in patterns)
     ):
@@ -122,6 +125,8 @@ class _Snippet:
         self.statements: list[ir.Statement] = []
         self._span = function.span
         self._names = {parameter.name: parameter for parameter in function.parameters}
+        self._lost = LostIndices()
+        self._misses = 0  # counts the pieces of text that were not understood
         self._on_continue: list[str] = []  # the step of each `for` that is open
         self._lambdas: dict[str, str] = {}  # the text of each, with that of those which it calls
         self._inlined: dict[str, tuple[list[str], str]] = {}  # those with a block barrier: parameters and body
@@ -179,18 +184,26 @@ class _Snippet:
     def _branch(self, test: str, sides: str) -> None:
         middle = end_of_statement(sides, 0)
         otherwise = ELSE.sub("", sides[middle:], count=1)
-        self.statements.append(ir.If(self._value(test), self._span, self.block(sides[:middle]), self.block(otherwise)))
+        condition = self._condition(test, sides)
+        self.statements.append(ir.If(condition, self._span, self.block(sides[:middle]), self.block(otherwise)))
 
     def _loop(self, first: str, test: str, step: str, body: str) -> None:
         outer, names = self.statements, dict(self._names)
         self._simple(first.strip())
         self.statements = []
-        condition = self._value(test.strip() or "1")
+        condition = self._condition(test.strip() or "1", body)
         self._on_continue.append(step)
         iteration = self.block(f"{{{body}}} {step};")
         self._on_continue.pop()
         testing, self.statements, self._names = self.statements, outer, names
         self.statements.append(ir.Loop(self._span, tuple(testing), iteration, condition=condition))
+
+    def _condition(self, test: str, guarded: str) -> Value:
+        misses, value = self._misses, self._value(test)
+        is_lost = self._lost.holds_one(test, is_understood=self._misses == misses)
+        if is_lost and _BLOCK_BARRIER.search(self._with_lambdas(guarded)):
+            self._operate("__syncthreads", _UNFOLLOWED, [])
+        return value
 
     def _simple(self, text: str) -> None:
         if text in ("break", "continue") and self._on_continue:
@@ -203,7 +216,9 @@ class _Snippet:
             operands = [self._value(returned[1])] if returned[1].strip() else []
             self.statements.append(ir.Return(name="return", span=self._span, operands=tuple(operands)))
         elif text:
+            misses = self._misses
             self._assignment(text)
+            self._lost.note(text, is_understood=self._misses == misses)
 
     def _assignment(self, text: str) -> None:
         declared = _DECLARATION.match(text)
@@ -256,6 +271,7 @@ class _Snippet:
 
     def unknown(self, text: str) -> None:
         """Lower code that may read and write each tile and local that it names."""
+        self._misses += 1
         own = self._inline(text)
         text = self._with_lambdas(own)
         mentioned = [self._names[name] for name in dict.fromkeys(re.findall(r"\w+", text)) if name in self._names]
@@ -304,6 +320,7 @@ class _Snippet:
         if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and self._is_plain(node.func.id):
             operands = [self._expression(each) for each in node.args]
             is_known = node.func.id in _CALLS and all(each.scalar == INT for each in operands)
+            self._misses += not is_known
             return self._compute(_CALLS[node.func.id], operands, INT) if is_known else Value()
         self.unknown(ast.unparse(node))
         return Value()
