@@ -79,6 +79,8 @@ def divergence(
 
 def _basis(culprit: Condition, path: Path) -> Basis | None:
     """Return None where the threads may well agree, for all that is known."""
+    if culprit.singles_out:
+        return "witness"
     if not culprit.narrows:
         return "data" if is_of_data(culprit.sources) else None
     # Threads that diverge on a later iteration only do so if that iteration comes.
@@ -90,4 +92,7 @@ def _basis(culprit: Condition, path: Path) -> Basis | None:
     ]
     if not selecting:
         return "witness"
-    return "data" if all(is_of_data(each.sources) for each in selecting) else None
+    if not all(is_of_data(each.sources) for each in selecting):
+        return None
+    # That a loop has a first iteration is only what it takes to reach the line.
+    return "witness" if all(each.kind == "first-iteration" for each in selecting) else "data"

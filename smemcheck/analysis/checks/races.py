@@ -145,7 +145,7 @@ class _Interval:
         )
 
     def _both_happen(self, first: PendingAccess, second: PendingAccess) -> Basis | None:
-        """Say whether one run has both accesses: for sure once the second is reached, for some data, or None."""
+        """Say whether one run has both accesses: for sure once their lines are reached, for some data, or None."""
         only_first = [each for key, each in first.conditions.items() if key not in second.conditions]
         only_second = [each for key, each in second.conditions.items() if key not in first.conditions]
         branches = (
@@ -160,8 +160,18 @@ class _Interval:
         ]
         open_conditions = [each for each in (*only_first, *only_second, *selecting) if not each.varies]
         if all(each.is_iteration or is_of_data(each.sources) for each in open_conditions):
-            return "data" if open_conditions else "witness"
+            # Reaching both lines is enough, unless data must also skip a barrier, or pick a branch or a late iteration.
+            is_late = max(first.event.context.iteration or 0, second.event.context.iteration or 0) > 1
+            picks = any(not each.is_iteration or (is_late and each.kind == "later-iteration") for each in selecting)
+            picks = picks and not (_covers_buffer(first) or _covers_buffer(second))
+            return "data" if first.skipped_barrier or all(branches) or picks else "witness"
         return None
+
+
+def _covers_buffer(access: PendingAccess) -> bool:
+    """Say whether it touches every element, so that it meets another access wherever that one points."""
+    footprint = access.sure_footprint()
+    return footprint.is_exact and len(numpy.unique(footprint.addresses)) == access.buffer.size
 
 
 def _racing(access: PendingAccess, thread: int) -> RacingAccess:

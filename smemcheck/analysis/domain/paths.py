@@ -22,6 +22,7 @@ class Condition:
     narrows: bool
     is_known: bool = True
     varies: bool = False  # it is not known, and may hold for some threads only
+    singles_out: bool = False  # if it holds for one thread, it fails for another, as `lane == leader` does
     value_hash: Integers = 0
     sources: int = 0
     span: Span | None = None
@@ -80,7 +81,10 @@ class Path:
         if is_known and not narrows:
             return self
         varies = not is_known and not truth.is_uniform(may)
-        condition = Condition(kind, may, narrows, is_known, varies, truth.value_hash, truth.sources, span, truth.origin)
+        singles_out = varies and _singles_out(truth, self.may)
+        condition = Condition(
+            kind, may, narrows, is_known, varies, singles_out, truth.value_hash, truth.sources, span, truth.origin
+        )
         if narrows and not is_known and kind == "branch":
             condition = replace(condition, narrowed_by=numbers.excluding_sources(truth))
         sure = self.sure & (truth.low > 0 if varies else may)
@@ -106,6 +110,18 @@ class Path:
         return replace(self, conditions=(*base.conditions, *added))
 
 
+def _singles_out(truth: Number, threads: Vector, holds: bool = True) -> bool:
+    kind, operands = (truth.test.kind, truth.test.operands) if truth.test else ("", ())
+    if kind == "not":
+        return _singles_out(operands[0], threads, not holds)
+    if kind == "and":
+        return holds and any(_singles_out(each, threads) for each in operands)
+    if kind != "==" or not holds:
+        return False
+    one, other = operands
+    return any(a.surely_differs(threads) and b.is_uniform(threads) for a, b in ((one, other), (other, one)))
+
+
 def union(base: Path, paths: Sequence[Path]) -> Path:
     """Join these paths, all of which lead on from `base`, under one condition."""
     if len(paths) == 1:
@@ -129,4 +145,4 @@ def union(base: Path, paths: Sequence[Path]) -> Path:
     joined = replace(
         shown, may=may, narrows=narrows, is_known=not doubtful, varies=varies, value_hash=value_hash, sources=sources
     )
-    return Path(may, sure, (*base.conditions, replace(joined, narrowed_by=None)), base.bounds)
+    return Path(may, sure, (*base.conditions, replace(joined, narrowed_by=None, singles_out=False)), base.bounds)

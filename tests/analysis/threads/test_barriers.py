@@ -107,6 +107,10 @@ DIVERGENCES = {
         + "for e in range(block, ids[0], n):\n    if <<lane||block>> >= ids[e] and <<lane||block>> < 32:\n        "
         + SUM
     ),
+    "loaded leader": Twins(ROW + "if <<lane||block>> == ids[0]:\n    " + SUM),
+    "first iteration of a loaded count": Twins(
+        ROW + "for i in range(ids[0]):\n    if <<lane||block>> <= i:\n        " + SUM
+    ),
     "loaded flag": Twins(ROW + "if ids[<<lane||block>>] > 0:\n    " + SUM, "warning"),
     "loaded count": Twins(ROW + "for i in range(ids[<<lane||block>>]):\n    " + SUM, "warning"),
     "tile's own data": Twins(ROW + "if row[<<lane||0>>] > 0.0:\n    " + SUM, "warning"),

@@ -70,6 +70,19 @@ RACES = {
         helpers="@wp.func\ndef reverse(a: Row, b: Row, lane: int):\n    b[lane] = a[N - 1 - lane]  # !",
     ),
     "barrier under a flag": synced(ROW + "x = row[0]\nif n > 0:\n    sync()\nrow[lane] = x  # !", n=(0, 1)),
+    "after a break on data": synced(
+        ROW + "for i in range(n):\n    x = row[i]\n    if x < 0.0:\n        break\n    <<||sync()>>\n"
+        "    row[lane] = x  # !" + STORE
+    ),
+    "write under a loaded flag": synced(
+        ROW + "x = row[0]\n<<||sync()>>\nif ids[block] > 0:\n    row[lane] = x  # !" + STORE
+    ),
+    "read under a loaded flag": synced(
+        ROW + "if ids[block] > 0:\n    dst[lane] = row[0]\n<<||sync()>>\nrow[lane] = 1.0  # !" + STORE
+    ),
+    "barrier under a loaded flag": synced(
+        ROW + "x = row[0]\nif <<ids[block]||N>> > 0:\n    sync()\nrow[lane] = x  # !" + STORE, "warning"
+    ),
     "different values to one element": Twins(ROW + "row[0] = <<float(lane)||src[0]>>  # !" + STORE),
     "two threads an element": Twins(ROW + "row[lane % 32] = float(lane<<|| % 32>>)  # !" + STORE),
     "loaded values to one element": Twins(ROW + "row[0] = src[<<lane||block>>]  # !" + STORE, "warning"),
