@@ -68,9 +68,6 @@ class Host(Protocol):
     def start_guess(self) -> None:
         """Give a step with guessed arguments a short clock. If the job dies or hangs from here on, that is no gap."""
 
-    def faults_in(self, kernel: Kernel) -> set[str]:
-        """Return what the rules find in it, in words that do not depend on its sizes."""
-
 
 class ExecutingDevice(Protocol):
     """This is the stand-in GPU of `sanitize`."""

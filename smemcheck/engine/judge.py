@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from smemcheck.config.settings import Settings
-from smemcheck.engine import corroboration, coverage, merging, probes, rows
+from smemcheck.engine import corroboration, coverage, merging, rows
 from smemcheck.engine.policy import Policy
 from smemcheck.engine.suggestions import suggested_configuration
 from smemcheck.engine.suppression import suppress
@@ -44,7 +44,7 @@ def judge(
     evidence = Evidence(measured, settings, gaps=outcome.gaps, unreached=unreached, unused_settings=unused_settings)
     if policy is not None:
         evidence = evidence._replace(allowance=policy.allowance)
-    diagnostics, unused = suppress(probes.certain(diagnose(evidence)), measured, unreached, project_files)
+    diagnostics, unused = suppress(diagnose(evidence), measured, unreached, project_files)
     if unused:
         diagnostics += diagnose(Evidence([], settings, unused_ignores=unused))
     diagnostics = _with_fixes(corroboration.once_each(diagnostics))

@@ -15,7 +15,7 @@ _USES = ("unused", "unknown", "launched")  # in rising order of what counts as a
 def merge(kernels: Iterable[Kernel]) -> list[Kernel]:
     merged: dict[tuple[object, ...], Kernel] = {}
     for kernel in kernels:
-        key = (*identity(in_any_launch(kernel)), kernel.probed, kernel.confirmed)
+        key = (*identity(in_any_launch(kernel)), kernel.probed, kernel.short_at_every_size)
         merged[key] = _both(merged[key], kernel) if key in merged else kernel
     real = {_definition(each) for each in merged.values() if not each.probed}
     merged = {key: each for key, each in merged.items() if not each.probed or _definition(each) not in real}

@@ -59,11 +59,6 @@ class Diagnostic(Struct, frozen=True, kw_only=True):
     kernel: Kernel | None = None  # the facts that it was drawn from
     was_executed: bool = False  # an execution showed it
 
-    @property
-    def fault(self) -> str:
-        """This names its rule, pass and faulty line but no figure, so that kernels of other sizes can share it."""
-        return f"{self.rule} {self.direction} {self.labels[0].span if self.labels else ''}"
-
 
 def on_kernel(
     kernel: Kernel,

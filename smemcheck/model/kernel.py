@@ -118,7 +118,7 @@ class Kernel(Struct, frozen=True, tag=True):
     blockers: tuple[Blocker, ...] = ()  # they keep its module from compiling for this block_dim
     enclosing: str = ""  # the function or class that it is defined in
     probed: bool = False  # its factory's arguments were guessed
-    confirmed: tuple[str, ...] = ()  # of a probed kernel, the faults that unlike guesses all have
+    short_at_every_size: tuple[Direction, ...] = ()  # of a probed kernel, the passes that are short for unlike guesses
     test: str = ""  # the dry-run test that first launched it
     depends_on: tuple[str, ...] = ()  # the values of its launch that these facts rest on
     idle_static: int | None = None  # what its toolchain gives a kernel that uses none; None where every kernel counts

@@ -10,8 +10,8 @@ from msgspec import Struct
 from smemcheck.model.source import Label, Span
 
 # What a fact rests on, surest first: it holds once its line is reached; it needs particular data; or it holds if the
-# last index of `wp.tid()` is the thread, which no launch says.
-Basis = Literal["witness", "data", "assumed-launch"]
+# last index of `wp.tid()` is the thread, which no launch says; or it holds for sizes that a factory's callers allow.
+Basis = Literal["witness", "data", "assumed-launch", "guessed-sizes"]
 StrideCause = Literal["bare-pointer", "annotation", "reshape", "rank"]
 
 

@@ -8,7 +8,10 @@ from smemcheck.model.remedies import Remedy
 from smemcheck.model.source import Label
 from smemcheck.model.threads import Basis, Site, Witness
 
-_ASSUMED = " (if the last index of `wp.tid()` is the thread, which the source does not show)"
+_CAVEATS = {
+    "assumed-launch": " (if the last index of `wp.tid()` is the thread, which the source does not show)",
+    "guessed-sizes": " (at these guessed sizes, which neither its callers nor an assertion rule out)",
+}
 
 
 def shape_text(shape: tuple[int, ...]) -> str:
@@ -67,7 +70,7 @@ def on_threads(
     return on_kernel(
         kernel,
         rule,
-        message + _ASSUMED if basis == "assumed-launch" else message,
+        message + _CAVEATS.get(basis, ""),
         direction=direction,
         labels=[*labels, *site.calls],
         help=help,

@@ -124,7 +124,7 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
     for kernel, direction, usage in evidence.passes():
         if isinstance(kernel, CudaKernel) or usage.requested is None or usage.needed is None:
             continue
-        if usage.needed > usage.requested:
+        if usage.needed > usage.requested and (not kernel.probed or direction in kernel.short_at_every_size):
             yield _stack_diagnostic(kernel, direction, usage, usage.needed - usage.requested)
 
 

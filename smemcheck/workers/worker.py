@@ -14,7 +14,7 @@ import threading
 from typing import IO, NoReturn
 
 from smemcheck.backends.protocol import Job
-from smemcheck.model.kernel import Gap, Kernel
+from smemcheck.model.kernel import Gap
 from smemcheck.model.source import line_span
 from smemcheck.support import call_graph, processes
 from smemcheck.support.accounting import own_work, unaccounted
@@ -90,12 +90,6 @@ class _Worker:
         self._note_diverted()
         self.outcome.is_guessing = True
         self.outcome.start_clock(max(_GUESS_S, self._timeout / 4))
-
-    def faults_in(self, kernel: Kernel) -> set[str]:
-        from smemcheck.rule_support.rule import Evidence
-        from smemcheck.rules import diagnose  # only probes need the rules here
-
-        return {each.fault for each in diagnose(Evidence([kernel], self.settings))}
 
     def serve(self) -> NoReturn:
         self._footprint.watch()

@@ -150,3 +150,39 @@ def test_an_untyped_parameter_takes_its_type_from_the_helper_that_a_call_passes(
     )
     report = workspace.report("check")
     assert (report["findings"], [row["forward"]["needed"] for row in report["kernels"]]) == ([], [32])
+
+
+STRIDED = "_, lane = wp.tid()\n" + TILE + "for i in range(lane, n, threads):\n    t[i] = 1.0\nwp.tile_store(a, t)"
+
+
+def strided(name, *lines, before="pass", size="n", threads="threads", body=STRIDED):
+    launch = f"wp.launch_tiled(make_{name}({size}, {threads}), dim=1, inputs=[a], block_dim={threads})"
+    caller = f"def run_{name}(a, n, threads):\n" + textwrap.indent("\n".join([*lines, launch]), "    ")
+    return factory(name, "n: int, threads: int", body, before=before, after=caller)
+
+
+def test_a_barrier_that_ragged_sizes_miss_is_a_warning_unless_the_source_rules_them_out(workspace):
+    faulty = {
+        "free": {},
+        "of_an_array": {"size": "a.shape[0]", "threads": "64"},
+        "half_padded": {"size": "(n + 15) // 16 * 16"},
+        "at_least_a_block": {"before": "assert n >= threads"},
+        "guarded": {"body": STRIDED.replace("for i in range(lane, n, threads)", "i = lane\nif i < n")},
+    }
+    report = report_on(
+        workspace,
+        *(strided(name, **options) for name, options in faulty.items()),
+        strided("asserted", before="assert n % threads == 0"),
+        strided("asserted_by_caller", "assert n % threads == 0"),
+        strided("refused_by_caller", "if len(a) % threads:\n    raise ValueError", size="a.shape[0]"),
+        strided("validated", "check_sizes(n, threads)"),
+        strided("padded", "whole = -(-n // threads) * threads", size="whole"),
+        strided("padded_elsewhere", size="round_up(n, threads)"),
+        strided("one_each", threads="n"),
+        strided("block_to_fit", threads="min(n, 1024)"),
+        strided("constant", size="128", threads="64"),
+        strided("constant_above") + "\ndef main(a):\n    run_constant_above(a, 96, 32)\n",
+    )
+    assert (report["status"], kernels_with(report, "warning")) == (0, dict.fromkeys(faulty, "divergent-barrier"))
+    (message,) = [each["message"] for each in report["findings"] if each["kernel"] == "free"]
+    assert "only 19 of the 32 threads" in message and "n=19" in message

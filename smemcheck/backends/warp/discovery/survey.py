@@ -157,8 +157,13 @@ class WarpSurvey(Survey):
             name = _factory_of(kernel)
             if kernel.factory and name and name.file == file and name not in configured:
                 lines = (*probes[name].lines, kernel.span.line) if name in probes else (kernel.span.line,)
-                calls = self._calls.of(name)
-                probes[name] = Probe(factory=name.binding, lines=lines, calls=calls, length=kernel.factory.length)
+                probes[name] = Probe(
+                    factory=name.binding,
+                    lines=lines,
+                    calls=self._calls.of(name),
+                    length=kernel.factory.length,
+                    callers=self._calls.files_calling(name),
+                )
         return tuple(probes.values())
 
     def _factory_calls(self, calls: protocol.FactoryCalls) -> FactoryWork:

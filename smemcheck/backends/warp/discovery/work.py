@@ -46,6 +46,7 @@ class Probe(Struct, frozen=True, kw_only=True):
     lines: tuple[int, ...]  # of its kernels
     calls: tuple[FactoryCall, ...]
     length: int  # in lines
+    callers: tuple[str, ...] = ()  # the files that call it
 
 
 class FileWork(Struct, frozen=True, kw_only=True):

@@ -43,6 +43,9 @@ class FactoryCalls:
         distinct.sort(key=lambda each: (each[0], -_known_count(each[1])))
         return tuple(call for _, call in distinct)
 
+    def files_calling(self, factory: Name) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(file for file, _ in self._calls[factory]))
+
     def passed_to(self, factory: Name) -> list[Name]:
         """Return the device functions that are handed to it."""
         found: list[Name] = []

@@ -18,7 +18,7 @@ from smemcheck.backends.warp.discovery.work import Argument, FactoryCall
 from smemcheck.support.annotations import signature_of
 
 _SWITCH = re.compile(r"_*(use|is|has|with|enable|include|skip|do)_")
-_THREADS = re.compile(r"block_?dim|(^|_)threads($|_per_block)", re.IGNORECASE)
+THREADS = re.compile(r"block_?dim|(^|_)threads($|_per_block)", re.IGNORECASE)
 _DTYPE = re.compile(r"dtype|scalar|precision|(^|_)type$")
 _DEEPEST_FIELD = 4
 _USUAL_SCALAR = "float32"
@@ -33,6 +33,7 @@ class Sizing(NamedTuple):
     scalar: str = _USUAL_SCALAR
     hinted: bool = False  # a value that the source suggests goes before `size`
     apart: tuple[str, int] | None = None  # one parameter with a size of its own
+    given: tuple[tuple[str, int], ...] = ()  # parameters whose values a call has been seen to allow
 
 
 class Variant(NamedTuple):
@@ -51,13 +52,15 @@ class Guess:
         self._variant, self._sizing, self._calls = variant, sizing, calls
         self.sizes: dict[str, object] = {}
         self.choices: dict[str, object] = {}
+        self.parameters: list[str] = []
+        self.suggested: set[str] = set()  # the parameters whose usual value its call shows
         self.most_options = 1
         self.threads: int | None = None  # the value of a parameter that is named like a block_dim
 
     def arguments_for(self, function: Callable[..., Any]) -> dict[str, Any]:
         signature, call = signature_of(function), self._variant.call
         passed = _by_parameter(call, signature) if call else {}
-        values = {}
+        self.parameters, given, values = list(signature.parameters), dict(self._sizing.given), {}
         for name, parameter in signature.parameters.items():
             if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
                 continue
@@ -70,11 +73,15 @@ class Guess:
                 value = default
                 is_left_out = call.complete if call else not _options(kind, default)
                 is_certain = default is not UNSET and is_left_out
-            if not is_certain:
+            if name in passed and value is not UNSET:
+                self.suggested.add(name)
+            if name in given:
+                value = self.sizes[name] = given[name]
+            elif not is_certain:
                 elsewhere = (_value_of(_by_parameter(each, signature).get(name)) for each in self._calls)
                 hint = next((each for each in (value, default, *elsewhere) if each is not UNSET), UNSET)
                 value = self._value(name, kind, hint)
-            if _THREADS.search(name) and type(value) is int and value > 0:
+            if THREADS.search(name) and type(value) is int and value > 0:
                 self.threads = value
             values[name] = value
         return values
@@ -124,7 +131,7 @@ class Guess:
     def _size(self, path: str, hint: Any) -> int:
         sizing = self._sizing
         size = sizing.size
-        if _THREADS.search(path.rpartition(".")[2]):
+        if THREADS.search(path.rpartition(".")[2]):
             size = sizing.block_dim
         elif sizing.apart and sizing.apart[0] == path:
             size = sizing.apart[1]

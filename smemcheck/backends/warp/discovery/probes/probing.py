@@ -10,7 +10,10 @@ from msgspec.structs import replace
 from smemcheck.backends.protocol import Host
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.discovery.block_dims import sites_at
-from smemcheck.backends.warp.discovery.probes.guessing import Guess, Sizing, Variant
+from smemcheck.backends.warp.discovery.probes.call_sites import call_sites
+from smemcheck.backends.warp.discovery.probes.faults import OUT_OF_RANGE, Fault, fault_of, faults_in, with_only
+from smemcheck.backends.warp.discovery.probes.guessing import THREADS, Guess, Sizing, Variant
+from smemcheck.backends.warp.discovery.probes.ragged import may_diverge, ragged_sizes, with_ragged_barriers
 from smemcheck.backends.warp.discovery.work import Argument, FactoryCall, Sites
 from smemcheck.model.gpus import KNOWN
 from smemcheck.model.kernel import LARGEST_BLOCK, Kernel
@@ -41,12 +44,14 @@ class Subject(NamedTuple):
     sites: Sites
     calls: Sequence[FactoryCall] = ()
     length: int = 0  # of its factory, in lines
+    factory: str = ""
+    callers: Sequence[str] = ()  # the files that call its factory
 
 
 class _Trial(NamedTuple):
     guess: Guess
     model: Kernel | None  # None if the factory or Warp refused the guess
-    faults: set[str]
+    faults: set[Fault]
     complaint: str = ""  # Warp's
 
 
@@ -69,6 +74,7 @@ class _Prober:
         self._subject, self._analyze, self._host = subject, analyze, host
         self._trials: dict[str, _Trial] = {}
         self.built: list[_Trial] = []
+        self._reported: set[Fault] = set()
         self.refusal = ""  # of the first guess that was refused
         self._block_dims = sorted({each.block_dim for each in subject.sites if each.block_dim})
         # With several, which one goes with which arguments is not known.
@@ -123,13 +129,43 @@ class _Prober:
 
     def _add(self, model: Kernel, trial: _Trial, variant: Variant, sizing: Sizing) -> None:
         faults = self._at_every_size(trial, variant) if trial.faults else set()
-        if faults and len(trial.guess.choices) > 1:
-            # A combination of values may be one that no caller makes. A single value is there to be used.
-            flips = [self._try(variant._replace(flipped=path), sizing) for path in trial.guess.choices]
-            faults = {each for each in faults if sum(bool(f.model) and each not in f.faults for f in flips) <= 1}
-        self._host.outcome.add(replace(model, confirmed=tuple(sorted(faults))))
+        self._reported |= (faults := self._in_most_modes(faults, trial, variant, sizing))
+        self._host.outcome.add(with_only(model, faults))
+        if may_diverge(model):
+            self._add_ragged(model, trial.guess, variant)
 
-    def _at_every_size(self, first: _Trial, variant: Variant) -> set[str]:
+    def _in_most_modes(self, faults: set[Fault], trial: _Trial, variant: Variant, sizing: Sizing) -> set[Fault]:
+        """A combination of values may be one that no caller makes. A single value is there to be used."""
+        if not faults or len(trial.guess.choices) < 2:
+            return faults
+        flips = [self._try(variant._replace(flipped=path), sizing) for path in trial.guess.choices]
+        return {each for each in faults if sum(bool(f.model) and each not in f.faults for f in flips) <= 1}
+
+    def _add_ragged(self, model: Kernel, guess: Guess, variant: Variant) -> None:
+        """Add the kernel at the first ragged sizes that its callers and its factory allow, if its threads diverge."""
+        subject, block_dim = self._subject, model.block_dim or _FIRST.block_dim
+        names = [
+            name
+            for name in guess.parameters
+            if type(guess.sizes.get(name)) is int and (name not in guess.suggested or THREADS.search(name))
+        ]
+        if all(map(THREADS.search, names)):
+            return
+        launches = [each.span for each in subject.sites]
+        sites = call_sites(subject.factory, guess.parameters, subject.callers, launches, self._known)
+        for sizes in itertools.islice(ragged_sizes(sites, names, block_dim), _MOST_REFUSALS):
+            given = {name: guess.sizes[name] for name in guess.suggested if type(guess.sizes.get(name)) is int}
+            sizing = Sizing(sizes.block_dim, sizes.block_dim, given=tuple((given | sizes.arguments).items()))  # type: ignore[arg-type]
+            trial = self._try(variant, sizing)
+            if trial.model is not None:
+                ragged = with_ragged_barriers(trial.model)
+                faults = {fault_of(each, "forward") for each in ragged.forward.threads.divergent_barriers}
+                if faults := self._in_most_modes(faults - self._reported, trial, variant, sizing):
+                    self._reported |= faults
+                    self._host.outcome.add(with_only(ragged, faults))
+                return
+
+    def _at_every_size(self, first: _Trial, variant: Variant) -> set[Fault]:
         assert first.model is not None
         faults, others = set(first.faults), []
         is_too_large = False
@@ -142,8 +178,8 @@ class _Prober:
             if trial.model is not None:
                 # Sizes that do not go together often skip a line, which does not clear it. Sizes that match the
                 # block_dim skip what only spare threads do, and that does clear a fault of the threads.
-                skipped = tuple(_lines_reached(first.model) - _lines_reached(trial.model))
-                untested = {each for each in faults if each.endswith(skipped) and (sizing.apart or _is_of_range(each))}
+                skipped = _lines_reached(first.model) - _lines_reached(trial.model)
+                untested = {f for f in faults if f.line in skipped and (sizing.apart or f.kind == OUT_OF_RANGE)}
                 faults &= trial.faults | untested
                 is_too_large = trial.model.forward.dynamic > _LARGEST_MEMORY
             if not faults:
@@ -188,7 +224,7 @@ class _Prober:
             self.refusal = self.refusal or f"with guessed arguments, {complaint}"
             self._trials[key] = _Trial(guess, None, set(), complaint)
         else:
-            self._trials[key] = _Trial(guess, model, self._host.faults_in(model))
+            self._trials[key] = _Trial(guess, model, faults_in(model))
         return self._trials[key]
 
 
@@ -206,10 +242,6 @@ def _cause_in(message: str) -> str:
     """Warp puts the place and the line of source before what is wrong."""
     *place, cause = re.split(r"(?:\n|\\n);", message)
     return f"Warp refuses it: {cause}" if place else cause
-
-
-def _is_of_range(fault: str) -> bool:
-    return fault.startswith("tile-overrun ")
 
 
 def _lines_reached(model: Kernel) -> set[str]:

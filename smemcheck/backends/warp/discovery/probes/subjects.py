@@ -39,6 +39,8 @@ class FactorySubjects:
                     sites=self._work.by_line.get(line, ()),
                     calls=self._probe.calls,
                     length=self._probe.length,
+                    factory=self._probe.factory.rpartition(".")[2],
+                    callers=self._probe.callers,
                 )
 
     def _prepare(self, line: int, guess: Guess) -> Callable[[], WarpKernel | None]:

@@ -1,0 +1,102 @@
+"""This module finds sizes that a block's threads do not divide, for a kernel that is written to take them.
+
+A test such as `lane < n`, or a loop from `lane` to `n`, is only there for such sizes. A barrier behind it is therefore
+the kernel's fault. An index that is out of range at those sizes is not: it may only show what the kernel requires.
+"""
+
+import ast
+import inspect
+import linecache
+import re
+import textwrap
+from collections.abc import Collection, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from smemcheck.backends.warp.discovery.probes.call_sites import CallSite, Sizes
+from smemcheck.model.kernel import Kernel
+from smemcheck.model.threads import ThreadFacts
+from smemcheck.model.variables import Variables
+
+_THREAD = re.compile(r"tid|lane|thread|rank")
+
+
+def ragged_sizes(sites: Sequence[CallSite], names: Sequence[str], block_dim: int) -> Iterator[Sizes]:
+    """Yield values for the named parameters that some call can pass: all of them ragged, and then one at a time."""
+    half = block_dim // 2
+    # The last two are for a factory that wants a power of two, or a multiple of its tile.
+    values = (half + 3, block_dim + half + 3, half, block_dim + half)
+    for only in (None, *(names if len(names) > 1 else ())):
+        for value in filter(None, values):
+            for site in sites:
+                found = site.sizes(names if only is None else [only], names, value, block_dim)
+                if found and any(size % found.block_dim for size in found.arguments.values()):
+                    yield found
+
+
+def with_ragged_barriers(model: Kernel) -> Kernel:
+    """Keep only the barriers that the kernel's own test of the thread keeps some threads from."""
+    barriers = tuple(
+        replace(each, basis="guessed-sizes")
+        for each in model.forward.threads.divergent_barriers
+        if each.basis == "witness" and each.cause != "short-block"
+    )
+    return replace(model, forward=replace(model.forward, threads=ThreadFacts(divergent_barriers=barriers)))
+
+
+def may_diverge(model: Kernel) -> bool:
+    """Tell from its source whether a test of the thread may guard a barrier. If none does, a build is saved."""
+    functions = [(each, _parsed(each)) for each in model.forward.variables]
+    helpers = {node.name for _, node in functions if node}
+    for variables, function in functions:
+        if function is None:
+            return True
+        varying = _from_thread(function)
+        for node in ast.walk(function):
+            if isinstance(node, ast.If | ast.While | ast.For) and _tests_thread(node, varying):
+                inside = (each for statement in (*node.body, *node.orelse) for each in ast.walk(statement))
+                if any(_may_hold_barrier(each, variables.tiles, helpers) for each in inside):
+                    return True
+    return False
+
+
+def _parsed(variables: Variables) -> ast.FunctionDef | None:
+    lines = linecache.getlines(variables.definition.file)[variables.definition.line - 1 :]
+    try:
+        function = ast.parse(textwrap.dedent("".join(inspect.getblock(lines)))).body[0]
+    except (SyntaxError, IndexError):
+        return None
+    return function if isinstance(function, ast.FunctionDef) else None
+
+
+def _from_thread(function: ast.FunctionDef) -> set[str]:
+    """Return the variables that may be computed from the thread's index, going by the names of calls and parameters."""
+    found = {each.arg for each in function.args.args if _THREAD.search(each.arg)}
+    steps = [each for each in ast.walk(function) if isinstance(each, ast.Assign | ast.AugAssign | ast.For)]
+    for step in sorted(steps, key=lambda each: each.lineno):
+        source = step.iter if isinstance(step, ast.For) else step.value
+        target = step.targets[0] if isinstance(step, ast.Assign) else step.target
+        for each in ast.walk(source):
+            is_index = isinstance(each, ast.Call) and _THREAD.search(ast.unparse(each.func))
+            if is_index or getattr(each, "id", "") in found:
+                found.add(getattr(target.elts[-1] if isinstance(target, ast.Tuple) else target, "id", "_"))
+    return found
+
+
+def _tests_thread(node: ast.If | ast.While | ast.For, varying: Collection[str]) -> bool:
+    match test := node.iter if isinstance(node, ast.For) else node.test:
+        case ast.Compare(ops=[ast.Eq() | ast.NotEq()], comparators=[ast.Constant()]):  # the same at every size
+            return False
+    return any(isinstance(each, ast.Name) and each.id in varying for each in ast.walk(test))
+
+
+def _may_hold_barrier(node: ast.AST, tiles: Collection[str], helpers: Collection[str]) -> bool:
+    """A jump counts, since it keeps threads from the barriers after it."""
+    match node:
+        case ast.Return() | ast.Break() | ast.Continue():
+            return True
+        case ast.Subscript(value=ast.Name(name), ctx=ast.Store()):
+            return name in tiles
+        case ast.Call(func=ast.Name(name) | ast.Attribute(attr=name)):
+            return name in helpers or any(word in name for word in ("tile", "sync", "barrier"))
+    return False
