@@ -41,6 +41,7 @@ class Request(NamedTuple):
     targets: Sequence[Target]
     factories: Sequence[FactoryCalls]
     width: int  # how many processes may work at once
+    project_files: Callable[[], Sequence[str]] = list  # all of them, of which the targets may be a part
 
 
 class LiveKernel(NamedTuple):
@@ -133,6 +134,10 @@ class Survey:
     def definitions(self, imported: Iterable[str]) -> list[Definition]:
         """Return the kernels that the targets define, and the files that dry runs have `imported`."""
         return []
+
+    def backward_switch(self, kernel: Kernel) -> Span | None:
+        """Return where some file of the project switches the kernel's backward pass off."""
+        return None
 
 
 class Backend:

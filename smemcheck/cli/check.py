@@ -30,13 +30,13 @@ def execute(options: Namespace) -> int:
         _refuse_other_languages(options.command, options.program[:1])
     if "fix" in options:
         _refuse_idle_options(options)
-    if "fix" in options and (options.fix or options.diff):
+    if "fix" in options and (options.fix or options.diff or options.add_ignore):
         from smemcheck.cli import fixing  # a plain check has no use for it
 
         analyse = functools.partial(_analyse, project, options)
         if options.diff:
             return fixing.show_diff(analyse, project, options)
-        judged = fixing.fix_files(analyse, project, options)
+        judged = (fixing.ignore_findings if options.add_ignore else fixing.fix_files)(analyse, project, options)
     else:
         judged = _analyse(project, options)
     if options.update_baseline:
@@ -49,6 +49,8 @@ def execute(options: Namespace) -> int:
 
 
 def _refuse_idle_options(options: Namespace) -> None:
+    if options.add_ignore and (options.fix or options.unsafe_fixes or options.update_baseline):
+        raise UsageError("`--add-ignore` suppresses what is left, so run it after `--fix` and `--update-baseline`")
     if options.unsafe_fixes and not (options.fix or options.diff):
         raise UsageError("`--unsafe-fixes` needs `--fix` to write them, or `--diff` to print them")
     if options.diff and (options.fix or options.update_baseline):

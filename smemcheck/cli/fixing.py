@@ -1,4 +1,4 @@
-"""This module implements `--fix` and `--diff`."""
+"""This module implements `--fix`, `--add-ignore` and `--diff`."""
 
 import difflib
 import io
@@ -14,13 +14,14 @@ from smemcheck.cli.shared import exit_status, write
 from smemcheck.config.project import Project
 from smemcheck.engine import fix, targets
 from smemcheck.engine.callers import UncheckedCallers
+from smemcheck.engine.ignoring import Ignored, add_ignores
 from smemcheck.engine.judge import Judged
 from smemcheck.engine.largest import SizeSearch
 from smemcheck.engine.padding import with_paddings
 from smemcheck.model import timing
 from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.report import Finding
-from smemcheck.report.prose import printable
+from smemcheck.report.prose import counted, printable
 from smemcheck.rules import bank_conflict, unreached_kernel
 from smemcheck.support.errors import UsageError
 from smemcheck.support.files import write_atomically
@@ -34,19 +35,47 @@ def fix_files(analyse: Analyse, project: Project, options: Namespace) -> Judged:
     """Return the report on the files as they are afterwards."""
     repairs = _repairs(analyse, project, options)
     fix.write_changes(repairs.changes)
-    shares_output = options.format == "text" and not options.output
-    text = "".join(f"{printable(line)}\n" for line in _account(repairs, "fixed"))
-    if shares_output:
-        write(f"{text}\n" if text else "", None)
-    else:
-        print(text, end="", file=sys.stderr)
+    _tell(_account(repairs, "fixed"), options)
     findings = tuple(map(Finding.of, repairs.unfixed))
     return repairs.judged._replace(report=replace(repairs.judged.report, findings=findings))
 
 
+def ignore_findings(analyse: Analyse, project: Project, options: Namespace) -> Judged:
+    """Return the report on the files as they are afterwards."""
+    ignored = _ignored(analyse, project, options)
+    fix.write_changes(ignored.changes)
+    _tell(_account_of_comments(ignored, "suppressed"), options)
+    return ignored.judged
+
+
+def _tell(lines: list[str], options: Namespace) -> None:
+    text = "".join(f"{printable(line)}\n" for line in lines)
+    if options.format == "text" and not options.output:
+        write(f"{text}\n" if text else "", None)
+    else:
+        print(text, end="", file=sys.stderr)
+
+
+def _ignored(analyse: Analyse, project: Project, options: Namespace) -> Ignored:
+    named = [each.file for each in targets.resolve(options.targets, os.getcwd(), project)]
+    with Pool() as pool:
+        return add_ignores(lambda: analyse(pool), lambda file: fix.refusal_to_write(file, project, named))
+
+
+def _account_of_comments(ignored: Ignored, verb: str) -> list[str]:
+    done = f"{verb} {counted(ignored.findings, 'finding')} with comments in {counted(len(ignored.changes), 'file')}"
+    return [*([done] if ignored.changes else []), *(f"no comment: {each}" for each in ignored.obstacles)]
+
+
 def show_diff(analyse: Analyse, project: Project, options: Namespace) -> int:
     """Return the exit status: 1 if `--fix` would change a file, and otherwise that of a plain check."""
-    repairs = _repairs(analyse, project, options)
+    if options.add_ignore:
+        ignored = _ignored(analyse, project, options)
+        repairs = fix.Repairs(ignored.changes, [], ignored.judged, ignored.judged.diagnostics)
+        account = _account_of_comments(ignored, "would suppress")
+    else:
+        repairs = _repairs(analyse, project, options)
+        account = _account(repairs, "would fix")
     patch = b"".join(line for file, change in repairs.changes.items() for line in _diff(file, change))
     if options.output:
         try:
@@ -58,7 +87,7 @@ def show_diff(analyse: Analyse, project: Project, options: Namespace) -> int:
         sys.stdout.buffer.flush()
     hides_unreached = options.command == "run" and not project.config.strict  # as its text report does
     left = [each for each in repairs.unfixed if not (hides_unreached and each.rule == unreached_kernel.RULE.name)]
-    for line in [*_account(repairs, "would fix"), *map(_left, left)]:
+    for line in [*account, *map(_left, left)]:
         print(printable(line), file=sys.stderr)
     return 1 if patch and not options.exit_zero else exit_status(repairs.judged.report, options, project)
 

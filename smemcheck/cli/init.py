@@ -12,14 +12,16 @@ from smemcheck.cli.shared import write
 from smemcheck.config.project import Project, load_project, repository_root
 from smemcheck.config.writing import table_text, write_keys
 from smemcheck.engine import targets
-from smemcheck.engine.adoption import Choice, choose_tests
+from smemcheck.engine.adoption import Choice, Unsized, choose_tests, without_real_sizes
 from smemcheck.engine.dry_tests.naming import name_from
 from smemcheck.model.gpus import find_gpus
 from smemcheck.report.prose import WIDTH, clipped, counted, printable, wrapped
+from smemcheck.report.tables import table
 from smemcheck.support.errors import UsageError
 from smemcheck.support.paths import shown_path
 
 _MOST_GAPS = 3
+_MOST_UNSIZED = 12
 _HOOK = """\
 repos:
   - repo: local
@@ -39,23 +41,26 @@ def execute(options: Namespace) -> int:
     names = [name_from(text, os.getcwd(), search_path) for text in options.tests]
     gpus = options.gpu or project.config.gpus or _asked_gpus(project)
     find_gpus(gpus, project.custom_gpus())
-    values = {"gpus": list(dict.fromkeys(gpus))} if gpus else {}
+    values = {"gpus": list(dict.fromkeys(gpus))}
     sections = []
     if names:
         with status_line() as status:
             trying = project.with_options(gpus=tuple(gpus), jobs=options.jobs, timeout=options.timeout)
             choice = choose_tests(trying, names, options.time_budget, status)
         sections.append(_account(choice))
-        if not choice.kernels:
-            raise UsageError(f"no test launched a kernel with shared memory, so nothing was written.\n{sections[0]}")
-        values["tests"] = list(dict.fromkeys([*project.config.tests, *choice.tests]))
+        if choice.kernels:
+            values["tests"] = list(dict.fromkeys([*project.config.tests, *choice.tests]))
     path = project.path("pyproject.toml")
     write_keys(path, values)
     sections.append(f"Wrote to {shown_path(path)}:\n\n{table_text(values).rstrip()}")
     if not gpus:
-        sections.append("With no `gpus`, a kernel fails only if it fits no known GPU. `--gpu` names those that count.")
-    if not names and not project.config.tests:
-        sections.append("Factories get guessed arguments. For their real sizes, give `--tests` a folder of tests.")
+        sections.append(
+            "With `gpus` empty, a kernel fails only if it fits no known GPU. `--gpu` names those that count."
+        )
+    with status_line() as status:
+        configured = load_project(project.root).with_options(jobs=options.jobs)
+        if unsized := without_real_sizes(configured, status):
+            sections.append(_unsized_text(unsized, has_tests=bool(names or project.config.tests)))
     write(printable("\n\n".join([*sections, *_next_steps(project)])) + "\n", None)
     return 0
 
@@ -99,7 +104,24 @@ def _account(choice: Choice) -> str:
     if choice.kernels:
         definitions = counted(len({kernel.span for kernel in choice.kernels}), "kernel")
         lines[-1] += f" Added {len(choice.tests)}; `tests` now gives real sizes to {definitions} with shared memory."
+    else:
+        lines.append("warning: no test launched a kernel with shared memory, so none was added")
     return "\n".join(lines)
+
+
+def _unsized_text(unsized: list[Unsized], *, has_tests: bool) -> str:
+    rows = [
+        (clipped(each.name, 50), str(each.span), "no guess made it" if each.guessed is None else f"{each.guessed:,} B")
+        for each in unsized[:_MOST_UNSIZED]
+    ]
+    lines = [
+        f"No real sizes for {counted(len(unsized), 'kernel')}, so nothing checks that they fit. The largest first:"
+    ]
+    lines += [f"  {line}" for line in table(("kernel", "at", "with guessed arguments"), rows).split("\n")]
+    if len(unsized) > len(rows):
+        lines.append(f"  and {len(unsized) - len(rows)} more, which `smemcheck check --verbose` lists")
+    way = "Add tests that launch them to `tests`" if has_tests else "Give `--tests` a folder of tests that launch them"
+    return "\n".join([*lines, f"{way}, or put their factories' arguments under `factories`."])
 
 
 def _next_steps(project: Project) -> list[str]:

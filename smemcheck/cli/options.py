@@ -111,9 +111,11 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     check = command("check", "check files, folders, dotted modules or file.py:kernel", every_format)
     check.add_argument("targets", nargs="*", metavar="TARGET", help="default: [tool.smemcheck], else this folder")
     _add_fixing(check)
+    check.add_argument("--add-ignore", action="store_true", help="write a suppression comment for each finding")
     _add_cuda(check)
     run = command("run", "dry-run a program as a named GPU, and check every launch", every_format)
     _add_fixing(run)
+    run.set_defaults(add_ignore=False)
     sanitize = command("sanitize", "execute a program's CUDA kernels on the CPU, and watch every access", every_format)
     for each in (run, sanitize):
         each.add_argument("-m", dest="module", nargs=argparse.REMAINDER, help="a module and its arguments")

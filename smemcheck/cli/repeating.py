@@ -35,6 +35,6 @@ def _presentation() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for name in ("--format", "--output", "--dump"):
         parser.add_argument(name)
-    for name in ("--verbose", "--debug", "--exit-zero", "--fix", "--unsafe-fixes", "--update-baseline"):
+    for name in ("--verbose", "--debug", "--exit-zero", "--fix", "--add-ignore", "--unsafe-fixes", "--update-baseline"):
         parser.add_argument(name, action="store_true")
     return parser

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
@@ -20,6 +20,7 @@ from smemcheck.support.paths import is_installed, shown_path
 Bytes = Annotated[int, Meta(ge=0)]
 Count = Annotated[int, Meta(ge=1)]
 BlockDim = Annotated[int, Meta(ge=1, le=LARGEST_BLOCK)]
+Level = Literal["error", "warning", "ignore"]
 PROJECT_FILE = "pyproject.toml"
 DEFAULT_TIMEOUT = 120.0
 LONGEST_TIMEOUT = 1_000_000
@@ -70,6 +71,7 @@ class Config(_Table, frozen=True):
     compile: CompileMode = "auto"
     banks: bool = False
     strict: bool = False
+    severity: dict[str, Level] = {}
     cache: bool = True
     jobs: Count | None = None
     timeout: Annotated[float, Meta(gt=0, le=LONGEST_TIMEOUT)] | None = None
@@ -241,4 +243,6 @@ def _explained(message: str, table: Any) -> str:
         return f"unknown key `{unknown[1]}` in `tool.smemcheck{place}`.{suggestion(unknown[1], known)}"
     if place == ".compile":
         problem += f"; it must be one of {', '.join(get_args(CompileMode))}"
+    if place.startswith(".severity"):
+        problem += f"; give each rule one of {', '.join(get_args(Level))}"
     return f"`tool.smemcheck{place}` is wrong: {problem}"

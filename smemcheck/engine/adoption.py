@@ -1,5 +1,6 @@
 """This module chooses the few tests that launch the most kernels, at their largest sizes."""
 
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -7,13 +8,13 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from smemcheck.config.project import Project
-from smemcheck.engine import targets
+from smemcheck.engine import coverage, merging, targets
 from smemcheck.engine.dry_tests.naming import TestName, name_from
 from smemcheck.engine.dry_tests.trial import Largest, TrialJob
 from smemcheck.engine.run import Run, Status
 from smemcheck.model.kernel import Gap, Kernel
 from smemcheck.model.outcome import Item, Outcome
-from smemcheck.model.source import Label
+from smemcheck.model.source import Label, Span
 
 _LONGEST_TEST_S = 60.0  # a slower one would make every check slow
 
@@ -23,6 +24,27 @@ class Choice(NamedTuple):
     kernels: list[Kernel]  # each at its largest
     tried: int
     gaps: list[Gap]
+
+
+class Unsized(NamedTuple):
+    name: str
+    span: Span
+    guessed: int | None  # its bytes with guessed arguments
+
+
+def without_real_sizes(project: Project, status: Status) -> list[Unsized]:
+    """Check the project, which also fills the cache. Return the largest first, and those of unknown size last."""
+    with contextlib.chdir(project.root):
+        run = Run(project, status=status)
+        run.add_configured()
+        run.gather()
+        kernels, defined = merging.merge(run.outcome.kernels), run.defined()
+    found = {each.span: Unsized(each.qualified_name, each.span, None) for each in coverage.unreached(kernels, defined)}
+    for kernel in (each for each in kernels if each.probed and each.takes_memory):
+        known = found[kernel.span].guessed if kernel.span in found else None
+        size = max(known or 0, *(usage.dynamic + usage.static.low for _, usage in kernel.passes()))
+        found[kernel.span] = Unsized(kernel.qualified_name, kernel.span, size)
+    return sorted(found.values(), key=lambda each: (each.guessed is None, -(each.guessed or 0)))
 
 
 def choose_tests(project: Project, names: Sequence[TestName], seconds: float, status: Status) -> Choice:

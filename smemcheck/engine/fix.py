@@ -29,7 +29,7 @@ from smemcheck.support.files import write_atomically
 from smemcheck.support.paths import shown_path
 
 TOO_LARGE = (over_limit.RULE.name, over_budget.RULE.name)
-_OF_A_WHOLE_KERNEL = (*TOO_LARGE, under_allocation.RULE.name)
+OF_A_WHOLE_KERNEL = (*TOO_LARGE, under_allocation.RULE.name)
 _MOST_FOLLOW_UPS = 4
 
 
@@ -246,7 +246,7 @@ def _in_one_sentence(reasons: Iterable[str]) -> str:
 def fault_of(diagnostic: Diagnostic) -> Fault:
     if diagnostic.severity == "unchecked":
         detail = re.sub(r"\d+", "", diagnostic.message)
-    elif diagnostic.labels and diagnostic.rule not in _OF_A_WHOLE_KERNEL:
+    elif diagnostic.labels and diagnostic.rule not in OF_A_WHOLE_KERNEL:
         detail = diagnostic.labels[0].span.text.strip()
     else:
         detail = ""
@@ -289,7 +289,7 @@ def _as_first_placed(fixed: list[Fixed], first: Judged) -> list[Fixed]:
 def _urgency(diagnostic: Diagnostic) -> tuple[bool, int]:
     """Copies change a kernel's size, so sizes come last. The largest instance of a factory covers the others."""
     passes = diagnostic.kernel.passes() if diagnostic.kernel else []
-    return diagnostic.rule in _OF_A_WHOLE_KERNEL, -max((usage.dynamic for _, usage in passes), default=0)
+    return diagnostic.rule in OF_A_WHOLE_KERNEL, -max((usage.dynamic for _, usage in passes), default=0)
 
 
 def _clash(one: _Pick, other: _Pick) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from smemcheck.config.settings import Settings
-from smemcheck.engine import corroboration, coverage, merging, rows
+from smemcheck.engine import corroboration, coverage, merging, rows, severities
 from smemcheck.engine.policy import Policy
 from smemcheck.engine.suggestions import suggested_configuration
 from smemcheck.engine.suppression import suppress
@@ -37,6 +37,7 @@ def judge(
     *,
     unused_settings: Sequence[UnusedSetting] = (),
     project_files: Sequence[str] = (),
+    backward_switch: severities.BackwardSwitch = lambda kernel: None,
 ) -> Judged:
     """`project_files` are given where the run has seen every kernel that could reach their helpers."""
     measured = [corroboration.without_refuted(each) for each in merging.merge(outcome.kernels)]
@@ -47,7 +48,9 @@ def judge(
     diagnostics, unused = suppress(diagnose(evidence), measured, unreached, project_files)
     if unused:
         diagnostics += diagnose(Evidence([], settings, unused_ignores=unused))
-    diagnostics = _with_fixes(corroboration.once_each(diagnostics))
+    diagnostics = [severities.unless_switched_off(each, backward_switch) for each in diagnostics]
+    diagnostics = severities.at_levels(corroboration.once_each(diagnostics), policy.levels if policy else {})
+    diagnostics = _with_fixes(diagnostics)
     distinct = {Finding.of(each): each for each in diagnostics}
     findings = sorted(distinct, key=_order)
     kernels = rows.one_for_launch_sites(measured, diagnostics)

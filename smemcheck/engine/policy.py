@@ -1,4 +1,4 @@
-"""This module applies the project's own limits: budgets and the baseline."""
+"""This module applies the project's own limits: budgets, the baseline and severities."""
 
 import fnmatch
 import itertools
@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
-from smemcheck.config.project import Project
+from smemcheck.config.project import Level, Project
 from smemcheck.engine.baseline import Baseline, Figures, KeyParts, is_recordable, kernel_path, key_of, parts_of, read
+from smemcheck.engine.severities import configured_levels
 from smemcheck.model.kernel import Definition, Gap, Kernel
 from smemcheck.model.outcome import Outcome
 from smemcheck.model.source import Label, Span
@@ -23,6 +24,7 @@ class Policy:
     budget: int | None = None
     budgets: dict[str, int] = field(default_factory=dict)
     baseline: Baseline | None = None
+    levels: dict[str, Level] = field(default_factory=dict)
 
     def allowance(self, kernel: Kernel) -> Allowance:
         recorded = self.baseline.entries.get(key_of(kernel, self.baseline.root), {}) if self.baseline else {}
@@ -99,4 +101,4 @@ def _inherited(baseline: Baseline, keys: Sequence[str], whole: bool) -> dict[str
 def policy_of(project: Project, with_baseline: bool = True) -> Policy:
     config = project.config
     baseline = read(project) if config.baseline and with_baseline else None
-    return Policy(project.root, config.budget, config.budgets, baseline)
+    return Policy(project.root, config.budget, config.budgets, baseline, configured_levels(project))

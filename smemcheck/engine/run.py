@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from smemcheck.backends import registry
 from smemcheck.backends.protocol import Backend, FactoryCalls, Job, Request, Survey, Target
 from smemcheck.config import grid
-from smemcheck.config.project import DEFAULT_TIMEOUT, Project
+from smemcheck.config.project import DEFAULT_TIMEOUT, PROJECT_FILE, Project, repository_root
 from smemcheck.engine import merging, probes, targets, unused_settings
 from smemcheck.engine.judge import Judged, judge
 from smemcheck.engine.policy import Policy
@@ -172,7 +172,26 @@ class Run:
         covers_project = self._covers_project()
         unused = list(self._unused_settings(policy, defined, covers_project=covers_project))
         seen_in_full = files if covers_project and not self.outcome.gaps else []
-        return judge(self.outcome, self.settings, policy, defined, unused_settings=unused, project_files=seen_in_full)
+        return judge(
+            self.outcome,
+            self.settings,
+            policy,
+            defined,
+            unused_settings=unused,
+            project_files=seen_in_full,
+            backward_switch=self._backward_switch,
+        )
+
+    def _backward_switch(self, kernel: Kernel) -> Span | None:
+        return next(filter(None, (survey.backward_switch(kernel) for survey in self._surveys)), None)
+
+    def _project_files(self) -> list[str]:
+        """A folder that is neither configured nor a repository may be any folder, so only the targets count there."""
+        root, found = self.project.root, self._targets
+        if os.path.isfile(self.project.path(PROJECT_FILE)) or (root := repository_root(root) or ""):
+            with contextlib.suppress(UsageError):  # a folder that cannot be listed is no target of this run
+                found = [*found, *targets.resolve(["."], root, self.project)]
+        return list(dict.fromkeys(each.file for each in found))
 
     def _covers_project(self) -> bool:
         """Tell whether the run takes in all that the configuration names, as `check .` often does too."""
@@ -229,6 +248,7 @@ class Run:
             targets=[target for target in self._targets if backend.owns(target.file)],
             factories=[calls for calls in self._factories if backend.owns(calls.file)],
             width=self.width,
+            project_files=self._project_files,
         )
 
 

@@ -58,6 +58,7 @@ class Diagnostic(Struct, frozen=True, kw_only=True):
     fix: Fix | None = None  # the edits of the first remedy that the source allows
     kernel: Kernel | None = None  # the facts that it was drawn from
     was_executed: bool = False  # an execution showed it
+    needs_launch: bool = True  # else it does harm even where its pass is never launched
 
 
 def on_kernel(
@@ -90,4 +91,5 @@ def on_kernel(
         help=help,
         remedies=tuple(remedies),
         kernel=kernel,
+        needs_launch=needs_launch,
     )

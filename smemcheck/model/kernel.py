@@ -9,10 +9,10 @@ from smemcheck.model.banks import BankCount
 from smemcheck.model.execution import Execution
 from smemcheck.model.frames import Call, Frame
 from smemcheck.model.layouts import DanglingView, Overrun
-from smemcheck.model.source import Span
+from smemcheck.model.source import Span, line_span
 from smemcheck.model.threads import ThreadFacts
 from smemcheck.model.variables import Variables
-from smemcheck.support.errors import CannotCheck
+from smemcheck.support.errors import BuildRefused, CannotCheck
 
 Direction = Literal["forward", "backward"]
 
@@ -69,9 +69,12 @@ class Gap(Struct, frozen=True):
     arguments: dict[str, Any] | None = None  # the factory call that it belongs to
     stopped_launch: bool = False  # under `sanitize`, so that the program's results are wrong
     yields_to_execution: bool = False  # it is about what a block's threads do, which an execution shows
+    is_refusal: bool = False  # the toolchain finds a mistake in the kernel, which is the user's to mend
 
     @classmethod
     def of(cls, error: CannotCheck, span: Span | None = None) -> "Gap":
+        if isinstance(error, BuildRefused):
+            return cls(str(error), line_span(*error.place) if error.place else span, is_refusal=True)
         return cls(str(error), span, error.help)
 
 

@@ -11,6 +11,7 @@ from smemcheck.model.source import Label
 from smemcheck.support.paths import shown_path
 
 LAUNCHED_HERE = "launched here"
+REFUSED = "so Warp refuses to build"  # follows the cause, in the message about a kernel that has a mistake
 
 
 class Place(Struct, frozen=True):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from smemcheck.model.report import Finding, Place
 from smemcheck.report.fix_text import fix_lines
 from smemcheck.report.grouping import Group, place_of
-from smemcheck.report.prose import WIDEST_SOURCE, WIDTH, clipped, paint, printable, wrapped
+from smemcheck.report.prose import WIDEST_SOURCE, WIDTH, clipped, counted, paint, printable, wrapped
 from smemcheck.report.view import PLAIN, View
 
 _CONTEXT = 30  # characters kept before the marked part of a clipped line
@@ -40,6 +40,8 @@ def brief_text(group: Group, color: bool) -> str:
     location = _location(group.finding)
     if location not in message:
         message = f"{location}: {message}"
+    if elsewhere := {each.file for each in group.others if not each.kernel} - {group.finding.file}:
+        message += f" (and in {counted(len(elsewhere), 'more file')})"
     return _headline(group.finding, message, color)
 
 

@@ -1,9 +1,10 @@
 """This module makes one entry for each faulty line, however many kernels, argument sets and GPUs hit it."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from smemcheck.model.report import Finding
+from smemcheck.model.report import REFUSED, Finding
 from smemcheck.report.prose import counted, some_of
 
 
@@ -21,6 +22,8 @@ class Group(NamedTuple):
 
     def _repeats(self) -> str:
         first = self.finding
+        if files := [each.file or "" for each in self.others if _missing_module(each) and each.file != first.file]:
+            return f"the same module is missing for {some_of(files)}"
         differences = []
         # Factories tend to give all their kernels one name.
         kernels = [
@@ -54,8 +57,21 @@ def by_line(findings: Iterable[Finding]) -> list[Group]:
     return [Group(first, tuple(others)) for first, *others in fixes_first]
 
 
+def by_missing_module(groups: Iterable[Group]) -> list[Group]:
+    """One module that is not installed makes one entry, however many files it stops."""
+    alike: dict[object, list[Finding]] = {}
+    for at, group in enumerate(groups):
+        alike.setdefault(_missing_module(group.finding) or at, []).extend([group.finding, *group.others])
+    return [Group(first, tuple(others)) for first, *others in alike.values()]
+
+
+def _missing_module(finding: Finding) -> str:
+    found = re.search(r"ModuleNotFoundError: No module named '(\w+)", finding.message)
+    return found[1] if found and finding.rule == "unchecked" else ""
+
+
 def _cause(finding: Finding) -> str:
     """These rules have many causes, and one must not hide another."""
     if finding.rule in ("unchecked", "unused-ignore", "unused-setting"):
-        return finding.message.split(" was not checked: ", 1)[-1]
+        return finding.message.split(" was not checked: ", 1)[-1].partition(REFUSED)[0]
     return ""

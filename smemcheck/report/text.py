@@ -7,21 +7,23 @@ from msgspec.structs import replace
 
 from smemcheck.config.settings import Settings
 from smemcheck.model.kernel import Kernel
-from smemcheck.model.report import Finding, Place, Report
+from smemcheck.model.report import REFUSED, Finding, Place, Report
 from smemcheck.model.specialization import TritonKernel
 from smemcheck.report.findings_text import brief_text, findings_text, group_text
-from smemcheck.report.grouping import Group, by_line
+from smemcheck.report.grouping import Group, by_line, by_missing_module
 from smemcheck.report.kernel_text import kernel_text, tightest_text
 from smemcheck.report.prose import clipped, counted, paint, printable, wrapped
 from smemcheck.report.summary import summary
 from smemcheck.report.view import View
 
 _UNREACHED = "unreached-kernel"
+_OF_THE_SETUP = ("unused-ignore", "unused-setting")
 _INVENTED = "invented"  # the word by which a dry run's notes on its answers are known
 # Without `--verbose`:
 _SCREEN = 40
 _FEW_KERNELS = 8
 _MOST_SUGGESTED_LINES = 15
+_FEWEST_BRIEF_FAULTS = 3
 
 
 class _Room(NamedTuple):
@@ -31,21 +33,24 @@ class _Room(NamedTuple):
     notes: int = 8
     lists_invented: bool = True
     unreached: int = 8
-    warnings: int = 3
+    faults: int = 5  # that are only warnings, or that keep Warp from building a kernel
+    warnings: int = 3  # about the project's setup
     unchecked: int = 3
     in_brief: int = 10
 
 
 _AMPLE = _Room()
 _TIGHT = _Room(tightest=3, notes=3, lists_invented=False, unreached=4)
+_BARE = _Room(tightest=1, notes=1, lists_invented=False, unreached=2, warnings=0, unchecked=0, in_brief=2)
+# Faults give up their room last.
 _ROOMS = (
     _AMPLE,
     _AMPLE._replace(lists_invented=False),
     _TIGHT,
     _TIGHT._replace(warnings=1, unchecked=2, in_brief=6),
-    _TIGHT._replace(warnings=0, unchecked=1, in_brief=6),
     _TIGHT._replace(warnings=0, unchecked=1, in_brief=3),
-    _Room(tightest=1, notes=2, lists_invented=False, unreached=3, warnings=0, unchecked=1, in_brief=2),
+    _BARE,
+    *(_BARE._replace(faults=count) for count in (3, 2, 1)),
 )
 _MOST_ERRORS = 10  # in full, and as many again in brief, whatever room they take
 
@@ -53,11 +58,14 @@ _MOST_ERRORS = 10  # in full, and as many again in brief, whatever room they tak
 def text_report(report: Report, kernels: Sequence[Kernel], settings: Settings, view: View) -> str:
     """A report on many kernels gives up detail until it fits a screen, but for its errors after the first."""
     if not view.unreached:
-        report = replace(report, findings=tuple(each for each in report.findings if each.rule != _UNREACHED))
-    errors = _of_severity(report.findings, "error", view, in_full=_MOST_ERRORS, in_brief=_MOST_ERRORS)
+        kept = (each for each in report.findings if each.rule != _UNREACHED or each.severity == "error")
+        report = replace(report, findings=tuple(kept))
+    errors = _errors(report.findings, view)
     ending = paint(summary(report), "strong", view.color)
-    is_large = max(len(kernels), report.coverage.total if view.unreached else 0) > _FEW_KERNELS
-    for room in _ROOMS if is_large and not view.verbose else [_AMPLE]:
+    unchecked = sum(each.severity == "unchecked" for each in report.findings)
+    is_large = max(len(kernels), report.coverage.total if view.unreached else 0, unchecked) > _FEW_KERNELS
+    rooms = [*_ROOMS, *([_BARE._replace(faults=0)] if errors else [])]
+    for room in rooms if is_large and not view.verbose else [_AMPLE]:
         sections = _before_errors(report, kernels, settings, view, room)
         if _joined([*sections, *errors[:1], ending]).count("\n") <= _SCREEN:
             break
@@ -65,8 +73,12 @@ def text_report(report: Report, kernels: Sequence[Kernel], settings: Settings, v
 
 
 def finding_sections(findings: Sequence[Finding], view: View) -> list[str]:
-    errors = _of_severity(findings, "error", view, in_full=_MOST_ERRORS, in_brief=_MOST_ERRORS)
-    return [*_lesser_findings(findings, view, _AMPLE), *errors]
+    return [*_lesser_findings(findings, view, _AMPLE), *_errors(findings, view)]
+
+
+def _errors(findings: Sequence[Finding], view: View) -> list[str]:
+    errors = [each for each in findings if each.severity == "error"]
+    return _sections(errors, view, in_full=_MOST_ERRORS, in_brief=_MOST_ERRORS)
 
 
 def _joined(sections: Sequence[str]) -> str:
@@ -77,21 +89,31 @@ def _before_errors(report: Report, kernels: Sequence[Kernel], settings: Settings
     sections = [*_kernel_sections(kernels, settings, view, room), _notes(report.notes, view, room)]
     if view.suggestion and report.suggested_configuration:
         sections.append(_suggestion(report.suggested_configuration, view))
-    if unreached := [each for each in report.findings if each.rule == _UNREACHED]:
+    if unreached := [each for each in report.findings if each.rule == _UNREACHED and each.severity != "error"]:
         sections.append(_unreached(unreached, view, room))
     return sections + _lesser_findings([each for each in report.findings if each.rule != _UNREACHED], view, room)
 
 
 def _lesser_findings(findings: Sequence[Finding], view: View, room: _Room) -> list[str]:
+    lesser = [each for each in findings if each.severity != "error"]
+    faults = [each for each in lesser if _is_fault(each)]
+    setup = [each for each in lesser if each.rule in (*_OF_THE_SETUP, _UNREACHED)]
+    unchecked = [each for each in lesser if each.rule == "unchecked" and not _is_fault(each)]
     return [
-        *_of_severity(findings, "warning", view, in_full=room.warnings, in_brief=room.in_brief),
-        *_of_severity(findings, "unchecked", view, in_full=room.unchecked, in_brief=room.in_brief),
+        *_sections(setup, view, in_full=room.warnings, in_brief=room.in_brief),
+        *_sections(unchecked, view, in_full=room.unchecked, in_brief=room.in_brief),
+        *_sections(faults, view, in_full=room.faults, in_brief=max(room.in_brief, _FEWEST_BRIEF_FAULTS)),
     ]
 
 
-def _of_severity(findings: Sequence[Finding], severity: str, view: View, *, in_full: int, in_brief: int) -> list[str]:
-    alike = [each for each in findings if each.severity == severity]
-    groups = [Group(each) for each in alike] if view.verbose else by_line(alike)
+def _is_fault(finding: Finding) -> bool:
+    if finding.rule == "unchecked":
+        return REFUSED in finding.message
+    return finding.rule not in (*_OF_THE_SETUP, _UNREACHED)
+
+
+def _sections(findings: Sequence[Finding], view: View, *, in_full: int, in_brief: int) -> list[str]:
+    groups = [Group(each) for each in findings] if view.verbose else by_missing_module(by_line(findings))
     rest = [] if view.verbose else groups[in_full:]
     sections = [group_text(group, view) for group in groups[: len(groups) - len(rest)]]
     if rest:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from smemcheck.model.diagnostics import Diagnostic, on_kernel
+from smemcheck.model.report import REFUSED
 from smemcheck.model.source import Label
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 
@@ -31,7 +32,11 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
         for gap in kernel.gaps:
             labels = [Label(gap.span, "")] if gap.span else []
             message = f"{kernel.title} was not {'executed' if gap.stopped_launch else 'checked'}: {gap.message}"
-            yield on_kernel(kernel, RULE.name, message, labels=labels, help=gap.help, severity=RULE.severity)
+            advice = gap.help
+            if gap.is_refusal:
+                message = f"{gap.message}\n{REFUSED} {kernel.title}"
+                advice = advice or "correct the kernel: its first launch fails with the same error"
+            yield on_kernel(kernel, RULE.name, message, labels=labels, help=advice, severity=RULE.severity)
     for gap in evidence.gaps:
         labels = [Label(gap.span, "")] if gap.span and gap.span.text else []
         yield Diagnostic(

@@ -25,6 +25,14 @@ class CannotCheck(Exception):
     help = ""
 
 
+class BuildRefused(CannotCheck):
+    """The kernel's own toolchain finds a mistake in it, at this file and line if it says so."""
+
+    def __init__(self, cause: str, place: tuple[str, int] | None = None) -> None:
+        super().__init__(cause)
+        self.place = place
+
+
 class InternalError(CannotCheck):
     """A bug in smemcheck stopped the analysis."""
 

@@ -26,7 +26,7 @@ def test_the_model_explains_all_the_cuda_that_this_warp_emits():
     """Holds on releases that have no measurements too. A case may use a feature that the release lacks."""
     report = Workspace(CASES).report("check", "--gpu", "sm_90", "--compile", "never")
     unchecked = [each["message"] for each in report["findings"] if each["severity"] == "unchecked"]
-    assert [each for each in unchecked if "cannot generate code" not in each and " stopped at " not in each] == []
+    assert [each for each in unchecked if "Warp refuses" not in each and " stopped at " not in each] == []
     by_file = {Path(each["file"]).stem: each["rule"] for each in report["findings"] if each["severity"] == "error"}
     assert by_file["view_renamed"] == "tile-overrun"
     assert by_file["native_allocates_tile"] == "under-allocation"

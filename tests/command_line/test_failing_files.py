@@ -20,7 +20,7 @@ ENDINGS = {
     "loops": ("while True: pass", "timed out"),
     "hangs_in_c": ("sum(iter(int, 1))", "timed out"),
     "asks": ("input()", "EOFError"),
-    "refused": ("@wp.kernel\ndef broken(a: float):\n    return a + undefined", "cannot generate code"),
+    "refused": ("@wp.kernel\ndef broken(a: float):\n    return a + undefined", "Warp refuses"),
     "huge": ("# padding\n" * 500_000, "limit of 4 MiB"),
     "deep": ("x = " + "+".join("1" * 5000), "limit of 400 levels"),
 }

@@ -185,3 +185,15 @@ def test_every_architecture_that_warp_compiles_for_is_known():
         pytest.skip("this Warp does not list them")
     architectures = wp.get_cuda_supported_archs()
     assert [find_gpu(f"sm_{each}").arch for each in architectures] == list(architectures)
+
+
+def test_a_fault_that_is_only_a_warning_keeps_its_room_among_missing_imports():
+    def missing(at):
+        message = f"importing f{at}.py stopped: ModuleNotFoundError: No module named 'library{at % 4}.part{at}'"
+        return Finding("unchecked", "unchecked", None, None, None, f"f{at}.py", 1, message, (replace(FAULT, line=at),))
+
+    race = replace(OVERRUN, rule="data-race", severity="warning", related=(FAULT,) * 6)
+    shown = text(race, *map(missing, range(40)), *map(unreached, range(9)), kernels=[kernel()] * 30)
+    assert len(shown.splitlines()) <= 40
+    assert shown.rindex("No module named") < shown.index("warning[data-race]") < shown.index("help: shrink it")
+    assert "(and in 9 more files)" in " ".join(shown.split())

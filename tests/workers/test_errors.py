@@ -120,7 +120,7 @@ def test_debug_shows_output_and_tracebacks_and_a_bug_in_the_analysis_is_not_blam
     workspace.write("raises.py", SOUND + "raise KeyError('mine')")
     done = workspace.execute(sys.executable, "-m", "smemcheck", "check", "--debug", "--jobs", "1")
     assert (done.returncode, done.stdout.count("internal error in smemcheck at analysis/sizes/")) == (2, 1)
-    assert ("KeyError: 'mine'" in done.stdout, "cannot generate" in done.stdout) == (True, False)
+    assert ("KeyError: 'mine'" in done.stdout, "Warp refuses" in done.stdout) == (True, False)
     assert (done.stderr.count("Traceback"), "my words" in done.stderr) == (2, True)
 
 

@@ -4,6 +4,7 @@ import functools
 import os
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from smemcheck.backends import protocol
 from smemcheck.backends.protocol import Job, Request, Survey
@@ -25,6 +26,9 @@ from smemcheck.support.collection import paused_collection
 from smemcheck.support.errors import UsageError, suggestion
 from smemcheck.support.modules import location_of
 from smemcheck.support.paths import shown_path
+
+if TYPE_CHECKING:
+    from smemcheck.backends.warp.discovery.backward_switches import BackwardSwitches
 
 _PROBES_IN_A_JOB = 8  # so that a file with many factories keeps several workers busy
 
@@ -71,6 +75,15 @@ class WarpSurvey(Survey):
                     advice = advice_on(kernel, location, probing=self._config.probe)
                     found[kernel.span] = Definition(kernel.name, kernel.binding, kernel.span, kernel.ignores, advice)
         return list(found.values())
+
+    def backward_switch(self, kernel: Kernel) -> Span | None:
+        return self._switches.off_for(kernel)
+
+    @functools.cached_property
+    def _switches(self) -> "BackwardSwitches":
+        from smemcheck.backends.warp.discovery.backward_switches import BackwardSwitches
+
+        return BackwardSwitches(self._request.project_files())
 
     def _counted(self, file: str) -> list[summary.Definition]:
         names = set(self._wanted.get(file, [None]))

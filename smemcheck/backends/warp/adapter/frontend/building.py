@@ -2,7 +2,6 @@
 
 import contextlib
 import inspect
-import re
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -11,13 +10,11 @@ from smemcheck.backends.warp.adapter import internals
 from smemcheck.backends.warp.adapter.compiling import compiler
 from smemcheck.backends.warp.adapter.frontend.journal import Journal
 from smemcheck.backends.warp.adapter.frontend.lowering import Lowering
+from smemcheck.backends.warp.adapter.frontend.refusal import refusal_for
 from smemcheck.backends.warp.adapter.frontend.tracer import Tracer, divert
 from smemcheck.ir import program as ir
-from smemcheck.support.errors import CannotCheck, InternalError, describe, is_own_bug, show_if_debugging
+from smemcheck.support.errors import CannotCheck, InternalError, is_own_bug, show_if_debugging
 from smemcheck.support.patching import Patches
-
-# In Warp's message, these would make a report differ between machines and runs: a file's folder, an object's address.
-_UNSTABLE = re.compile(r' object at 0x[\da-fA-F]+|(?<=" at ).*[/\\](?=[^/\\\n]*:\d+:)')
 
 
 @contextlib.contextmanager
@@ -66,7 +63,7 @@ def run_front_end(kernels: Sequence[Any], block_dim: int, arch: int | None, *, p
             if is_own_bug(error, through_libraries=True):
                 raise InternalError(error) from None
             show_if_debugging(error)
-            raise CannotCheck(f"Warp cannot generate code for it: {_UNSTABLE.sub('', describe(error))}") from None
+            raise refusal_for(error) from None
         try:
             lowering = Lowering(tracer, is_cuda=arch is not None)
             entries = tuple(lowering.entries(builder, kernels, meta))

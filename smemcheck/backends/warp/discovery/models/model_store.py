@@ -34,7 +34,7 @@ def recall(key: str, places: Sequence[LineRange]) -> Kernel | None:
     entry = msgspec.msgpack.decode(stored, type=_Entry)
     moves = dict(zip(entry.places, places, strict=True))
     has_moved = entry.places != list(places)
-    if has_moved and entry.model.gaps:  # Warp's messages hold line numbers
+    if has_moved and not all(gap.is_refusal for gap in entry.model.gaps):  # their messages may hold line numbers
         return None
     try:
         moved: Kernel = _with_spans(entry.model, lambda span: _moved(span, moves))

@@ -1,7 +1,6 @@
 """This module analyses kernels whose arguments have to be guessed, and tells which faults no guess explains."""
 
 import itertools
-import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -220,7 +219,7 @@ class _Prober:
         if model is None:
             self._trials[key] = _Trial(guess, None, set())
         elif model.gaps and not _is_measured(model):
-            complaint = _cause_in(model.gaps[0].message)
+            complaint = f"Warp refuses it: {gap.message}" if (gap := model.gaps[0]).is_refusal else gap.message
             self.refusal = self.refusal or f"with guessed arguments, {complaint}"
             self._trials[key] = _Trial(guess, None, set(), complaint)
         else:
@@ -236,12 +235,6 @@ def _is_measured(model: Kernel) -> bool:
 def _needs_no_guess(call: FactoryCall) -> bool:
     arguments = (*call.positional, *call.keywords.values())
     return call.complete and all(each.certain and each != Argument() for each in arguments)
-
-
-def _cause_in(message: str) -> str:
-    """Warp puts the place and the line of source before what is wrong."""
-    *place, cause = re.split(r"(?:\n|\\n);", message)
-    return f"Warp refuses it: {cause}" if place else cause
 
 
 def _lines_reached(model: Kernel) -> set[str]:
