@@ -91,7 +91,8 @@ class Access(Struct, frozen=True, eq=False, dict=True):
     operand: str = ""
     # The rest is what only some accesses have.
     tile: Shared | None = None
-    source: Tile | None = None  # the tile that it copies
+    source: Tile | None = None  # the tile whose elements it writes, or adds
+    originals: tuple[Tile, ...] = ()  # an `assign` copies one of these, and `sources` decide which
     element: Element | None = None
     bounds: Bounds | None = None
     arguments: SharedArguments | None = None
@@ -122,6 +123,7 @@ class Work(NamedTuple):
     inputs: list[Contents]
     result: Contents | None
     array: ArrayWindow | None
+    provider: Number | None = None  # the one thread whose value fills the result
 
 
 class Barrier(Struct, frozen=True, eq=False):

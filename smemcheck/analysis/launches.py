@@ -12,6 +12,7 @@ from smemcheck.analysis.domain.grid import Launch
 from smemcheck.analysis.events import Unknown
 from smemcheck.analysis.interpreter.slicing import Slicer
 from smemcheck.analysis.interpreter.variables import variables_of
+from smemcheck.analysis.open_queries import overwritten_queries
 from smemcheck.analysis.record import Key
 from smemcheck.analysis.search import Search
 from smemcheck.ir.program import Function
@@ -54,6 +55,11 @@ class ThreadAnalysis:
         seen = self._with_variables(values)
         self._remembered.setdefault(seen.depends_on, {})[tuple(map(values.get, seen.depends_on))] = seen
         return seen
+
+    @functools.cached_property
+    def at_every_launch(self) -> LaunchResult:
+        races = overwritten_queries(self.kernel)
+        return LaunchResult({("query", each.first.site.span): ("forward", each) for each in races}, {})
 
     def likely_takes_lane(self) -> bool:
         """With no launch known, tell whether the last index of `wp.tid()` is the thread, by the guess of `_runs`."""

@@ -93,12 +93,16 @@ class TileOperation(Operation, frozen=True, eq=False, kw_only=True):
     mathdx: Literal["", "dense", "strided"] = ""  # how MathDx addresses its operands, where it is used
     constraints: tuple[BlockConstraint, ...] = ()
     sliced_axes: tuple[int, ...] = ()  # of a view: those given as slices, which Warp keeps in range
-    scratch_axis: int | None = None  # of a reduction that reuses its static scratch with no barrier before
     compiles: bool = True  # false for a rebinding that Warp's front end takes, and C++ does not
 
     @property
     def role(self) -> Role:
         return self.builtin.role
+
+    @property
+    def axis(self) -> int:
+        """This is the axis that it reduces or indexes. A negative one counts from the last."""
+        return int(self.arguments["axis"].constant or 0) if "axis" in self.arguments else 0
 
     def pointer_strides(self, tile: TileType) -> tuple[int, ...]:
         """Return the strides with which MathDx or the sort goes over an operand that it gets as a bare pointer."""

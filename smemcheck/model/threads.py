@@ -12,7 +12,7 @@ from smemcheck.model.source import Label, Span
 # What a fact rests on, surest first: it holds once its line is reached; it needs particular data; or it holds if the
 # last index of `wp.tid()` is the thread, which no launch says; or it holds for sizes that a factory's callers allow.
 Basis = Literal["witness", "data", "assumed-launch", "guessed-sizes"]
-StrideCause = Literal["bare-pointer", "annotation", "reshape", "rank"]
+StrideCause = Literal["bare-pointer", "annotation", "reshape", "rank", "vector-store"]
 
 
 class Site(Struct, frozen=True):
@@ -78,7 +78,8 @@ class Race(Struct, frozen=True):
     is_one_operation: bool = False
     is_within_warps: bool = False  # the two are always in one warp, which mostly runs in step
     is_one_element: bool = False  # that every thread reads and writes
-    is_scratch: bool = False  # the builtin's own static memory
+    is_scratch: bool = False  # the builtin's own static memory, which `subject` describes
+    is_query: bool = False  # the first starts a BVH or mesh query, and the second goes on with an earlier one
     is_reused: bool = False  # the two tiles are of different calls, and share the bytes
     skipped_barrier: Span | None = None  # the branch that holds the only barrier between them
 

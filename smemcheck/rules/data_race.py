@@ -43,11 +43,15 @@ def launch(src, dst):
     new="wp.tile_store(dst, wp.tile(row[(lane + 1) % 128]))",
 )
 
+_ONE_QUERY_AT_A_TIME = (
+    "finish one query before the next starts; keep the first one's results in an array if they are nested"
+)
+
 
 def check(evidence: Evidence) -> Iterator[Diagnostic]:
     for kernel, direction, usage in evidence.passes():
         for found in usage.threads.races:
-            yield _diagnostic(kernel, direction, found)
+            yield (_on_open_queries if found.is_query else _diagnostic)(kernel, direction, found)
     for kernel, direction, race in evidence.executed(Race):
         yield (_on_query if race.scope == "query" else _on_race)(kernel, direction, race)
 
@@ -103,14 +107,31 @@ def _on_query(kernel: Kernel, direction: Direction, race: Race) -> Diagnostic:
             (race.event, f"{thread_text(race.event)} starts a query, which overwrites the stack"),
             (race.other, "it then goes on with an earlier query"),
         ],
-        help="finish one query before the next starts; keep the first one's results in an array if they are nested",
+        help=_ONE_QUERY_AT_A_TIME,
+    )
+
+
+def _on_open_queries(kernel: Kernel, direction: Direction, race: threads.Race) -> Diagnostic:
+    return on_threads(
+        kernel,
+        RULE.name,
+        f"two open queries of {kernel.subject(direction)} share one static stack",
+        direction=direction,
+        basis=race.basis,
+        site=race.first.site,
+        labels=[
+            Label(race.first.site.span, "this starts a query, which overwrites the stack"),
+            Label(race.second.site.span, "an earlier query then goes on"),
+        ],
+        help=_ONE_QUERY_AT_A_TIME,
+        remedies=[remedies.AuthorsChoice("where the results of the first query should be kept")],
     )
 
 
 def _diagnostic(kernel: Kernel, direction: Direction, race: threads.Race) -> Diagnostic:
     first, second = race.first, race.second
     written, other = (second, first) if second.writes else (first, second)
-    subject = "the static scratch of a reduction" if race.is_scratch else named(race.subject)
+    subject = race.subject if race.is_scratch else named(race.subject)
     verb = "race" if race.basis == "witness" else "can race"
     message = f"threads of {kernel.subject(direction)} {verb} on {subject}"
     if race.is_within_warps:
@@ -151,7 +172,7 @@ def _advice(race: threads.Race) -> str:
     if race.is_one_element:
         return f"the threads all update one element of {tile}: let one do it, or use `+=` if each has a part to add"
     if race.is_scratch:
-        return f"Warp reuses that scratch with no barrier: put one before {operation_text(second.site)}"
+        return f"Warp reuses that memory with no barrier: put one before {operation_text(second.site)}"
     between = f"between line {first.site.span.line} and line {second.site.span.line}"
     if first.site.span.line == second.site.span.line:
         between = "between the read and the write"

@@ -44,6 +44,7 @@ _WHAT_HAPPENS = {
     "bare-pointer": "{operation} gets only a pointer, and walks it with the strides {assumed}",
     "annotation": "{operation} is built for the strides {assumed} of the parameter's type",
     "reshape": "{operation} takes the elements in the order of memory, as if the strides were {assumed}",
+    "vector-store": "up to Warp 1.12, {operation} moves 16 bytes at a time, as if the strides were {assumed}",
     "rank": "{operation} to the shape {assumed} keeps only the first index of the leading axes",
 }
 

@@ -5,10 +5,13 @@ import textwrap
 
 import pytest
 
-from smemcheck.backends.warp.adapter.frontend.builtins import table_of
+from smemcheck.backends.warp.adapter.frontend.builtins import Form, describe
 from smemcheck.fixes import builtins
 from smemcheck.fixes.source import Unfixable
+from smemcheck.ir.builtin import HIDDEN
+from smemcheck.ir.values import TileType
 from smemcheck.model import remedies
+from tests.analysis.threads.test_builtin_table import INSTALLED
 from tests.fixes.harness import applied, fixed_body, hoisted, masked, ordered, saving
 
 FILE = """import warp as wp
@@ -284,7 +287,8 @@ def test_an_addition_stays_atomic_behind_its_barrier():
 
 
 def test_the_builtins_write_what_the_analysis_says_that_they_do():
-    table = table_of((1, 20))
     for name, written in builtins.WRITTEN.items():
-        assert table[name].written - {"="} <= written.keys(), name
-        assert written or table[name].role not in ("write", "update", "push", "pop", "clear"), name
+        parameters = dict.fromkeys(INSTALLED[name].overloads[0].input_types)
+        row = describe(name, Form((1, 20), parameters, (TileType("float32", 4, (8, 8), (8, 1), True, True),) * 2))
+        assert row.written - {"=", *HIDDEN} <= written.keys(), name
+        assert written or row.role not in ("write", "update", "push", "pop", "clear"), name

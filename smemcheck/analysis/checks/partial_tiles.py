@@ -3,21 +3,25 @@
 import functools
 from typing import NamedTuple
 
+import numpy
+from msgspec.structs import replace
+
 from smemcheck.analysis.checks.check import Check
 from smemcheck.analysis.checks.divergence import awaited, divergence
-from smemcheck.analysis.domain import lanes
 from smemcheck.analysis.domain.lanes import Vector
-from smemcheck.analysis.domain.values import Contents
-from smemcheck.analysis.events import Access, Barrier, Context, Work
+from smemcheck.analysis.domain.values import Buffer, Contents
+from smemcheck.analysis.events import SOME_THREAD, Access, Barrier, Context, Work
 from smemcheck.model.threads import DivergentBarrier
 
 _PRODUCERS = ("fill", "load", "map", "rebind", "lanes")  # a hole in their result does no harm until it is used
 
 
 class _Holes(NamedTuple):
-    cause: DivergentBarrier | None
+    cause: DivergentBarrier | None  # None where only spare elements are missing
+    absence: DivergentBarrier  # why threads are missing
     present: Vector  # the threads that made their elements
     are_spare: bool  # they mean nothing: the absent threads had no value to give
+    refilled: set[int]  # the elements that were written later
 
 
 class PartialTileCheck(Check):
@@ -39,12 +43,15 @@ class PartialTileCheck(Check):
                 self.record.want(work.array.covered()[1])
                 are_spare = work.array.is_spare_from(arrived)
             # A reduction counts the threads that are there, as long as those are the first ones.
-            if not are_spare or (role == "reduce" and not is_tail_absent):
+            if not are_spare or role == "collective" or (role == "reduce" and not is_tail_absent):
                 cause = cause or absent
+        if lacking := self._absent_provider(context, work):
+            self.record.add(context.direction, lacking, lacking.branch)
         if work.result is not None and role in _PRODUCERS:
             self._holes.pop(work.result, None)
-            if cause or absent:
-                self._holes[work.result] = _Holes(cause, context.path.sure, are_spare and absent is not None)
+            if why := cause or absent:
+                present = context.path.sure if cause else context.path.may
+                self._holes[work.result] = _Holes(cause, why, present, are_spare and absent is not None, set())
         elif cause is not None and (absent is not None or role != "store" or not are_spare):
             self.record.add(context.direction, cause, cause.branch)
 
@@ -55,12 +62,40 @@ class PartialTileCheck(Check):
         diverging = [each for each in path.conditions if each.varies or (each.narrows and not each.may[:workers].all())]
         return divergence(self, context, diverging, "share")
 
+    def _absent_provider(self, context: Context, work: Work) -> DivergentBarrier | None:
+        thread = work.provider and work.provider.constant
+        if not isinstance(thread, int) or not 0 <= thread < self.launch.block_dim or awaited(context):
+            return None
+        return divergence(self, context, [each for each in context.path.conditions if not each.may[thread]], "share")
+
     def on_access(self, access: Access) -> None:
-        holes = self._holes.get(access.buffer.contents) if access.element and access.buffer else None
-        if holes is None or holes.cause is None or access.start is None or not access.reads:
+        buffer, start = access.buffer, access.start
+        holes = self._holes.get(buffer.contents) if buffer else None
+        if holes is None or buffer is None or start is None or access.measure is None:
             return
-        if access.start.is_exact:
-            makers = lanes.spread(access.start.offset, access.footprint.threads) % self.launch.block_dim
-            if not holes.present[makers].all():
-                self.record.add(access.context.direction, holes.cause, holes.cause.branch)
-        self.record.want(access.sources)
+        if access.reads:
+            self.record.want(access.sources)
+        if not start.is_exact:
+            if access.writes and holes.cause is None:
+                del self._holes[buffer.contents]
+        elif access.reads and (access.element or holes.cause is None):  # an operation's own absence is judged apart
+            self._check_read(access, buffer, holes)
+        elif access.writes:
+            holes.refilled.update(_elements(access, buffer, access.context.path.may).tolist())
+
+    def _check_read(self, access: Access, buffer: Buffer, holes: _Holes) -> None:
+        path = access.context.path
+        if holes.cause is None and access.basis != "witness":  # it may stop at the array's end
+            return
+        elements = _elements(access, buffer, path.may if holes.cause else path.sure)
+        if not holes.refilled.issuperset(elements[~holes.present[elements % self.launch.block_dim]].tolist()):
+            fact = holes.cause or replace(holes.absence, site=access.context.site, others=(holes.absence.site,))
+            self.record.add(access.context.direction, fact, fact.branch)
+        self.record.want_all(path.unknowns)
+
+
+def _elements(access: Access, buffer: Buffer, present: Vector) -> Vector:
+    threads, addresses, _ = access.footprint
+    is_made = numpy.logical_or(threads == SOME_THREAD, present[threads])
+    elements: Vector = (addresses[is_made] - buffer.base) // buffer.itemsize
+    return elements

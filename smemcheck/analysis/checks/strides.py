@@ -14,7 +14,7 @@ class StrideCheck(Check):
         cause, operand, tile, assumed = access.layout
         fact = StrideMismatch(
             site=context.site,
-            basis="witness",
+            basis=access.basis,
             cause=cause,
             subject=operation.argument_name(operand),
             shape=tile.shape,
@@ -26,4 +26,5 @@ class StrideCheck(Check):
             made_at=tile.made_at,
             passed_at=tile.passed_at,
         )
+        self.record.want(access.sources)
         self.record.add(context.direction, fact, context.site.span, operand)

@@ -34,8 +34,8 @@ class UninitializedCheck(Check):
             if buffer not in self._tiles:  # on a loop's later iterations it holds what the earlier ones wrote
                 self._start(buffer, Written(buffer.size))
         elif access.kind == "assign":
-            if access.source is not None and self._tiles:
-                self._copy(buffer, access.source if isinstance(access.source, Shared) else None)
+            if access.originals and self._tiles:
+                self._copy(buffer, access)
         elif access.start is not None and (written := self._tiles.get(buffer)):
             (self._use if access.start.is_exact else self._use_somewhere)(access, buffer, written)
 
@@ -44,11 +44,16 @@ class UninitializedCheck(Check):
             del self._tiles[freed]
         self._tiles[buffer] = written
 
-    def _copy(self, copy: Buffer, source: Shared | None) -> None:
-        """A second name for a whole tile is a copy, with the same elements unwritten."""
-        is_whole = source and source.buffer and not source.is_view and source.buffer.size == copy.size
-        written = self._tiles.get(source.buffer) if source and source.buffer and is_whole else None
-        self._start(copy, written and written.copy())
+    def _copy(self, copy: Buffer, access: Access) -> None:
+        """A second name for a whole tile is a copy, with the same elements unwritten. So is a merge of two."""
+        wholes = [each.buffer if isinstance(each, Shared) and not each.is_view else None for each in access.originals]
+        options = [self._tiles.get(each) if each and each.size == copy.size else None for each in wholes]
+        known = next(filter(None, options), None)
+        written = known and known.copy()
+        for other in options:
+            if written and other is not known:
+                written.note_maybe(other.touched() if other else slice(None), access.sources)
+        self._start(copy, written)
 
     def _use(self, access: Access, buffer: Buffer, written: Written) -> None:
         path, (threads, addresses, _) = access.context.path, access.footprint
@@ -118,6 +123,6 @@ def _uses_values(access: Access) -> bool:
     """Copying what is unwritten, such as padding, does no harm yet."""
     operation = access.context.operation
     is_copy = isinstance(operation, TileOperation) and (
-        operation.builtin.trait == "copies" or operation.role == "rebind"
+        operation.builtin.trait in ("copies", "merges") or operation.role == "rebind"
     )
     return access.reads and not is_copy

@@ -39,6 +39,11 @@ class Written:
         twin._maybe, twin.doubts = self._maybe.copy(), self.doubts
         return twin
 
+    def touched(self) -> Vector:
+        """Return a mask of the elements that may have been written."""
+        mask: Vector = numpy.any([self._maybe, *(part.cells for part in self._parts.values())], axis=0)
+        return mask
+
     def note_maybe(self, cells: Vector | slice, sources: int) -> None:
         self._maybe[cells] = True
         self.doubts |= sources

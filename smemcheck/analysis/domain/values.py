@@ -29,6 +29,8 @@ class Range(NamedTuple):
 class Contents:
     """This stands for the elements of one tile, so that a check can remember something of them."""
 
+    own: "tuple[int, Number] | None" = None  # a `Buffer.version`, and each thread's first element as of then
+
 
 @dataclass(eq=False)
 class Buffer:
@@ -103,9 +105,10 @@ class Registers(NamedTuple):
 
 @dataclass(eq=False)
 class Stack:
-    capacity: int
-    span: Span
+    items: Buffer
+    count: Buffer
     held: int = 0  # at least
+    may_be_drained: bool = True  # nothing has been pushed since it was made, cleared or popped
 
 
 class Several(NamedTuple):

@@ -3,29 +3,28 @@
 import functools
 from typing import Literal
 
-import numpy
-
 from smemcheck.analysis.domain import lanes, numbers
-from smemcheck.analysis.domain.arrays import ArrayWindow
+from smemcheck.analysis.domain.arrays import VECTOR_BYTES, ArrayWindow
 from smemcheck.analysis.domain.indexing import Bounds
-from smemcheck.analysis.domain.lanes import Vector
-from smemcheck.analysis.domain.numbers import exact
-from smemcheck.analysis.domain.sources import DATA, LANE, OPAQUE, TILE_DATA
-from smemcheck.analysis.domain.values import Buffer, Contents, Registers, Shared, Tile
-from smemcheck.analysis.events import SOME_THREAD, Access, AssumedLayout, Barrier, Footprint, Unknown, Work
-from smemcheck.analysis.interpreter import transfers, views
+from smemcheck.analysis.domain.numbers import Number, exact
+from smemcheck.analysis.domain.sources import DATA, LANE, OPAQUE, TILE_DATA, why_unknown
+from smemcheck.analysis.domain.values import Registers, Shared, Tile
+from smemcheck.analysis.events import Access, AssumedLayout, Barrier, Context, Footprint, Unknown, Work
+from smemcheck.analysis.interpreter import hidden_memory, transfers, traversals, views
 from smemcheck.analysis.interpreter.run import Run, State, untracked
-from smemcheck.analysis.interpreter.transfers import Traversal
-from smemcheck.ir.builtin import EVERY_TILE, RESULT, Step
+from smemcheck.analysis.interpreter.traversals import Traversal
+from smemcheck.ir.builtin import EVERY_TILE, HIDDEN, RESULT, Step
 from smemcheck.ir.program import TileOperation
 from smemcheck.ir.values import Value, dense_strides
-from smemcheck.model.gpus import WARP_SIZE
-
-_SCRATCH_SPACING = 1 << 20  # static scratch gets made-up addresses below the allocator's stack
 
 
 def operate(run: Run, operation: TileOperation, state: State) -> None:
     _Collective(run, operation, state).run()
+
+
+def take_steps(run: Run, operation: TileOperation, state: State) -> None:
+    """Emit only the accesses and barriers of its row."""
+    _Collective(run, operation, state).take_steps()
 
 
 class _Collective:
@@ -37,6 +36,7 @@ class _Collective:
             if value.tile is not None and isinstance(tile := run.read(value, state), Tile):
                 self._tiles[name] = tile
         self._operands = list(self._tiles)
+        self._steps = [step for step in self._builtin.steps if not step.only_at or step.only_at(len(run.threads))]
         self._results = [self._result(value) for value in operation.results if value.tile]
         if self._results:
             self._tiles[RESULT] = self._results[0]
@@ -49,9 +49,14 @@ class _Collective:
             return owner
         tile = untracked(value)
         if isinstance(tile, Registers):
-            tile = tile._replace(is_filled=self._builtin.role == "fill")
+            tile = tile._replace(is_filled=self._makes_alike())
         self._run.write(value, tile, self._state)
         return tile
+
+    def _makes_alike(self) -> bool:
+        if self._builtin.role == "map" and self._builtin.steps[0].distribution == "each":
+            return all(isinstance(each, Registers) and each.is_filled for each in self._tiles.values())
+        return self._builtin.role == "fill" and self._builtin.trait is None
 
     def run(self) -> None:
         run, operation, builtin = self._run, self._operation, self._builtin
@@ -63,27 +68,34 @@ class _Collective:
         elif builtin.role == "window":
             self._place_window()
         self._pass_pointers()
-        has_barrier, workers = any(map(self._is_barrier, builtin.steps)), self._workers()
-        operands = [self._tiles[name] for name in self._operands if name in self._tiles]
-        has_shared = any(isinstance(each, Shared) for each in operands)
+        has_barrier, workers = any(map(self._is_barrier, self._steps)), self._workers()
+        operands = {name: self._tiles[name] for name in self._operands if name in self._tiles}
+        has_shared = any(isinstance(each, Shared) for name, each in operands.items() if name != "indices")
         if builtin.adjoint_barrier == "always" or (builtin.adjoint_barrier == "if-shared" and has_shared):
             run.adjoint_barrier(self._context, is_replayed=has_barrier)
         if builtin.trait == "permutes" and self._tiles.get("keys") is self._tiles.get("values"):
             self._tiles.pop("values", None)
-        for step in builtin.steps:
-            self._take(step)
-        inputs, result = [each.contents for each in operands if each.contents], self._tiles.get(RESULT)
-        work = Work(workers, has_barrier, inputs, result.contents if result else None, self._array)
+        self.take_steps()
+        inputs, result = [each.contents for each in operands.values() if each.contents], self._tiles.get(RESULT)
+        provider = self._argument("thread_idx") if "thread_idx" in operation.arguments else None
+        work = Work(workers, has_barrier, inputs, result.contents if result else None, self._array, provider)
         run.emit(Barrier(self._context, "none", "never", work))
-        self._note_unfollowed()
+        if result and result.contents and (own := self._own_elements()):
+            result.contents.own = (_version_of(result), own)
         self._give_scalars()
 
-    def _note_unfollowed(self) -> None:
-        """The table has no step for some operands, such as the source of a gather or the two sides of `where`."""
-        followed = {step.operand for step in self._builtin.steps if step.action in ("read", "write", "update")}
-        unfollowed = [name for name in self._operands if name not in followed and EVERY_TILE not in followed]
-        if self._builtin.trait != "measures" and any(isinstance(self._tiles.get(name), Shared) for name in unfollowed):
-            self._run.unknown_access(self._context, "which elements it reads is not followed")
+    def _argument(self, parameter: str) -> Number:
+        return self._run.number(self._operation.arguments[parameter], self._state)
+
+    def _own_elements(self) -> Number | None:
+        """Return each thread's first element of the result, where that is a known integer."""
+        run, operands = self._run, self._operation.operands
+        if not all(each.is_integral for each in operands):
+            return None
+        if self._builtin.trait == "counts":
+            start, _, step = (run.number(each, self._state) for each in operands)
+            return numbers.add(start, numbers.multiply(step, exact(run.threads, LANE, self._operation.span)))
+        return self._argument("x") if self._builtin.role == "lanes" else None
 
     def _rebinds_view(self) -> bool:
         target, source = self._operation.operands
@@ -128,8 +140,8 @@ class _Collective:
     def _is_barrier(self, step: Step) -> bool:
         if step.action == "set":
             return any(isinstance(each, Shared) for each in self._results)
-        is_there = step.action == "barrier" and len(self._run.threads) >= step.least_threads
-        return is_there and (not step.operand or isinstance(self._tiles.get(step.operand), Shared))
+        storage = Registers if step.in_registers else Shared
+        return step.action == "barrier" and (not step.operand or isinstance(self._tiles.get(step.operand), storage))
 
     def _workers(self) -> int:
         """Return how many of the first threads have elements to do."""
@@ -139,75 +151,136 @@ class _Collective:
             return self._tiles["src"].size
         return max((tile.size for tile in self._tiles.values()), default=0)
 
-    def _take(self, step: Step) -> None:
-        if step.action == "set":
-            self._use_scratch("read")
-            self._assign_results()
-        elif step.action in ("order", "order-warp"):
-            self._run.emit(Barrier(self._context, "block" if step.action == "order" else "warp", "never"))
-        elif step.action != "barrier":
-            for name in self._operands if step.operand == EVERY_TILE else [step.operand]:
-                if isinstance(tile := self._tiles.get(name), Shared):
-                    self._use_tile(step, name, tile)
-        elif self._is_barrier(step):
-            self._use_scratch("write")
-            self._run.barrier(self._context)
+    def take_steps(self) -> None:
+        for step in self._steps:
+            if step.action == "set":
+                self._assign_results()
+            elif step.action in ("order", "order-warp"):
+                self._run.emit(Barrier(self._context, "block" if step.action == "order" else "warp", "never"))
+            elif step.action == "barrier":
+                if self._is_barrier(step):
+                    self._run.barrier(self._context)
+            elif step.operand in HIDDEN:
+                if hidden := hidden_memory.tile_of(self._run, self._operation, self._state, step.operand):
+                    self._use_tile(step, step.operand, hidden, self._context)
+            else:
+                for name in self._operands if step.operand == EVERY_TILE else [step.operand]:
+                    self._use_operand(step, name)
 
-    def _use_tile(self, step: Step, name: str, tile: Shared) -> None:
-        run, operation, buffer = self._run, self._operation, tile.buffer
+    def _use_operand(self, step: Step, name: str) -> None:
+        tile = self._tiles.get(name)
+        if isinstance(tile, Registers) and step.action != "read":
+            tile.contents.own = None
+        elif isinstance(tile, Shared) and step.distribution == "gathered":
+            self._gather(name, tile)
+        elif isinstance(tile, Shared) and (context := self._context_of(name)):
+            self._use_tile(step, name, tile, context)
+
+    def _context_of(self, operand: str) -> Context | None:
+        """A merge reads only the side that it chooses."""
+        if self._builtin.trait != "merges":
+            return self._context
+        truth = numbers.truth_of(self._argument(self._operation.parameters[0]))
+        path = self._state.path.where(truth if "true" in operand else numbers.negation(truth), self._operation.span)
+        return self._context._replace(path=path) if path else None
+
+    def _traversal(self, step: Step, tile: Shared) -> Traversal:
+        if step.distribution in ("wide", "packed") and self._array is not None:
+            return traversals.of_store(self._run, self._context, self._array, tile, step.distribution)
+        moved = self._tiles.get(RESULT) or self._tiles.get("t")
+        return Traversal(step.distribution, step.region, self._operation.axis, moved.shape if moved else ())
+
+    def _use_tile(self, step: Step, name: str, tile: Shared, context: Context) -> None:
+        run, buffer, traversal = self._run, tile.buffer, self._traversal(step, tile)
         kind: Literal["read", "write", "update"] = "read" if step.action == "read" else "write"
         if step.action == "update":
-            beta = operation.arguments.get("beta") if name == "out" else None  # a product may be added to nothing
-            kind = "write" if beta and run.number(beta, self._state).constant in (None, 0) else "update"
-        if step.distribution == "wide" and self._array is not None:
-            traversal = transfers.traversal_of_store(run, operation, self._context, self._array, tile)
-        else:
-            is_own = step.distribution == "indices" and all(len(each.shape) == 1 for each in self._tiles.values())
-            per_thread = 1 if is_own or step.distribution in ("each", "wide") else None
-            traversal = Traversal(per_thread, is_diagonal=step.distribution == "diagonal")
+            is_ignored = self._builtin.trait == "scales" and self._argument("beta").constant in (None, 0)
+            kind = "write" if is_ignored else "update"
+        if traversal.ignores_strides:
+            self._store_as_dense(name, tile, traversal.sources)
+            return
         run.emit(
             Access(
-                self._context,
+                context,
                 "shared",
                 kind,
                 buffer,
                 tile.start,
-                functools.partial(_footprint, tile, buffer, traversal, len(run.threads)) if buffer else None,
+                functools.partial(traversals.footprint, tile, buffer, traversal, len(run.threads)) if buffer else None,
                 tile.start.sources | traversal.sources,
                 "data" if traversal.may_be_clipped else "witness",
-                tile.doubt,
+                None if name in HIDDEN else tile.doubt,
                 name,
                 tile,
-                source=self._tiles["src"] if self._builtin.role == "window" else None,
-                is_vectorized=traversal.is_vectorized,
+                source=self._source_of_write() if step.action == "write" else None,
+                is_vectorized=traversal.piece == VECTOR_BYTES,
             )
         )
         if buffer is not None:
             buffer.version += kind != "read"
 
+    def _source_of_write(self) -> Tile | None:
+        """Return the tile whose elements go into those of an operand, one for one."""
+        if self._builtin.role == "window":
+            return self._tiles["src"]
+        return self._tiles.get("b") if self._builtin.role == "map" else None
+
+    def _store_as_dense(self, name: str, tile: Shared, sources: int) -> None:
+        assert self._array is not None
+        is_sure = self._array.of_array("strides", 0).constant is not None
+        self._run.emit(
+            Access(
+                self._context,
+                "shared",
+                "address",
+                tile.buffer,
+                sources=sources,
+                basis="witness" if is_sure else "data",
+                doubt="its strides are wrong",
+                layout=AssumedLayout("vector-store", name, tile, dense_strides(tile.shape)),
+            )
+        )
+
+    def _gather(self, name: str, tile: Shared) -> None:
+        run, buffer, result, axis = self._run, tile.buffer, self._results[0], self._operation.axis
+        picked = numbers.unknown(lanes.fresh(run.threads), DATA | TILE_DATA | LANE, self._operation.span)
+
+        def measure() -> Footprint:
+            assert buffer is not None
+            threads = run.threads[: result.size]
+            return Footprint(threads, buffer.byte_of(lanes.spread(picked.value_hash, threads)), False)
+
+        # Where whole blocks fit between two indices, a thread reads elements of its own, whichever are picked.
+        is_own = dense_strides(result.shape)[axis] % len(run.threads) == 0
+        doubt, can_race = why_unknown(picked.sources), buffer is not None and not is_own
+        run.emit(
+            Access(
+                self._context,
+                "shared",
+                "read",
+                buffer,
+                picked,
+                measure if can_race else None,
+                picked.sources,
+                doubt=doubt,
+                operand=name,
+                tile=tile,
+            )
+        )
+
     def _assign_results(self) -> None:
-        source = self._tiles.get(self._operands[0]) if self._builtin.trait == "copies" and self._operands else None
+        copied = self._operands if self._builtin.trait in ("copies", "merges") else []
+        originals = tuple(self._tiles[name] for name in copied if self._context_of(name))
+        sources = self._argument(self._operation.parameters[0]).sources if self._builtin.trait == "merges" else 0
         for tile in self._results:
             if isinstance(tile, Shared):
-                self._run.barrier(self._context)
-                self._run.emit(Access(self._context, "shared", "assign", tile.buffer, doubt=tile.doubt, source=source))
-                if tile.buffer is not None:
-                    tile.buffer.version += 1
-
-    def _use_scratch(self, kind: Literal["read", "write"]) -> None:
-        """The first thread of a warp writes each output of an axis reduction, and its own thread then reads it."""
-        run, operation, warps = self._run, self._operation, -(-len(self._run.threads) // WARP_SIZE)
-        if operation.scratch_axis is None or warps == 1:
-            return
-        tile, outputs = operation.tiles[0], numpy.arange(self._results[0].size)
-        # C++ has one copy for each instantiation, and each `tile_reduce` has a function of its own.
-        key = (tile.dtype, tile.shape, tile.strides, tile.owner, operation.scratch_axis)
-        base = -_SCRATCH_SPACING * (len(run.scratch) + 1)
-        fresh = Buffer(base, len(outputs), tile.itemsize, "", operation.span, Contents(), is_scratch=True)
-        buffer = run.scratch.setdefault(operation if "op" in operation.arguments else key, fresh)
-        threads = outputs % warps * WARP_SIZE if kind == "write" else outputs % len(run.threads)
-        footprint = Footprint(threads, buffer.byte_of(outputs), True)
-        run.emit(Access(self._context, "shared", kind, buffer, measure=lambda: footprint))
+                context, buffer = self._context, tile.buffer
+                self._run.barrier(context)
+                self._run.emit(
+                    Access(context, "shared", "assign", buffer, sources=sources, doubt=tile.doubt, originals=originals)
+                )
+                if buffer is not None:
+                    buffer.version += 1
 
     def _give_scalars(self) -> None:
         run, operation = self._run, self._operation
@@ -216,31 +289,22 @@ class _Collective:
             if self._builtin.trait == "measures" and first is not None:
                 number = exact(first.shape[0])
             elif self._builtin.role == "untile":
-                is_alike = first.is_filled if isinstance(first, Registers) else first is None or 0 in first.strides
-                sources = (OPAQUE if is_alike else DATA | TILE_DATA) | LANE
-                number = numbers.unknown(lanes.fresh(run.threads), sources, operation.span)
+                number = self._untiled(first)
             else:
                 number = numbers.unknown(lanes.fresh(), DATA | TILE_DATA)
             run.write(result, number, self._state)
 
+    def _untiled(self, tile: Tile | None) -> Number:
+        is_whole = tile is not None and not (isinstance(tile, Shared) and tile.is_view)
+        if is_whole and tile and tile.contents and tile.contents.own and tile.contents.own[0] == _version_of(tile):
+            return tile.contents.own[1]
+        is_alike = tile.is_filled if isinstance(tile, Registers) else tile is None or 0 in tile.strides
+        sources = (OPAQUE if is_alike else DATA | TILE_DATA) | LANE
+        return numbers.unknown(lanes.fresh(self._run.threads), sources, self._operation.span)
 
-@functools.lru_cache(maxsize=256)
-def _offsets(shape: tuple[int, ...], strides: tuple[int, ...]) -> Vector:
-    """Return the distance of each element from the first, in row-major order."""
-    offsets: Vector = numpy.zeros(1, numpy.int64)
-    for length, stride in zip(shape, strides, strict=True):
-        offsets = (offsets[:, None] + numpy.arange(length) * stride).ravel()
-    return offsets
 
-
-def _footprint(tile: Shared, buffer: Buffer, traversal: Traversal, block_dim: int) -> Footprint:
-    order = _offsets(traversal.shape or tile.shape, dense_strides(tile.shape))
-    if traversal.is_diagonal:
-        order = order[:: tile.shape[-1] + 1][: min(tile.shape)]
-    per_thread = traversal.per_thread
-    threads = numpy.full(len(order), SOME_THREAD) if per_thread is None else order // per_thread % block_dim
-    elements = lanes.spread(tile.start.value_hash, threads) + _offsets(tile.shape, tile.strides)[order]
-    return Footprint(threads, buffer.byte_of(elements), tile.start.is_exact)
+def _version_of(tile: Tile) -> int:
+    return tile.buffer.version if isinstance(tile, Shared) and tile.buffer else 0
 
 
 def make_empty(run: Run, operation: TileOperation, state: State) -> None:

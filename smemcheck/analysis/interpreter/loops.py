@@ -11,7 +11,7 @@ from smemcheck.analysis.domain.values import AbstractValue, Range, Registers, Sh
 from smemcheck.analysis.events import Unknown
 from smemcheck.analysis.interpreter import joining, scalars
 from smemcheck.analysis.interpreter.run import Run, State
-from smemcheck.ir.program import Block, Loop
+from smemcheck.ir.program import Block, Call, Jump, Loop, TileOperation, walk
 from smemcheck.ir.values import Value
 
 Execute = Callable[[Run, Block, State], State | None]
@@ -20,6 +20,7 @@ Execute = Callable[[Run, Block, State], State | None]
 _STEPS_A_LOOP = 20_000  # for following it iteration by iteration
 _STEPS_BEFORE_HASTE = 60_000  # of the whole run; past these, no loop is followed for more than its first iterations
 _FIRST_ITERATIONS = 2  # enough to see what one iteration does to the next
+_ONLY_READ = ("read", "plain")
 
 
 def run_loop(run: Run, loop: Loop, state: State, execute: Execute) -> State | None:
@@ -88,12 +89,25 @@ class _Loop:
                 variables[value] = self._widened(value, step, state, numbers.subtract(some_iteration, exact(first)))
         if (last := self._iteration(State(state.path, dict(variables)), some_iteration)) is not None:
             self._exits.append(last)
+            self._leave(last)
         # The last iterations are where an index goes too far, and where threads stop at different times.
         if self._count is not None and not self._has_jumped:
             exits = list(self._exits)
             for iteration in range(max(first, self._count - _FIRST_ITERATIONS), self._count):
                 self._iteration(State(state.path, dict(variables)), exact(iteration))
             self._exits = exits
+
+    def _leave(self, state: State) -> None:
+        """A `while` ends with an iteration that gets only as far as its test or its `break`, and may read a tile."""
+        run, loop, first_escape = self._run, self._loop, len(self._run.frame.escapes)
+        if loop.condition is None:
+            return
+        tested = self._execute(run, loop.test, State(state.path, dict(state.variables)))
+        if tested is not None and (head := _up_to_break(loop)):
+            goes_on, _ = self._test(tested, exact(0))
+            if (path := tested.path.where(goes_on.also_from(self._own), loop.span, "later-iteration")) is not None:
+                self._execute(run, head, State(path, tested.variables))
+        del run.frame.escapes[first_escape:]
 
     def _widened(self, value: Value, step: Value | None, state: State, iterations: Number) -> AbstractValue:
         run, found = self._run, state.variables[value]
@@ -166,6 +180,19 @@ class _Loop:
         if lanes.everywhere(iterator.step.low >= 0) or iteration.constant == 0:
             return numbers.less(counter, iterator.stop), counter
         return numbers.function_of("more", counter, iterator.stop, low=0, high=1), counter
+
+
+def _up_to_break(loop: Loop) -> Block:
+    """Return the start of its body, as far as its first `break`; or nothing if a barrier would hide the loop's test."""
+    is_endless = loop.condition is not None and bool(loop.condition.constant)
+    for at, statement in enumerate(loop.body):
+        for each in walk((statement,)):
+            may_wait = isinstance(each, Call) or (isinstance(each, TileOperation) and each.role not in _ONLY_READ)
+            if isinstance(each, Loop) or (may_wait and not is_endless):
+                return ()
+            if isinstance(each, Jump) and each.kind == "break":
+                return loop.body[: at + 1]
+    return ()
 
 
 def _count(iterator: AbstractValue | None, state: State) -> int | None:

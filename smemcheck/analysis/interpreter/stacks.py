@@ -2,22 +2,25 @@
 
 from smemcheck.analysis.domain import lanes, numbers
 from smemcheck.analysis.domain.sources import DATA, LANE, OPAQUE, TILE_DATA
-from smemcheck.analysis.domain.values import Stack
+from smemcheck.analysis.domain.values import Buffer, Contents, Stack
 from smemcheck.analysis.events import Access, Push
+from smemcheck.analysis.interpreter import collectives
 from smemcheck.analysis.interpreter.elements import unmasked
 from smemcheck.analysis.interpreter.run import Run, State
 from smemcheck.ir.program import TileOperation
+from smemcheck.ir.values import STACK_COUNTER, Value, aligned
 
 
 def operate(run: Run, operation: TileOperation, state: State) -> None:
-    run.barrier(run.context(operation, state.path))
     if operation.role == "stack":
-        (result,) = operation.results
-        run.write(result, Stack(result.stack.shape[0] if result.stack else 0, operation.span), state)
+        run.write(operation.results[0], _new_stack(run, operation, operation.results[0]), state)
+    collectives.take_steps(run, operation, state)
+    if operation.role == "stack":
         return
     stack = run.read(operation.arguments["s"], state)
     if isinstance(stack, Stack):
         run.stacked -= stack.held
+        stack.may_be_drained = operation.role != "push"
         if operation.role == "push":
             _push(run, operation, state, stack)
         else:
@@ -29,12 +32,23 @@ def operate(run: Run, operation: TileOperation, state: State) -> None:
         run.write(result, slot if operation.role == "pop" else slot.with_sources(OPAQUE | LANE), state)
 
 
+def _new_stack(run: Run, operation: TileOperation, value: Value) -> Stack:
+    """Its items and then its count lie among the tiles that its function took on entry."""
+    variables, items = run.frame.function.variables, value.stack
+    assert items is not None
+    base = run.frame.top - sum(each.allocated for each in variables[variables.index(value) :])
+    return Stack(
+        Buffer(base, items.shape[0], items.itemsize, value.name, operation.span, Contents()),
+        Buffer(base + aligned(items.dense_bytes), 1, STACK_COUNTER, value.name, operation.span, Contents()),
+    )
+
+
 def _push(run: Run, operation: TileOperation, state: State, stack: Stack) -> None:
     if (path := unmasked(run, operation, state)) is None:
         return
     # Under a condition that is not known, earlier pushes may not have happened, and this one may not count later.
     held = int(path.sure.sum()) + (0 if path.unknowns else stack.held)
     if not path.unknowns:
-        stack.held = min(held, stack.capacity)
-    push = Push(held, stack.capacity, stack.span, not run.frame.code.used.isdisjoint(operation.results))
+        stack.held = min(held, stack.items.size)
+    push = Push(held, stack.items.size, stack.items.span, not run.frame.code.used.isdisjoint(operation.results))
     run.emit(Access(run.context(operation, path), "shared", "write", push=push))

@@ -46,6 +46,7 @@ class SizedKernel(NamedTuple):
             return model
         try:
             seen = list(map(threads.at_launch if block_dim_known else threads.at_any_block_dim, launches))
+            seen.append(threads.at_every_launch)
         except Exception as error:
             return replace(model, gaps=(*model.gaps, Gap.of(InternalError(error))))
         merged = _merged(model, seen)

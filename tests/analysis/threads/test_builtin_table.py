@@ -2,11 +2,13 @@
 
 from smemcheck.backends.warp.adapter import internals
 from smemcheck.backends.warp.adapter.frontend import builtins, defects
-from smemcheck.ir.builtin import EVERY_TILE, RESULT
+from smemcheck.ir.builtin import EVERY_TILE, HIDDEN, RESULT
+from smemcheck.ir.values import TileType
 from tests.support import NEWEST_MEASURED, WARP
 
-TABLE = builtins.table_of(internals.RELEASE)
+TABLE = builtins.TABLE
 INSTALLED = internals.context.builtin_functions
+TILES = (TileType("float32", 4, (8, 8), (8, 1), shared=True, owner=True),) * 2
 
 
 def overloads_of(function):
@@ -28,8 +30,13 @@ def test_every_operand_that_the_table_names_is_a_parameter():
     unknown = {}
     for name in TABLE.keys() & INSTALLED.keys():
         parameters = {parameter for overload in overloads_of(INSTALLED[name]) for parameter in overload.input_types}
-        named = {step.operand for step in TABLE[name].steps} | set(TABLE[name].bare)
-        unknown[name] = named - parameters - {"", EVERY_TILE, RESULT}
+        rows = [
+            builtins.describe(name, builtins.Form(internals.RELEASE, dict.fromkeys(each.input_types), TILES, mathdx))
+            for each in overloads_of(INSTALLED[name])
+            for mathdx in (False, True)
+        ]
+        named = {operand for row in rows for operand in (*row.bare, *(step.operand for step in row.steps))}
+        unknown[name] = named - parameters - {"", EVERY_TILE, RESULT, *HIDDEN}
     assert {name: operands for name, operands in unknown.items() if operands} == {}
 
 

@@ -4,7 +4,6 @@ import pytest
 
 from smemcheck.analysis import limits
 from smemcheck.backends.warp.adapter.frontend import builtins
-from smemcheck.backends.warp.adapter.internals import RELEASE
 from smemcheck.support.dumps import DUMP_VARIABLE
 from tests.analysis.threads.twins import Twins, each_of
 
@@ -12,9 +11,6 @@ ROW = 'row = wp.tile_load(src, shape=N, storage="shared")\n'
 NATIVE = '@wp.func_native("{}"{})\ndef native(row: Row, lane: int): ...'
 CALL = ROW + "native(row, lane)"
 UNKNOWNS = {
-    "access: which elements it reads": Twins(
-        ROW + 'at = wp.tile_load(ids, shape=N, storage="shared")\nwp.tile_store(dst, row[at])'
-    ),
     "access: native code addresses": Twins(CALL, helpers=NATIVE.format("row.data.ptr[lane] = 1.0f;", "")),
     "kernel: `native()` has a block barrier": Twins(CALL, helpers=NATIVE.format("lane ? __syncthreads() : f();", "")),
     "adjoint: the adjoint snippet": Twins(
@@ -61,5 +57,5 @@ def test_a_limit(twins, limit, events_of, monkeypatch):
 
 @each_of({"a sum": Twins(ROW + "wp.tile_store(dst, wp.tile_sum(row))")})
 def test_a_builtin_that_the_table_lacks(twins, events_of, monkeypatch):
-    monkeypatch.delitem(builtins.table_of(RELEASE), "tile_sum")
+    monkeypatch.delitem(builtins.TABLE, "tile_sum")
     assert "Unknown kernel: `wp.tile_sum` is new to smemcheck" in events_of(twins)

@@ -46,9 +46,9 @@ def run_front_end(kernels: Sequence[Any], block_dim: int, arch: int | None, *, p
         if call not in mathdx_calls:
             mathdx_calls.append(call)
         symbol = compiler.placeholder(mathdx_calls.index(call))
+        tracer.call.mathdx = tracer.call.mathdx or ("strided" if "lda" in bound else "dense")
         if build_lto.__name__ == "build_lto_fft":
             return symbol, b"", compiler.fft_workspace(call[1], cache)
-        tracer.call.mathdx = tracer.call.mathdx or ("strided" if "lda" in bound else "dense")
         return symbol, b""
 
     with undone_front_end(kernels, pristine=pristine) as (patches, tracer):

@@ -12,8 +12,8 @@ from smemcheck.ir.program import BlockConstraint, TileOperation
 from smemcheck.ir.values import TileType
 from smemcheck.model.gpus import WARP_SIZE
 
-_RADIX_SORT_ABOVE = 2048
-_WARP_PER_OUTPUT = range(33, 257)  # the axis lengths for which one warp reduces each output
+RADIX_SORT_ABOVE = 2048
+WARP_PER_OUTPUT = range(33, 257)  # the axis lengths for which one warp reduces each output
 
 
 class Defect(NamedTuple):
@@ -29,16 +29,6 @@ def _shape(operation: TileOperation) -> tuple[int, ...]:
     return next(value.tile.shape for value in operation.arguments.values() if value.tile)
 
 
-def _axis_of(operation: TileOperation) -> int:
-    return int(operation.arguments["axis"].constant or 0) % len(_shape(operation))
-
-
-def _reuses_scratch(operation: TileOperation) -> bool:
-    """Some axis reductions write their static scratch from other threads than read it, with no barrier before."""
-    shape = _shape(operation)
-    return len(shape) > 1 and shape[_axis_of(operation)] in _WARP_PER_OUTPUT
-
-
 def _sorts_in_partial_warp(operation: TileOperation, block_dim: int) -> bool:
     padded = max(WARP_SIZE, 1 << (math.prod(_shape(operation)) - 1).bit_length())
     return block_dim % WARP_SIZE != 0 and padded > block_dim // WARP_SIZE * WARP_SIZE
@@ -46,15 +36,16 @@ def _sorts_in_partial_warp(operation: TileOperation, block_dim: int) -> bool:
 
 def _radix_sorts_with_odd_warps(operation: TileOperation, block_dim: int) -> bool:
     keys = operation.arguments["keys"].tile
-    is_radix = keys is not None and keys.itemsize == 4 and math.prod(keys.shape) > _RADIX_SORT_ABOVE
+    is_radix = keys is not None and keys.itemsize == 4 and math.prod(keys.shape) > RADIX_SORT_ABOVE
     warps = -(-block_dim // WARP_SIZE)
     return is_radix and warps < 16 and 16 % warps != 0
 
 
 def _reduces_axis_in_partial_warp(operation: TileOperation, block_dim: int) -> bool:
-    if "axis" not in operation.arguments or not _reuses_scratch(operation):
+    shape = _shape(operation)
+    if operation.role != "axis-reduce" or shape[operation.axis] not in WARP_PER_OUTPUT:
         return False
-    outputs = math.prod(_shape(operation)) // _shape(operation)[_axis_of(operation)]
+    outputs = math.prod(shape) // shape[operation.axis]
     return block_dim % WARP_SIZE != 0 and outputs > block_dim // WARP_SIZE
 
 
@@ -103,8 +94,8 @@ BARRIER_ADDED_IN = {
     "assign": (1, 17),  # in the adjoint of an element's write
     "tile_matmul": (1, 20),  # before it overwrites its result
 }
-
-
+STORE_FOLLOWS_STRIDES_FROM = (1, 13)  # before, a store by vectors takes the rows of a view to be dense
+ZERO_BETA_SKIPPED_FROM = (1, 19)  # before, a product without MathDx multiplies `out` by a `beta` of 0
 _MIXES_STORAGE_FROM = (1, 14)  # in the rebinding of a tile
 
 
@@ -115,11 +106,9 @@ def with_defects(operation: TileOperation, release: Release) -> TileOperation:
         if operation.name in defect.builtins.split() and release >= defect.first and not is_fixed:
             fails_at = functools.partial(defect.strikes, operation)
             constraints.append(BlockConstraint(fails_at, defect.need, defect.effect, spelled(defect.fixed_in or ())))
-    has_scratch = operation.role == "axis-reduce" and _reuses_scratch(operation)
     return replace(
         operation,
         constraints=tuple(constraints),
-        scratch_axis=_axis_of(operation) if has_scratch else None,
         compiles=operation.role != "rebind" or _can_rebind(operation.tiles, release),
     )
 

@@ -230,8 +230,7 @@ class _FunctionLowering:
 
     def _builtin(self, call: regions.TracedCall, common: dict[str, Any], *, has_tiles: bool) -> ir.Operation:
         name, parameters = call.function.key, tuple(call.function.input_types)
-        builtin = builtins.describe(name, parameters, RELEASE, is_mathdx=bool(call.mathdx))
-        if builtin is None or not (has_tiles or "tile" in name):
+        if name not in builtins.TABLE or not (has_tiles or "tile" in name):
             common["static"] = builtins.static_outside_table(name)
             if has_tiles and name not in ("tuple", "extract"):
                 return ir.UnknownOperation(name=name, **common)
@@ -242,6 +241,9 @@ class _FunctionLowering:
             if isinstance(default, bool | int | float):
                 bound.setdefault(parameter, default)
         arguments = {parameter: self._value(each) for parameter, each in bound.items()}
+        if name == "tile_slice_indexed":  # the source gives a tuple of slices, and C++ gets an index tile and its axis
+            arguments = dict(zip(("t", "indices", "axis"), common["operands"], strict=True))
+        builtin = builtins.describe(name, _form(call, bound, arguments))
         operation = ir.TileOperation(
             name=name,
             builtin=builtin,
@@ -290,6 +292,14 @@ class _FunctionLowering:
             vector_length=internals.vector_length(kind),
             unrolled_loops=tuple(map(id, self._trace.varies_with.get(variable, ()))),
         )
+
+
+def _form(call: regions.TracedCall, bound: dict[str, Any], arguments: dict[str, Value]) -> builtins.Form:
+    constants = {name: bound.get(name) for name in call.function.input_types}
+    constants = {name: each.constant if isinstance(each, Var) else each for name, each in constants.items()}
+    tiles = tuple(arguments[name].tile for name in constants if name in arguments)
+    is_on_mesh = "query" in bound and "mesh" in bound["query"].type.__name__.lower()
+    return builtins.Form(RELEASE, constants, tuple(filter(None, tiles)), bool(call.mathdx), is_on_mesh)
 
 
 def _indices(operation: ir.TileOperation, builtin: Builtin) -> tuple[Value, ...]:
