@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from smemcheck.analysis.domain.arrays import ArrayWindow
+from smemcheck.analysis.domain.arrays import ArrayRegion, ArrayWindow
 from smemcheck.analysis.domain.indexing import Bounds, SharedArguments
 from smemcheck.analysis.domain.lanes import Vector
 from smemcheck.analysis.domain.numbers import Number
@@ -98,6 +98,7 @@ class Access(Struct, frozen=True, eq=False, dict=True):
     arguments: SharedArguments | None = None
     layout: AssumedLayout | None = None
     array: ArrayWindow | None = None  # the global side of a load or a store
+    region: ArrayRegion | None = None  # what it touches of a global array
     is_vectorized: bool = False  # each thread moves 16 bytes at a time
     push: Push | None = None
 
@@ -163,7 +164,7 @@ def text_of(event: Event) -> str:
         text = f"Barrier scope={event.scope} waits={event.waits}"
         text += f" workers={event.work.workers}" if event.work else ""
     else:
-        name = event.array.name if event.array else event.buffer.name if event.buffer else ""
+        name = event.region.name if event.region else event.buffer.name if event.buffer else ""
         text = f"Access {event.space} {event.kind} {name or '?'}"
         if event.buffer and event.measure and event.footprint.is_exact and len(addresses := event.footprint.addresses):
             text += f" bytes={addresses.min()}..{addresses.max() + event.buffer.itemsize - 1}"

@@ -44,8 +44,11 @@ class ThreadAnalysis:
         self._by_layout: dict[tuple[tuple[str, int], ...], LaunchResult] = {}
         self._steps = 0
 
+    def cooperates(self, values: Mapping[str, int]) -> bool:
+        return self._slicer.summaries[self.kernel].cooperates or bool(values.get("dim.tiled"))
+
     def at_launch(self, values: Mapping[str, int]) -> LaunchResult:
-        if not self._slicer.summaries[self.kernel].cooperates:
+        if not self.cooperates(values):
             return LaunchResult({}, {})
         for keys, by_values in self._remembered.items():
             if (seen := by_values.get(tuple(map(values.get, keys)))) is not None:

@@ -9,7 +9,7 @@ from smemcheck.analysis.domain.sources import ARGUMENT, BLOCK, DATA, OPAQUE, sou
 from smemcheck.analysis.events import Unknown
 from smemcheck.model.kernel import Direction
 from smemcheck.model.source import Span
-from smemcheck.model.threads import DivergentBarrier, Fact, Race
+from smemcheck.model.threads import ArrayRace, DivergentBarrier, Fact, Race
 
 Key = tuple[object, ...]  # facts with one key are one fault
 _MOST_OTHERS = 2
@@ -17,7 +17,7 @@ _MOST_OTHERS = 2
 
 def doubts_about(fact: Fact) -> int:
     """Count how many reasons there are to think that it does no harm."""
-    return 2 * (fact.basis != "witness") + (isinstance(fact, Race) and fact.is_within_warps)
+    return 2 * (fact.basis != "witness") + (isinstance(fact, Race | ArrayRace) and fact.is_within_warps)
 
 
 class Record:
@@ -27,6 +27,7 @@ class Record:
         self.with_adjoint: set[Span] = set()  # those of them that a backward pass also has an adjoint of
         self.unknowns: list[Unknown] = []  # those that leave the kernel unchecked
         self.wanted = 0  # the sources that, if they were known, might settle something
+        self.may_overlap = False  # blocks are not proved to keep to their own elements of the arrays
         self._open: dict[Span, int] = {}  # the sources of each question that no data and no launch would settle
         self._faulty_lines: set[tuple[str, int]] = set()
 
@@ -38,7 +39,7 @@ class Record:
         """The first fact of a key stays, unless this one is surer, or shows that the forward pass has it too."""
         known_direction, known = self.facts.get(key, (direction, None))
         is_surer = known is not None and doubts_about(fact) < doubts_about(known)
-        if not doubts_about(fact):
+        if not doubts_about(fact) and not isinstance(fact, ArrayRace):  # that says nothing of the line's tiles
             sites = (fact.first.site, fact.second.site) if isinstance(fact, Race) else (fact.site,)
             self._faulty_lines.update((each.span.file, each.span.line) for each in sites)
         is_forward_too = (known_direction, direction) == ("backward", "forward")

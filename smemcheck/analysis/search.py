@@ -15,6 +15,7 @@ from smemcheck.analysis.events import Unknown
 from smemcheck.analysis.interpreter import machine
 from smemcheck.analysis.interpreter.run import Run
 from smemcheck.analysis.interpreter.slicing import Slicer
+from smemcheck.analysis.neighbours import Neighbours
 from smemcheck.analysis.record import Record
 from smemcheck.ir.program import Function
 from smemcheck.model.source import Span
@@ -44,6 +45,8 @@ class Search:
         general = None if count == 1 else self._run(launch)
         if self._lacks_values(launch):
             return
+        if general and general.record.may_overlap:
+            self._compare_blocks(launch)
         subjects = self._open_in(general) if general else {}
         in_full = frozenset(each for each in subjects if not isinstance(each, BlockAxis))
         turns_on_block = general is None or bool(general.record.wanted & BLOCK) or len(in_full) < len(subjects)
@@ -60,6 +63,12 @@ class Search:
             general = self._run(launch._replace(ranges={LINEAR: launch.range_on(LINEAR)}))
         # Where the grid is not known, the first block is the only one that is sure to exist.
         self._refine([general, *(each for each in samples if count is None or each.launch.block in short)])
+
+    def _compare_blocks(self, launch: Launch) -> None:
+        neighbours = Neighbours(self._kernel, self._slicer, launch)
+        for race in neighbours.races():
+            self.found.add("forward", race, race.site.span)
+        self.steps += neighbours.steps
 
     def _lacks_values(self, launch: Launch) -> bool:
         return any(key in self._obtainable and key not in launch.values for key in self.wanted)

@@ -20,7 +20,7 @@ def unreached(kernels: Sequence[Kernel], defined: Sequence[Definition]) -> list[
 
 
 def coverage_of(kernels: Sequence[Kernel], defined: Sequence[Definition]) -> Coverage:
-    counted = {_place_of(each) for each in kernels if each.takes_memory} | set(map(_place_of, defined))
+    counted = {_place_of(each) for each in kernels if each.is_counted} | set(map(_place_of, defined))
     incomplete = {_place_of(each) for each in kernels if each.gaps}
     checked = {_place_of(each) for each in kernels if not each.probed} - incomplete
     probed = {_place_of(each) for each in kernels if each.probed} - incomplete - checked

@@ -42,7 +42,7 @@ def suppress(
     for kernel in kernels:
         if kernel.probed or kernel.span in incomplete or unused_ignore.RULE.name in kernel.ignores:
             continue
-        in_body = comments_in(kernel.span.file).inside(kernel.span) if kernel.takes_memory else []
+        in_body = comments_in(kernel.span.file).inside(kernel.span) if kernel.is_counted else []
         for span, rules in [(kernel.span, kernel.ignores), *in_body]:
             if unused_ignore.RULE.name not in rules:
                 unused += [

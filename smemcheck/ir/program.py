@@ -31,6 +31,8 @@ Opcode = Literal[
 # fmt: on
 # What a computation does to global memory. A query or a sample reads a mesh, a volume or a random stream.
 Effect = Literal["none", "read", "write", "atomic", "query", "sample"]
+FLAT = "flat"  # labels an access to an array whose one index counts the elements of all its axes
+ANY_PART = "?"  # in the label of a store into a component that is picked at run time
 
 
 class Operation(Struct, frozen=True, eq=False, kw_only=True):
@@ -128,11 +130,11 @@ class Compute(Struct, frozen=True, eq=False):
     operands: tuple[Value, ...]
     results: tuple[Value, ...]
     name: str = ""  # of the builtin
-    labels: tuple[str, ...] = ()  # a field's name, a new struct's fields, or a comparison's operators
+    labels: tuple[str, ...] = ()  # the field or fields that it takes, makes or stores, or a comparison's operators
     effect: Effect = "none"
     array: str = ""  # the variable or field by which the array that it reads or writes goes
     changes: tuple[Value, ...] = ()  # the operands that it may write
-    span: Span | None = None  # only where values can start to differ between threads
+    span: Span | None = None  # only where it touches an array, or values can start to differ between threads
     operation: ThreadOperation | None = None
 
 

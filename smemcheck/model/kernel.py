@@ -120,6 +120,7 @@ class Kernel(Struct, frozen=True, tag=True):
     gaps: tuple[Gap, ...] = ()
     blockers: tuple[Blocker, ...] = ()  # they keep its module from compiling for this block_dim
     enclosing: str = ""  # the function or class that it is defined in
+    cooperates: bool = False  # it is launched tiled, or has a tile operation, a barrier or a warp collective
     probed: bool = False  # its factory's arguments were guessed
     short_at_every_size: tuple[Direction, ...] = ()  # of a probed kernel, the passes that are short for unlike guesses
     test: str = ""  # the dry-run test that first launched it
@@ -151,6 +152,11 @@ class Kernel(Struct, frozen=True, tag=True):
     @property
     def was_watched(self) -> bool:
         return any(usage.execution is not None for _, usage in self.passes())
+
+    @property
+    def is_counted(self) -> bool:
+        """Say whether it is one of the cooperating kernels, of which a report says how many were checked."""
+        return self.cooperates or self.takes_memory
 
     @property
     def takes_memory(self) -> bool:

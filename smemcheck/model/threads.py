@@ -19,6 +19,7 @@ class Site(Struct, frozen=True):
     span: Span
     operation: str
     calls: tuple[Label, ...] = ()  # those that lead to it from the kernel, innermost first
+    given: tuple[tuple[str, int], ...] = ()  # values of the launch that nothing rules out, and that the fact needs
 
 
 class Witness(Struct, frozen=True):
@@ -82,6 +83,24 @@ class Race(Struct, frozen=True):
     is_query: bool = False  # the first starts a BVH or mesh query, and the second goes on with an earlier one
     is_reused: bool = False  # the two tiles are of different calls, and share the bytes
     skipped_barrier: Span | None = None  # the branch that holds the only barrier between them
+
+
+class ArrayAccess(Struct, frozen=True):
+    site: Site
+    kind: Literal["read", "write", "atomic"]
+    thread: int | None  # None where the data picks it
+    block: int | None = None  # where the other access is of another block
+
+
+class ArrayRace(Struct, frozen=True):
+    """Two threads of a block, or two blocks, touch one element of a global array in no fixed order."""
+
+    site: Site  # of one that writes
+    basis: Basis
+    subject: str
+    first: ArrayAccess
+    second: ArrayAccess
+    is_within_warps: bool = False
 
 
 class RepeatedUpdate(Struct, frozen=True):
@@ -167,6 +186,7 @@ Fact = (
     OutOfBounds
     | DivergentBarrier
     | Race
+    | ArrayRace
     | RepeatedUpdate
     | UnwrittenRead
     | Alignment
@@ -181,6 +201,7 @@ class ThreadFacts(Struct, frozen=True, omit_defaults=True):
     out_of_bounds: tuple[OutOfBounds, ...] = ()
     divergent_barriers: tuple[DivergentBarrier, ...] = ()
     races: tuple[Race, ...] = ()
+    array_races: tuple[ArrayRace, ...] = ()
     repeated_updates: tuple[RepeatedUpdate, ...] = ()
     unwritten_reads: tuple[UnwrittenRead, ...] = ()
     alignments: tuple[Alignment, ...] = ()
@@ -195,6 +216,7 @@ class ThreadFacts(Struct, frozen=True, omit_defaults=True):
             OutOfBounds,
             DivergentBarrier,
             Race,
+            ArrayRace,
             RepeatedUpdate,
             UnwrittenRead,
             Alignment,

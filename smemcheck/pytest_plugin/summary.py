@@ -57,7 +57,7 @@ class Summary:
                 self.executed.add(place)
             if kernel.gaps:
                 self.incomplete.add(place)
-            if kernel.takes_memory:
+            if kernel.is_counted:
                 self.counted.add(place)
                 self._add_passes(kernel, judged)
         for finding in judged.report.findings:

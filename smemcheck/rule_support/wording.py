@@ -50,6 +50,11 @@ def witness_text(witness: Witness) -> str:
     return f" {', '.join(parts)}" if parts else ""
 
 
+def _given_text(given: Iterable[tuple[str, int]]) -> str:
+    values = [f"{name} = {value:,}" for name, value in given]
+    return f" when {' and '.join(values)}" if values else ""
+
+
 def on_threads(
     kernel: Kernel,
     rule: str,
@@ -70,7 +75,7 @@ def on_threads(
     return on_kernel(
         kernel,
         rule,
-        message + _CAVEATS.get(basis, ""),
+        message + _given_text(site.given) + _CAVEATS.get(basis, ""),
         direction=direction,
         labels=[*labels, *site.calls],
         help=help,

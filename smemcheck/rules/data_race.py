@@ -7,6 +7,7 @@ from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.execution import Race
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.source import Label
+from smemcheck.rule_support.array_races import on_array_race
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 from smemcheck.rule_support.witnesses import VERBS, element_text, made_here, memory_text, on_execution, thread_text
 from smemcheck.rule_support.wording import named, on_threads, operation_text
@@ -20,8 +21,8 @@ warning.
 
 Read into a variable, synchronise, and then write; or write into a second tile.
 
-`smemcheck sanitize` also finds races on `__shared__` and global arrays, and blocks that store different values in one
-element. Nothing orders two blocks: give each its own element, or use an atomic."""
+The same goes for `__shared__` and global arrays. Nothing at all orders two blocks: give each its own elements, or use
+an atomic. Where loaded data picks the elements, `smemcheck sanitize` tells for sure."""
 
 EXAMPLE = Example.edited(
     """
@@ -52,6 +53,8 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
     for kernel, direction, usage in evidence.passes():
         for found in usage.threads.races:
             yield (_on_open_queries if found.is_query else _diagnostic)(kernel, direction, found)
+        for on_array in usage.threads.array_races:
+            yield on_array_race(kernel, RULE.name, direction, on_array)
     for kernel, direction, race in evidence.executed(Race):
         yield (_on_query if race.scope == "query" else _on_race)(kernel, direction, race)
 

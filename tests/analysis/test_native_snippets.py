@@ -14,7 +14,7 @@ def native(x: float) -> float: ...
 
 @wp.kernel(enable_backward=False)
 def kernel(dst: wp.array(dtype=float)):
-    dst[0] = native(dst[0])
+    dst[0] = native(1.0)
 '''
 ALLOC = "wp::tile_shared_storage_t::alloc"
 

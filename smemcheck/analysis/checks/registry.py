@@ -2,6 +2,8 @@
 
 from smemcheck.analysis import events
 from smemcheck.analysis.checks.alignment import AlignmentCheck
+from smemcheck.analysis.checks.array_races import ArrayRaceCheck
+from smemcheck.analysis.checks.block_overlap import BlockOverlapCheck
 from smemcheck.analysis.checks.block_size import BlockSizeCheck
 from smemcheck.analysis.checks.bounds import BoundsCheck
 from smemcheck.analysis.checks.check import Check
@@ -29,6 +31,8 @@ CHECKS: tuple[type[Check], ...] = (
     DivergenceCheck,
     PartialTileCheck,
     RaceCheck,
+    ArrayRaceCheck,
+    BlockOverlapCheck,
     SimultaneousWriteCheck,
     UninitializedCheck,
     StackOverflowCheck,

@@ -1,17 +1,51 @@
-"""This module describes the part of a global array that a tile's load or store covers."""
+"""This module describes the part of a global array that an access covers."""
 
 from typing import Literal, NamedTuple
 
 from smemcheck.analysis.domain import lanes, numbers
 from smemcheck.analysis.domain.grid import Launch
 from smemcheck.analysis.domain.indexing import Axis
-from smemcheck.analysis.domain.lanes import Vector
+from smemcheck.analysis.domain.lanes import Integers, Vector
 from smemcheck.analysis.domain.numbers import Number, exact
 from smemcheck.analysis.domain.sources import Sources, sources_of
 from smemcheck.analysis.domain.values import Bundle
+from smemcheck.ir.program import ANY_PART
 from smemcheck.ir.values import dense_strides
 
 VECTOR_BYTES = 16  # what a thread moves at once, where it can
+# An address is a sum of hashes, so that neighbouring elements of a window follow from its first.
+AXIS_WEIGHTS = tuple(int(lanes.mix("axis", axis)) for axis in range(4))
+
+
+class ArrayRegion(NamedTuple):
+    """These are the elements of an array that start at `indices`, which count from the array's own first axis.
+
+    Only an array that goes back to a parameter of the kernel has one. Any other may be shared, or the thread's own.
+    """
+
+    name: str
+    indices: tuple[Number, ...]
+    shape: tuple[int, ...] = ()  # of a tile's window, which spans the last axes
+    part: str = ""  # the component or field of the element, if it is not the whole
+
+    @property
+    def sources(self) -> int:
+        return sources_of(self.indices)
+
+    def first_address(self) -> Integers:
+        address: Integers = 0
+        for index, weight in zip(self.indices, AXIS_WEIGHTS, strict=False):
+            address = lanes.wrapped(address + lanes.wrapped(index.value_hash * weight))
+        return address
+
+    def extent_on(self, axis: int) -> int:
+        of_window = axis - len(self.indices) + len(self.shape)
+        return self.shape[of_window] if of_window >= 0 else 1
+
+    def overlaps_in_part(self, other: "ArrayRegion") -> bool:
+        shorter, longer = sorted((self.part, other.part), key=len)
+        is_prefix = longer.startswith(shorter) and not longer[len(shorter) :][:1].isalnum()
+        return is_prefix and ANY_PART not in shorter
 
 
 class ArrayWindow(NamedTuple):

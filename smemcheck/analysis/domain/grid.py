@@ -71,6 +71,11 @@ class Launch(NamedTuple):
             number = number * self._whole_blocks(axis) + self.range_on(axis).start
         return number
 
+    def has_several_blocks(self, axis: int) -> bool:
+        """Say whether blocks may differ on this axis of the grid."""
+        extent = self.extents[axis]
+        return extent is None or extent > (self.block_dim if axis + 1 == len(self.extents) else 1)
+
     def range_on(self, axis: BlockAxis) -> range:
         return self.ranges.get(axis, range(self._whole_blocks(axis)))
 

@@ -68,6 +68,14 @@ def at(lanes: Lanes, thread: int) -> float:
     return cast(float, lanes[thread].item()) if is_vector(lanes) else lanes
 
 
+def least(lanes: Lanes) -> float:
+    return cast(float, lanes.min().item()) if is_vector(lanes) else lanes
+
+
+def most(lanes: Lanes) -> float:
+    return cast(float, lanes.max().item()) if is_vector(lanes) else lanes
+
+
 def spread(lanes: Lanes, threads: Vector) -> Vector:
     return lanes[threads] if is_vector(lanes) else numpy.full(len(threads), lanes)
 

@@ -31,6 +31,7 @@ class Condition:
     has_returned: bool = False  # that statement is a `return`
     narrowed_by: int | None = None  # the sources of the part that narrows, where those are not all of `sources`
     exited: Literal["", "forward", "both"] = ""  # the passes in which they are gone for good
+    truth: Number | None = None  # where it is one test
 
     @property
     def key(self) -> int:
@@ -45,7 +46,7 @@ class Condition:
         return self.kind in ("first-iteration", "later-iteration")
 
     def opposite(self) -> "Condition":
-        return replace(self, value_hash=lanes.wrapped(1 - self.value_hash))
+        return replace(self, value_hash=lanes.wrapped(1 - self.value_hash), truth=None)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -83,7 +84,17 @@ class Path:
         varies = not is_known and not truth.is_uniform(may)
         singles_out = varies and _singles_out(truth, self.may)
         condition = Condition(
-            kind, may, narrows, is_known, varies, singles_out, truth.value_hash, truth.sources, span, truth.origin
+            kind,
+            may,
+            narrows,
+            is_known,
+            varies,
+            singles_out,
+            truth.value_hash,
+            truth.sources,
+            span,
+            truth.origin,
+            truth=truth,
         )
         if narrows and not is_known and kind == "branch":
             condition = replace(condition, narrowed_by=numbers.excluding_sources(truth))
@@ -145,4 +156,6 @@ def union(base: Path, paths: Sequence[Path]) -> Path:
     joined = replace(
         shown, may=may, narrows=narrows, is_known=not doubtful, varies=varies, value_hash=value_hash, sources=sources
     )
-    return Path(may, sure, (*base.conditions, replace(joined, narrowed_by=None, singles_out=False)), base.bounds)
+    return Path(
+        may, sure, (*base.conditions, replace(joined, narrowed_by=None, singles_out=False, truth=None)), base.bounds
+    )

@@ -83,18 +83,22 @@ class _Loop:
 
     def _remaining_iterations(self, state: State, first: int) -> None:
         some_iteration = numbers.unknown(lanes.fresh(), self._approximation, low=first, high=self._count or HUGE)
-        variables = {**state.variables}
-        for value, step in self._carried.items():
-            if value in variables:
-                variables[value] = self._widened(value, step, state, numbers.subtract(some_iteration, exact(first)))
-        if (last := self._iteration(State(state.path, dict(variables)), some_iteration)) is not None:
+
+        def skip_to(iteration: Number) -> State | None:
+            """Each has values of its own, or a buffer that takes turns would seem to be used twice in a row."""
+            variables, skipped = {**state.variables}, numbers.subtract(iteration, exact(first))
+            for value in filter(variables.__contains__, self._carried):
+                variables[value] = self._widened(value, self._carried[value], state, skipped)
+            return self._iteration(State(state.path, variables), iteration)
+
+        if (last := skip_to(some_iteration)) is not None:
             self._exits.append(last)
             self._leave(last)
         # The last iterations are where an index goes too far, and where threads stop at different times.
         if self._count is not None and not self._has_jumped:
             exits = list(self._exits)
             for iteration in range(max(first, self._count - _FIRST_ITERATIONS), self._count):
-                self._iteration(State(state.path, dict(variables)), exact(iteration))
+                skip_to(exact(iteration))
             self._exits = exits
 
     def _leave(self, state: State) -> None:

@@ -21,7 +21,7 @@ from smemcheck.analysis.interpreter import (
     views,
 )
 from smemcheck.analysis.interpreter.run import Activation, Escape, Run, State, untracked
-from smemcheck.analysis.interpreter.slicing import SMALL
+from smemcheck.analysis.interpreter.slicing import SMALL, STORED_VALUES
 from smemcheck.ir.builtin import VIEW_ROLES
 from smemcheck.ir.program import (
     Assign,
@@ -76,7 +76,8 @@ def run_kernel(run: Run, *, has_adjoint: bool) -> bool:
 
 def _new_frame(run: Run, function: Function, *, base: int, for_result: bool) -> Activation:
     """A function takes all its shared tiles on entry."""
-    frame = Activation(function, run.slicer.slice(function, for_result=for_result), base)
+    code = run.slicer.slice(function, for_result=for_result, with_values=STORED_VALUES in run.in_full)
+    frame = Activation(function, code, base)
     for value in function.variables:
         if value.owns_shared and (tile := value.tile) is not None:
             span = function.origin_of(value)
@@ -156,7 +157,7 @@ def _call(run: Run, operation: Call, callee: Function, state: State) -> None:
     summary = run.slicer.summaries[callee]
     # A large helper that returns no integer is followed only once a question turns on it.
     is_followed = summary.cooperates or (wanted and summary.size <= SMALL) or (has_numbers and summary.returns_integers)
-    is_followed = bool(is_followed or callee in run.in_full)
+    is_followed = bool(is_followed or callee in run.in_full or operation in run.frame.code.array_accesses)
     returned = _invoke(run, operation, callee, arguments, state, for_result=bool(wanted)) if is_followed else None
     if wanted and not is_followed:
         run.emit(Unknown("approximation", operation.span, f"the result of `{callee.name}` is not worked out"))

@@ -8,6 +8,7 @@ from smemcheck.analysis.domain.arithmetic import limited
 from smemcheck.analysis.domain.numbers import Number, exact, function_of
 from smemcheck.analysis.domain.sources import ARGUMENT, DATA, LANE, MIXED, OPAQUE
 from smemcheck.analysis.domain.values import AbstractValue, Bundle, Fields, Range, Several, part_key
+from smemcheck.analysis.interpreter import array_elements
 from smemcheck.analysis.interpreter.run import Run, State
 from smemcheck.ir.program import Assign, Compute, Opcode
 from smemcheck.ir.values import Value
@@ -17,6 +18,10 @@ def compute(run: Run, statement: Compute, state: State) -> None:
     if statement.results and all(each.constant is not None for each in statement.results):
         return  # Warp has worked it out, as it does a tile's `len`
     operands = [run.read(each, state) for each in statement.operands]
+    if statement in run.frame.code.array_accesses:
+        array_elements.access(run, statement, operands, state)
+        if not any(each in run.frame.code.needed for each in statement.results):
+            return
     if statement.opcode == "tid":
         indices = run.launch.thread_indices(len(statement.results), run.sources)
         for result, index in zip(statement.results, indices, strict=True):

@@ -1,16 +1,20 @@
-"""The slicer cuts each function down to the statements that its tile operations and barriers depend on."""
+"""The slicer cuts each function down to the statements that its tile operations, barriers and stores depend on."""
 
 import dataclasses
+from collections.abc import Set
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from msgspec.structs import replace
 
+from smemcheck.analysis.interpreter.array_uses import ArrayUses
 from smemcheck.ir import program as ir
 from smemcheck.ir.program import Assign, Call, Compute, Function, If, Jump, Loop, Operation, Return, Statement
 from smemcheck.ir.values import Value
 
 SMALL = 32  # the size of a helper that costs next to nothing to follow
+# What is stored in arrays takes most of a kernel to work out, so a run leaves it out until a question turns on it.
+STORED_VALUES = "stored values"
 
 
 @dataclass
@@ -37,6 +41,7 @@ class Slice:
     needed: set[Value]
     used: set[Value]  # by any statement of the whole function
     mutable: set[Value]  # the function's own, and those that outlive the loop that defines them
+    array_accesses: Set[Statement]  # those that can take part in a race
     body: ir.Block = ()
     carried: dict[Loop, dict[Value, Value | None]] = field(default_factory=dict)  # with their steps
     masked_reads: dict[Operation, Operation] = field(default_factory=dict)  # each with the one scatter that it feeds
@@ -47,7 +52,7 @@ class Slicer:
 
     def __init__(self, build: ir.Build) -> None:
         self.call_graph = build.call_graph
-        self._slices: dict[tuple[Function, bool], Slice] = {}
+        self._slices: dict[tuple[Function, bool, bool], Slice] = {}
 
     @cached_property
     def summaries(self) -> dict[Function, Summary]:
@@ -61,11 +66,17 @@ class Slicer:
             found |= {each: dataclasses.replace(total, returns_integers=_returns_integers(each)) for each in group}
         return found
 
-    def slice(self, function: Function, *, for_result: bool) -> Slice:
-        if (function, for_result) not in self._slices:
-            seeds = [each for each in function.statements if self._is_seed(each, for_result)]
-            self._slices[function, for_result] = _Cut(function, for_result).around(seeds)
-        return self._slices[function, for_result]
+    @cached_property
+    def arrays(self) -> ArrayUses:
+        return ArrayUses(self.call_graph)
+
+    def slice(self, function: Function, *, for_result: bool, with_values: bool = False) -> Slice:
+        key = (function, for_result, with_values)
+        if key not in self._slices:
+            accesses = set(self.arrays.accesses_in(function))
+            seeds = [each for each in function.statements if each in accesses or self._is_seed(each, for_result)]
+            self._slices[key] = _Cut(function, accesses, for_result=for_result, with_values=with_values).around(seeds)
+        return self._slices[key]
 
     def _is_seed(self, statement: Statement, for_result: bool) -> bool:
         if isinstance(statement, Call):
@@ -119,15 +130,15 @@ def _is_only_masked_value(value: Value, operation: ir.TileOperation) -> bool:
 
 
 class _Cut:
-    def __init__(self, function: Function, for_result: bool) -> None:
-        self._function, self._for_result = function, for_result
+    def __init__(self, function: Function, accesses: Set[Statement], *, for_result: bool, with_values: bool) -> None:
+        self._function, self._for_result, self._with_values = function, for_result, with_values
         self._parents: dict[Statement, If | Loop | None] = {}
         self._writers: dict[Value, list[Statement]] = {}
         self._users: dict[Value, list[Statement]] = {}
         self._jumps: dict[Loop | None, list[Statement]] = {}
         self._kept: set[Statement] = set()
         self._index(function.body, None)
-        self._slice = Slice(set(), set(self._users), set(function.mutable))
+        self._slice = Slice(set(), set(self._users), set(function.mutable), accesses)
 
     def _index(self, block: ir.Block, parent: If | Loop | None) -> None:
         for statement in block:
@@ -177,7 +188,7 @@ class _Cut:
         more: list[Statement] = list(filter(None, [self._parents[statement]]))
         if isinstance(statement, Loop):
             more += self._jumps.get(statement, [])
-        for value in () if isinstance(statement, Return) and not self._for_result else ir.inputs_of(statement):
+        for value in self._inputs_of(statement):
             writers = self._writers.get(value, [])
             loop = writers and (writers[0] if isinstance(writers[0], Loop) else self._loop_around(writers[0]))
             if loop and not self._is_inside(statement, loop):
@@ -186,6 +197,13 @@ class _Cut:
                 self._slice.needed.add(value)
                 more += writers
         return more
+
+    def _inputs_of(self, statement: Statement) -> tuple[Value, ...]:
+        if isinstance(statement, Return) and not self._for_result:
+            return ()
+        if type(statement) is Compute and statement.effect in ("write", "atomic") and not self._with_values:
+            return statement.operands[:-1]
+        return ir.inputs_of(statement)
 
     def _copy(self, block: ir.Block) -> ir.Block:
         kept: list[Statement] = []

@@ -53,9 +53,10 @@ class Analyzer:
             for each in wanted
         ]
 
-    def analyze_launched(self, kernel: WarpKernel, block_dim: int) -> SizedKernel:
-        """A kernel that cannot reach shared memory is not built, so Warp's errors in it go unseen."""
-        if self._settings.compile == "always" or may_use_shared(kernel) or blockers.are_possible(kernel, block_dim):
+    def analyze_launched(self, kernel: WarpKernel, block_dim: int, *, is_tiled: bool = False) -> SizedKernel:
+        """A kernel whose threads do not cooperate is not built, so Warp's errors in it go unseen."""
+        is_built = is_tiled or self._settings.compile == "always" or may_use_shared(kernel)
+        if is_built or blockers.are_possible(kernel, block_dim):
             return self.analyze([kernel], block_dim, launched=True)[0]
         nothing = Pass(0, 0, static=Static(0, allocator_bytes(block_dim)), cpu_needed=0)
         backward = nothing if self._settings.backward and kernels.has_backward(kernel) else None

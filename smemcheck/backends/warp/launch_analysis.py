@@ -49,7 +49,7 @@ class SizedKernel(NamedTuple):
             seen.append(threads.at_every_launch)
         except Exception as error:
             return replace(model, gaps=(*model.gaps, Gap.of(InternalError(error))))
-        merged = _merged(model, seen)
+        merged = replace(_merged(model, seen), cooperates=any(map(threads.cooperates, launches)))
         if self.wants_gradients or model.backward_use == "launched":
             return merged
         return replace(merged, backward=model.backward)

@@ -1,4 +1,4 @@
-"""This module defines "can reach shared memory". The source index, the screen and the tracer all go by it."""
+"""This module defines what makes a kernel cooperate. The source index, the screen and the tracer all go by it."""
 
 import re
 
@@ -6,6 +6,9 @@ import re
 _STACKLESS_QUERIES = ("hash_grid_", "mesh_query_point", "mesh_query_furthest", "mesh_query_ray")
 _TAKES_MEMORY = re.compile(
     r"__shared__|tile_alloc_|tile_stack_alloc|tile_shared_storage_t|wp_block_shared|dynamic_smem_base"
+)
+_SYNCHRONIZES = re.compile(
+    r"__sync(?:threads|warp)|WP_TILE_SYNC|\b__\w+_sync\s*\(|\bbar(?:rier)?\.(?:sync|arrive|red|cta)"
 )
 # Its static memory is in Warp's headers, or in a header that nobody has read.
 LIBRARY_CALL = re.compile(
@@ -28,6 +31,11 @@ def text_reaches_shared(text: str) -> bool:
     return bool(_TAKES_MEMORY.search(text))
 
 
+def text_cooperates(text: str) -> bool:
+    """Tell whether it can reach shared memory, a barrier or a warp collective."""
+    return text_reaches_shared(text) or bool(_SYNCHRONIZES.search(text))
+
+
 def snippet_may_reach_shared(code: str) -> bool:
     """This is for a native snippet. What it calls and cannot be followed counts as reaching it."""
-    return text_reaches_shared(code) or bool(LIBRARY_CALL.search(code) or _LEADS_ELSEWHERE.search(code))
+    return text_cooperates(code) or bool(LIBRARY_CALL.search(code) or _LEADS_ELSEWHERE.search(code))

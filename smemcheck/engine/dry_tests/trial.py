@@ -24,7 +24,7 @@ class Largest:
 
     def offer(self, kernel: Kernel) -> bool:
         """Tell whether it is larger than any so far."""
-        if kernel.gaps or not kernel.takes_memory:
+        if kernel.gaps or not kernel.is_counted:
             return False
         key = (kernel.span, kernel.only_gpus, kernel.backward_use)
         if key in self.kernels and _size(self.kernels[key]) >= _size(kernel):

@@ -5,7 +5,7 @@ import warp as wp
 
 import smemcheck
 from smemcheck.analysis import limits
-from tests.analysis.threads.twins import Twins, assert_only_the_faulty_twin_has, each_of
+from tests.analysis.threads.twins import Twins, assert_only_the_faulty_twin_has, each_of, without_array_races
 from tests.support import FAULTY, rules
 
 ROW = 'row = wp.tile_load(src, shape=N, storage="shared")\n'
@@ -86,7 +86,7 @@ PAST_A_LIMIT = {
 
 def analyzed(workspace, twins, side=0, dim=(2,), **options):
     kernel = workspace.load(twins.text(side)).kernel
-    return smemcheck.analyze(kernel, 64, dim=dim, compile="never", **options)
+    return without_array_races(smemcheck.analyze(kernel, 64, dim=dim, compile="never", **options))
 
 
 def causes(report):
@@ -137,7 +137,7 @@ def test_a_search_that_passes_the_limit_is_unchecked(twins, workspace, monkeypat
 def test_past_a_limit_the_kernel_is_unchecked(twins, workspace, monkeypatch):
     name, value, cause, pair = twins
     kernel = workspace.load(pair.text(0)).kernel
-    assert smemcheck.analyze(kernel, 64, dim=[2], compile="never").findings == ()
+    assert without_array_races(smemcheck.analyze(kernel, 64, dim=[2], compile="never")).findings == ()
     monkeypatch.setattr(limits, name, value)
     report = smemcheck.analyze(kernel, 64, dim=[2], compile="never")
     (message,) = causes(report)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import pytest
 import warp as wp
+from msgspec.structs import replace
 
 import smemcheck
 from tests.support import RELEASE
@@ -50,6 +51,7 @@ class Twins(NamedTuple):
     block_dim: int | tuple[int, int] = 64
     n: int | tuple[int, int] = 48
     columns: int | tuple[int, int] = 64  # of `mat` and `out`
+    owns_its_elements: bool = False  # else all of its threads and blocks dump their results in the same place
     plain_dim: int | tuple[int, int] | None = None  # launch with `wp.launch`
 
     def text(self, side):
@@ -73,7 +75,12 @@ class Twins(NamedTuple):
             launch(kernel, dim=dim, **options)
             if self.backward:
                 launch(kernel, dim=dim, adjoint=True, adj_inputs=[*inputs[:-1], 0], **options)
-        return launches.report()
+        return launches.report() if self.owns_its_elements else without_array_races(launches.report())
+
+
+def without_array_races(report):
+    kept = tuple(each for each in report.findings if "race on the array" not in each.message)
+    return replace(report, findings=kept)
 
 
 def each_of(table):

@@ -90,8 +90,9 @@ class WarpSurvey(Survey):
         return [each for each in self._census.kernels(file) if names & {None, each.name} and self._can_reach(each)]
 
     def _can_reach(self, kernel: summary.Definition) -> bool:
-        """Tell whether it can reach shared memory, also through a helper that is handed to its factory."""
-        if self._census.reaches_shared(name_of(kernel)):
+        """Tell whether its threads cooperate: by its launch, by its code, or by a helper that its factory is handed."""
+        sites = self._launches.of_definition(kernel, self._census.kernels(kernel.span.file))
+        if self._census.reaches_shared(name_of(kernel)) or any(each.tiled and each.is_certain for each in sites):
             return True
         factory = _factory_of(kernel)
         if factory is None or self._census.is_surely_plain(kernel):

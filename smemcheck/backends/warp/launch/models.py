@@ -3,6 +3,7 @@
 A kernel is analysed once for each block_dim, and then only held against the values.
 """
 
+import functools
 import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
@@ -65,8 +66,9 @@ class LaunchModels:
         if targets not in self._analyzers:
             self._analyzers[targets] = Analyzer(settings, self._outcome, pristine=True)
         analyzer = self._analyzers[targets]
-        key = (targets, block_dim.threads)
-        sized = self._kept.get(kernel, key, lambda: analyzer.analyze_launched(kernel, block_dim.threads))
+        is_tiled = bool(launch.values.get("dim.tiled"))
+        analyze = functools.partial(analyzer.analyze_launched, kernel, block_dim.threads, is_tiled=is_tiled)
+        sized = self._kept.get(kernel, (targets, block_dim.threads, is_tiled), analyze)
         sized = sized.with_backward(is_launched=launch.use != "forward")
         if launch.block_dim is None:
             model = sized.at_sites([], block_dim_known=block_dim.origin != WARPS_DEFAULT)

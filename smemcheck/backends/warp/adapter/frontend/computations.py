@@ -26,7 +26,7 @@ class Computation(NamedTuple):
     opcode: Opcode
     effect: Effect
     may_write_operands: bool
-    starts_divergence: bool  # its result can be where a value starts to differ between threads
+    has_span: bool  # it touches an array, or its result can be where a value starts to differ between threads
 
 
 @functools.cache
@@ -44,5 +44,5 @@ def describe(name: str, *, has_results: bool) -> Computation:
     has_outputs = not has_results or effect == "query" or name.startswith(("rand", "sample_"))
     only_reads = name in _WRITE_NO_OPERAND or name.startswith(("atomic_", "expect_"))
     opcode = _OPCODES.get(name, "assemble" if name.startswith(_ASSEMBLERS) else "other")
-    starts_divergence = name.startswith(("tid", "address", "atomic_", "rand"))
-    return Computation(opcode, effect, has_outputs and not only_reads, starts_divergence)
+    has_span = name.startswith(("tid", "address", "array_store", "atomic_", "rand"))
+    return Computation(opcode, effect, has_outputs and not only_reads, has_span)

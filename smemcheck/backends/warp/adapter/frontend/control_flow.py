@@ -4,12 +4,32 @@ import ast
 from typing import Any
 
 from smemcheck.backends.warp.adapter import internals
-from smemcheck.backends.warp.adapter.frontend.regions import Assignment, Branch, Inline, Trace, TracedJump, TracedLoop
+from smemcheck.backends.warp.adapter.frontend.regions import (
+    Assignment,
+    Branch,
+    Inline,
+    PartStore,
+    Trace,
+    TracedJump,
+    TracedLoop,
+)
 from smemcheck.backends.warp.adapter.internals import Adjoint, Var
 
 # Before that, `and` and `or` evaluate all their operands.
 _SHORT_CIRCUITS = not hasattr(Adjoint, "add_bool_op")
-HOOKS = ("begin_if", "end_if", "begin_else", "end_else", "begin_for", "end_for", "begin_while", "end_while", "add_comp")
+HOOKS: tuple[str, ...] = (
+    "begin_if",
+    "end_if",
+    "begin_else",
+    "end_else",
+    "begin_for",
+    "end_for",
+    "begin_while",
+    "end_while",
+    "add_comp",
+)
+# Warp resolves the target of a store with these. The last two came with its stores into parts of an element.
+HOOKS += tuple(each for each in ("emit_Attribute", "array_slot_reference", "emit_array_slot") if hasattr(Adjoint, each))
 
 
 class ControlFlow:
@@ -64,6 +84,21 @@ class ControlFlow:
         self._traces[adj].block.append(Inline("compare", [left, *others], result, tuple(operators)))
         return result
 
+    def on_emit_Attribute(self, emit: Any, adj: Any, node: ast.Attribute, **keywords: Any) -> Any:
+        result = emit(adj, node, **keywords)
+        _note_field(self._traces[adj], keywords.get("aggregate"), node, result)
+        return result
+
+    def on_array_slot_reference(self, refer: Any, adj: Any, slot: Any, origin: Any) -> Any:
+        result = refer(adj, slot, origin)
+        self._traces[adj].block.append(Inline("other", [slot.root, *slot.indices], result))
+        return result
+
+    def on_emit_array_slot(self, emit: Any, adj: Any, slot: Any, value: Any, operation: str | None = None) -> Any:
+        result, trace = emit(adj, slot, value, operation), self._traces[adj]
+        trace.block.append(PartStore([slot.root, *slot.indices, value], slot.access, operation, trace.node))
+        return result
+
 
 def _test_of(trace: Trace) -> ast.AST:
     """Return the user's own test behind the branch that is being opened."""
@@ -102,7 +137,10 @@ def _after_bool_op(trace: Trace, node: ast.BoolOp, result: Any) -> None:
 
 
 def _after_attribute(trace: Trace, node: ast.Attribute, result: Any) -> None:
-    whole = trace.results.get(node.value)
+    _note_field(trace, trace.results.get(node.value), node, result)
+
+
+def _note_field(trace: Trace, whole: Any, node: ast.Attribute, result: Any) -> None:
     if isinstance(whole, Var) and isinstance(result, Var) and result.constant is None and result is not whole:
         trace.block.append(Inline("field", [whole], result, (node.attr,)))
 

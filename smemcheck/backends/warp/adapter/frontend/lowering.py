@@ -138,6 +138,8 @@ class _FunctionLowering:
                     block.append(ir.Assign(self._value(target), self._all(operands), is_whole, field))
                 case regions.Inline(opcode, operands, result, labels):
                     block.append(self._define(ir.Compute(opcode, self._all(operands), self._all([result]), "", labels)))
+                case regions.PartStore():
+                    block.append(self._part_store(node))
                 case regions.Branch():
                     sides = self._block(node.then), self._block(node.otherwise)
                     block.append(ir.If(self._value(node.condition), self._span(node.node), *sides))
@@ -147,6 +149,23 @@ class _FunctionLowering:
                     kind: Any = type(node.node).__name__.lower()
                     block.append(ir.Jump(kind, self._span(node.node)))
         return tuple(block)
+
+    def _part_store(self, store: regions.PartStore) -> ir.Compute:
+        def spelled(index: re.Match[str]) -> str:
+            known = [each.constant for each in self._trace.adj.variables if each.emit() == index[0]]
+            return ir.ANY_PART if known in ([], [None]) else str(known[0])
+
+        operands = self._all(store.operands)
+        return ir.Compute(
+            "other",
+            operands,
+            (),
+            f"atomic_{store.atomic}" if store.atomic else "array_store",
+            labels=(re.sub(r"\bvar_\w+", spelled, store.part),),
+            effect="atomic" if store.atomic else "write",
+            array=self._array_name(operands[0]),
+            span=self._span(store.node),
+        )
 
     def _loop(self, node: regions.TracedLoop) -> list[ir.Statement]:
         loop = ir.Loop(self._span(node.node), self._block(node.test), self._block(node.body))
@@ -174,7 +193,7 @@ class _FunctionLowering:
         if (literal := _number(call.literal)) is not None:
             operands = (Value("", INT if type(literal) is int else FLOAT, literal),)
         operands = tuple(each for each in operands if each not in results)  # several results are passed by reference
-        opcode, effect, may_write, starts_divergence = computations.describe(name, has_results=bool(results))
+        opcode, effect, may_write, has_span = computations.describe(name, has_results=bool(results))
         if name == "slice" and operands[-1].constant == 0:  # up to 1.16, Warp spells the index of `array[i]` so
             opcode = "copy"
         if opcode == "copy":  # the adjoint of a load gets more
@@ -189,7 +208,7 @@ class _FunctionLowering:
             effect=effect,
             array=self._array_name(operands[0]) if effect in ("read", "write", "atomic") else "",
             changes=tuple(filter(self._is_variable, operands)) if may_write else (),
-            span=self._span(call.node) if starts_divergence else None,
+            span=self._span(call.node) if has_span else None,
             operation=operation,
         )
         return self._define(statement)

@@ -43,6 +43,15 @@ class Assignment(NamedTuple):
     field: str
 
 
+class PartStore(NamedTuple):
+    """This stores into a component or a field of an array's element. Warp writes it out with no call."""
+
+    operands: list[Any]  # the array, its indices and the value
+    part: str  # as C++ has it
+    atomic: str | None  # the operation
+    node: ast.AST
+
+
 @dataclass(eq=False)
 class Branch:
     condition: Any
@@ -66,7 +75,7 @@ class TracedJump:
     node: ast.Break | ast.Continue
 
 
-Node = TracedCall | Inline | Assignment | Branch | TracedLoop | TracedJump
+Node = TracedCall | Inline | Assignment | PartStore | Branch | TracedLoop | TracedJump
 
 
 @dataclass(eq=False)

@@ -72,6 +72,7 @@ class ModelCollector:
     ) -> None:
         """`fallbacks` are block_dims to try for a kernel that Warp refuses to build with its default one."""
         built = {kernel for kernel in wanted if self._settings.compile == "always" or may_use_shared(kernel)}
+        built |= {kernel for kernel, plan in wanted.items() if any(each.tiled for each in plan.sites)}
         for block_dim in sorted({each for plan in wanted.values() for each in plan.block_dims}):
             group = [kernel for kernel in wanted if block_dim in wanted[kernel].block_dims]
             needed = [kernel for kernel in group if kernel in built or blockers.are_possible(kernel, block_dim)]

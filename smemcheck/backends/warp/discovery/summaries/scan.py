@@ -24,7 +24,7 @@ from smemcheck.backends.warp.discovery.summaries.summary import (
     Summary,
     Value,
 )
-from smemcheck.backends.warp.reach import builtin_reaches_shared, text_reaches_shared
+from smemcheck.backends.warp.reach import builtin_reaches_shared, text_cooperates
 from smemcheck.model.source import Span
 
 _ATTACHING = ("warp.func_grad", "warp.func_replay")
@@ -121,7 +121,7 @@ class _Scanner:
             self._host_code(scope)
 
     def _note_uses(self, binding: Binding, nodes: Nodes, scope: LexicalScope, *, own_variables: bool) -> None:
-        binding.shared = binding.shared or any(map(text_reaches_shared, nodes.strings))
+        binding.shared = binding.shared or any(map(text_cooperates, nodes.strings))
         uses = set(binding.uses)
         for path in nodes.read:
             is_own = path[0] in scope.stores and path[0] not in scope.defined and path[0] not in ("self", "cls")

@@ -1,0 +1,62 @@
+"""This check tells whether the blocks of a grid are sure to keep to their own elements of each array that is written.
+
+Where they are not, the search runs neighbouring blocks and compares them, in `analysis/neighbours.py`.
+"""
+
+import functools
+from collections import defaultdict
+
+from smemcheck.analysis.checks.check import Check
+from smemcheck.analysis.domain import lanes
+from smemcheck.analysis.domain.arrays import ArrayRegion
+from smemcheck.analysis.domain.sources import ARGUMENT, BLOCK, DATA, OPAQUE
+from smemcheck.analysis.events import Access
+
+
+class BlockOverlapCheck(Check):
+    @functools.cached_property
+    def _accesses(self) -> defaultdict[str, list[Access]]:
+        return defaultdict(list)
+
+    def on_access(self, access: Access) -> None:
+        if access.region is not None and self.launch.block is None and not access.context.timeline:
+            self._accesses[access.region.name].append(access)
+
+    def on_end(self) -> None:
+        launch = self.launch
+        axes = [axis for axis in range(len(launch.extents)) if launch.has_several_blocks(axis)]
+        for accesses in self._accesses.values():
+            kinds = {each.kind for each in accesses}
+            if "write" not in kinds and len(kinds) < 2:
+                continue
+            for axis in axes:
+                own = self.sources.launch_key(f"dim[{axis}]")
+                # Where loaded data or native code leads from the block to the element, no run could tell more.
+                regions = [each.region for each in accesses if each.region and not _is_lost(each.region, own)]
+                if regions and not _are_apart(regions, axis):
+                    self.record.may_overlap = True
+                    for region in regions:
+                        self.record.want(region.sources & ~BLOCK)
+                    self.record.want(own | ARGUMENT)
+
+
+def _is_lost(region: ArrayRegion, axis_bit: int) -> bool:
+    parts = [each for each in region.indices if each.sources & axis_bit]
+    return bool(parts) and all(each.sources & (DATA | OPAQUE) for each in parts)
+
+
+def _are_apart(regions: list[ArrayRegion], axis: int) -> bool:
+    """Look for an axis of the array on which each block starts further on than the last one has reached."""
+    block = int(lanes.mix("block", axis))
+    for at in range(min(len(each.indices) for each in regions)):
+        pitch, low, high = regions[0].indices[at].stride, [], []
+        for region in regions:
+            index = region.indices[at]
+            if index.symbolic_hash is None or not lanes.everywhere(index.symbolic_hash == lanes.wrapped(block * pitch)):
+                break
+            low.append(lanes.least(index.offset))
+            high.append(lanes.most(index.offset) + region.extent_on(at))
+        else:
+            if max(high) - min(low) <= pitch:
+                return True
+    return False

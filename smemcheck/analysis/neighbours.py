@@ -1,0 +1,104 @@
+"""This module finds races between blocks, by running the first block and its neighbour on each axis of the grid."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from smemcheck.analysis.checks.array_pairs import Touch, meetings, race_of
+from smemcheck.analysis.domain import constraints, lanes
+from smemcheck.analysis.domain.grid import Launch
+from smemcheck.analysis.domain.sources import OPAQUE, Sources
+from smemcheck.analysis.events import Access, Event
+from smemcheck.analysis.interpreter import machine
+from smemcheck.analysis.interpreter.dependence import Dependence
+from smemcheck.analysis.interpreter.run import Run
+from smemcheck.analysis.interpreter.slicing import STORED_VALUES, Slicer
+from smemcheck.ir.program import Function
+from smemcheck.model.threads import ArrayRace, Basis
+
+_ENDS = 2  # a statement's first and last accesses are those that reach a neighbour's
+
+
+class Neighbours:
+    def __init__(self, kernel: Function, slicer: Slicer, launch: Launch) -> None:
+        self._kernel, self._slicer, self._sources = kernel, slicer, Sources()
+        self._axes = [axis for axis in range(len(launch.extents)) if launch.has_several_blocks(axis)]
+        # An axis whose length is not known is taken to have a second block.
+        self._guessed = {
+            f"dim[{axis}]": 2 * (launch.block_dim if axis + 1 == len(launch.extents) else 1)
+            for axis, extent in enumerate(launch.extents)
+            if extent is None
+        }
+        self._launch = launch._replace(values={**launch.values, **self._guessed}, ranges={})
+        self._dependence = Dependence(kernel)
+        self.steps = 0
+
+    def races(self) -> Iterator[ArrayRace]:
+        launch, first = self._launch, self._touches(0)
+        for axis in self._axes:
+            threads = math.prod(filter(None, launch.extents[axis + 1 :]))
+            block = -(-threads // launch.block_dim)
+            if block >= (launch.block_count or 0):
+                continue
+            for name, theirs in self._touches(block).items():
+                pairs = ((one, other) for one in first.get(name, ()) for other in theirs)
+                yield from filter(None, (self._race(one, other, axis, block) for one, other in pairs))
+
+    def _touches(self, block: int) -> dict[str, list[Touch]]:
+        by_statement = defaultdict[object, list[Touch]](list)
+
+        def consume(event: Event) -> None:
+            if isinstance(event, Access) and event.region and event.measure and not event.context.timeline:
+                touch = Touch(event, event.region)
+                by_statement[touch.statement, event.region.name].append(touch)
+
+        launch = self._launch._replace(block=block)
+        run = Run(self._kernel, self._slicer, launch, self._sources, consume, frozenset([STORED_VALUES]))
+        machine.run_kernel(run, has_adjoint=False)
+        self.steps += run.steps
+        by_array = defaultdict[str, list[Touch]](list)
+        for touches in by_statement.values():
+            by_array[touches[0].region.name] += touches[:_ENDS] + touches[_ENDS:][-_ENDS:]
+        return by_array
+
+    def _race(self, one: Touch, other: Touch, axis: int, block: int) -> ArrayRace | None:
+        kinds = {one.event.kind, other.event.kind}
+        if ("write" not in kinds and len(kinds) < 2) or not one.region.overlaps_in_part(other.region):
+            return None
+        if kinds == {"read", "atomic"}:  # as in a test that saves the atomic, or a wait for another block
+            return None
+        threads, others, _ = meetings(one.event.footprint, other.event.footprint)
+        if kinds == {"write"} and one.value is not None and other.value is not None:
+            differs = lanes.spread(one.value.value_hash, threads) != lanes.spread(other.value.value_hash, others)
+            differs &= not (one.value.sources | other.value.sources) & OPAQUE
+            threads, others = threads[differs], others[differs]
+        if not len(threads) or (kinds == {"write"} and not self._may_differ(one, other, axis)):
+            return None
+        at = int((threads * ~one.path.sure[threads] + others * ~other.path.sure[others]).argmin())
+        sides = (one.path, int(threads[at])), (other.path, int(others[at]))
+        verdict = constraints.jointly(*sides, self._sources)
+        if verdict not in ("always", "sizes"):  # the data may well elect one block
+            return None
+        are_sure_to_differ = kinds != {"write"} or one.span == other.span
+        is_sure = (
+            are_sure_to_differ
+            and verdict == "always"
+            and not self._guessed
+            and not (one.path.unknowns or other.path.unknowns)
+        )
+        basis: Basis = "witness" if is_sure else "data"
+        race = race_of(one, other, (sides[0][1], sides[1][1]), basis, blocks=(0, block))
+        return replace(race, site=replace(race.site, given=tuple(self._guessed.items())))
+
+    def _may_differ(self, one: Touch, other: Touch, axis: int) -> bool:
+        """Blocks that work out the same values may both store them."""
+        sites = [each.event.context.site for each in (one, other)]
+        if sites[0] != sites[1]:
+            return True
+        statement = sites[0].calls[-1].span if sites[0].calls else sites[0].span
+        is_shifted = not lanes.everywhere(one.region.first_address() == other.region.first_address())
+        if is_shifted and self._dependence.is_elementwise(statement):
+            return False
+        return self._dependence.stores_depend_on(statement, axis)
