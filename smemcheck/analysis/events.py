@@ -72,6 +72,14 @@ class Push(NamedTuple):
     is_result_used: bool
 
 
+class PointerUse(NamedTuple):
+    """This is an access of native code, or to an array that wraps an address. Its `start` counts bytes."""
+
+    size: int
+    alignment: int
+    may_be_discarded: bool  # what it reads
+
+
 class Access(Struct, frozen=True, eq=False, dict=True):
     """Threads touch memory.
 
@@ -101,6 +109,7 @@ class Access(Struct, frozen=True, eq=False, dict=True):
     region: ArrayRegion | None = None  # what it touches of a global array
     is_vectorized: bool = False  # each thread moves 16 bytes at a time
     push: Push | None = None
+    pointer: PointerUse | None = None
 
     @cached_property
     def footprint(self) -> Footprint:
@@ -127,6 +136,23 @@ class Work(NamedTuple):
     provider: Number | None = None  # the one thread whose value fills the result
 
 
+class Collective(NamedTuple):
+    """The lanes that a mask names wait for each other."""
+
+    kind: str
+    mask: Number
+    orders_writes: bool  # a shuffle or a vote orders only the reads before it
+
+
+class Arrival(NamedTuple):
+    """Some of the threads that a named barrier waits for come to it."""
+
+    name: int | None  # None where that, or which threads come, is not known
+    expected: int
+    arrived: int
+    waits: bool
+
+
 class Barrier(Struct, frozen=True, eq=False):
     """Threads come to a point that they are meant to reach together."""
 
@@ -134,16 +160,19 @@ class Barrier(Struct, frozen=True, eq=False):
     scope: Literal["block", "warp", "none"]  # the threads whose accesses it orders
     waits: Literal["always", "in-adjoint", "never"]  # for every thread of the block
     work: Work | None = None
+    groups: Vector | None = None  # where it orders only some threads: for each, the lowest that it is ordered with
+    collective: Collective | None = None
+    arrivals: tuple[Arrival, ...] = ()
 
 
 class Unknown(NamedTuple):
     """Something was not followed.
 
     It leaves the whole `kernel` unchecked, or one `access` or its `adjoint` unproved. An `approximation` stands for
-    more work, which is done if a question turns on it.
+    more work, which is done if a question turns on it. After an `order`, events do not come in the order of time.
     """
 
-    leaves: Literal["kernel", "access", "adjoint", "approximation"]
+    leaves: Literal["kernel", "access", "adjoint", "approximation", "order"]
     span: Span | None
     reason: str
     help: str = ""

@@ -30,8 +30,6 @@ Role = Literal[
     "push",
     "pop",
     "clear",
-    "opaque",  # native code that does something with a tile, or with shared memory of its own
-    "unfollowed",  # native code with a block barrier behind control flow that is not understood
 ]
 VIEW_ROLES = frozenset({"view", "transpose", "reshape", "broadcast", "squeeze"})
 ELEMENT_ROLES = frozenset({"read", "write", "update"})
@@ -92,12 +90,10 @@ HIDDEN = frozenset({WORKSPACE, SCRATCH, STACK_ITEMS, STACK_COUNT, BVH_FLAG, MESH
 class Step(NamedTuple):
     """A step is one thing that a builtin does.
 
-    `set` assigns the result, which for a shared tile is a write with a barrier on both sides. `order` is a barrier
-    among some threads only, and is taken to order all accesses and not to hang. `order-warp` orders those within each
-    warp.
+    `set` assigns the result, which for a shared tile is a write with a barrier on both sides.
     """
 
-    action: Literal["barrier", "order", "order-warp", "read", "write", "update", "set"]
+    action: Literal["barrier", "read", "write", "update", "set"]
     operand: str = ""  # a parameter's name; for a barrier, one that must be shared for the barrier to be there
     distribution: Distribution = "each"
     region: Region = "whole"

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from smemcheck.ir import program as ir
+from smemcheck.ir.native import NativeOperation
 from smemcheck.ir.values import Value
 
 
@@ -19,6 +20,8 @@ class _Printer:
     def function(self, function: ir.Function) -> Iterator[str]:
         yield f"function {function.name}({self._declared(function.parameters)}):"
         yield from self._block(function.body, "  ")
+        for variant, body in function.native.bodies.items() if function.native else ():
+            yield from (f"  {variant} snippet:", *self._block(body.body, "    "))
         yield from (f"  custom {variant}: {each.name}" for variant, each in function.overrides.items())
         for each in function.adjoint or ():
             calls = "".join(f", calls {variant} of {callee.name}" for callee, variant in each.calls)
@@ -61,6 +64,8 @@ class _Printer:
             case ir.Call():
                 text = f"{'grad' if statement.is_grad else 'call'} {statement.callee.name}"
                 text, notes = f"{text}({self._listed(statement.operands)})", []
+            case NativeOperation():
+                text, notes = f"{statement.name} {self._listed(statement.operands)}", statement.notes
             case _:
                 text = f"{statement.name} {self._listed(statement.operands)}"
                 notes = [] if isinstance(statement, ir.Return) else ["unknown"]

@@ -25,13 +25,17 @@ Opcode = Literal[
     "part",  # takes one of the two halves of a transform or a spatial vector
     "subarray",  # applies an array's leading indices
     "load",  # reads an element of an array
+    "array",  # wraps an address in an array
+    "element_address", "block_index", "popcount", "first_set", "leading_zeros",  # these are of native code
+    "wrap",  # converts an integer, modulo the range of its result's type
     "unknown",  # may be anything, in each thread
+    "unread",  # as "unknown", since it comes from C++ that is not followed
     "other",  # gives the same to threads that pass it the same
 ]
 # fmt: on
+FLAT = "flat"  # labels an access to an array whose one index counts the elements of all its axes
 # What a computation does to global memory. A query or a sample reads a mesh, a volume or a random stream.
 Effect = Literal["none", "read", "write", "atomic", "query", "sample"]
-FLAT = "flat"  # labels an access to an array whose one index counts the elements of all its axes
 ANY_PART = "?"  # in the label of a store into a component that is picked at run time
 
 
@@ -222,8 +226,8 @@ class Invocation(NamedTuple):
 
 class NativeCode(NamedTuple):
     snippets: Mapping[Variant, str]
-    has_adjoint_barrier: bool
-    has_adjoint_access: bool  # its adjoint or replay may touch shared memory
+    # The replay and the adjoint, where it has those snippets. The adjoint's parameters go on with the gradients.
+    bodies: "Mapping[Variant, Function]"
 
 
 class Function(Struct, frozen=True, eq=False, dict=True):
@@ -268,6 +272,10 @@ class Function(Struct, frozen=True, eq=False, dict=True):
         """Each is listed once for each call."""
         called = [((each.callee,) if isinstance(each, Call) else ()) + each.callbacks for each in self.operations]
         return (*(helper for group in called for helper in group), *self.overrides.values())
+
+    @cached_property
+    def is_one_line(self) -> bool:
+        return len({each.span for each in self.statements if type(each) not in (Assign, Return)} - {None}) <= 1  # type: ignore[union-attr]
 
     @property
     def has_tiles(self) -> bool:

@@ -76,6 +76,7 @@ class Value(Struct, frozen=True, eq=False):
     tile: TileType | None = None
     stack: TileType | None = None  # a tile stack, as a tile of its capacity
     array_rank: int = 0
+    itemsize: int = 0  # of an array that wraps an address
     vector_length: int = 0
     unrolled_loops: tuple[int, ...] = ()  # those on whose iterations this constant is another
     by_reference: bool = False  # a parameter through which the caller's own variable is reached

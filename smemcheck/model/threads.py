@@ -20,6 +20,7 @@ class Site(Struct, frozen=True):
     operation: str
     calls: tuple[Label, ...] = ()  # those that lead to it from the kernel, innermost first
     given: tuple[tuple[str, int], ...] = ()  # values of the launch that nothing rules out, and that the fact needs
+    is_native: bool = False  # it is a line of C++, which no fix rewrites
 
 
 class Witness(Struct, frozen=True):
@@ -33,7 +34,7 @@ class OutOfBounds(Struct, frozen=True):
 
     site: Site
     basis: Basis
-    kind: Literal["index", "view", "window", "array"]
+    kind: Literal["index", "view", "window", "array", "variable"]  # of a `__shared__` variable, it counts bytes
     subject: str  # the tile's or the array's name, if it has one
     axis: int
     rank: int
@@ -49,7 +50,8 @@ class DivergentBarrier(Struct, frozen=True):
 
     site: Site
     basis: Basis
-    need: Literal["barrier", "share"]  # each must wait there, or each has elements to do
+    # Each must wait there, or has elements to do, or is in the mask of a collective; or one that is not joins it.
+    need: Literal["barrier", "share", "collective", "own-mask"]
     cause: Literal["branch", "loop", "return", "short-block"]
     arrived: int | None  # None where the data decides
     block_dim: int
@@ -82,6 +84,7 @@ class Race(Struct, frozen=True):
     is_scratch: bool = False  # the builtin's own static memory, which `subject` describes
     is_query: bool = False  # the first starts a BVH or mesh query, and the second goes on with an earlier one
     is_reused: bool = False  # the two tiles are of different calls, and share the bytes
+    is_variable: bool = False  # a `__shared__` one
     skipped_barrier: Span | None = None  # the branch that holds the only barrier between them
 
 
@@ -120,6 +123,7 @@ class UnwrittenRead(Struct, frozen=True):
     element: tuple[int, ...]
     unwritten: int  # of the elements that it reads
     written_under: Span | None = None  # the condition under which something writes it
+    is_variable: bool = False  # a `__shared__` one
 
 
 class Alignment(Struct, frozen=True):
@@ -127,7 +131,7 @@ class Alignment(Struct, frozen=True):
 
     site: Site
     basis: Basis
-    kind: Literal["view", "address", "pitch", "gaps"]
+    kind: Literal["view", "address", "pitch", "gaps", "pointer"]
     subject: str
     required: int
     remainder: int

@@ -24,7 +24,7 @@ def named(subject: str, otherwise: str = "a tile") -> str:
 
 def operation_text(site: Site) -> str:
     name = site.operation
-    if name.endswith("()"):
+    if name.endswith("()") or (site.is_native and name.startswith(("__", "bar"))):
         return f"`{name}`"
     if name == "tile_extract":
         return "this read of an element"
@@ -79,6 +79,6 @@ def on_threads(
         direction=direction,
         labels=[*labels, *site.calls],
         help=help,
-        remedies=remedies,
+        remedies=() if site.is_native else remedies,
         severity=at_most if basis == "witness" else "warning",
     )

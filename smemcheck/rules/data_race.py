@@ -157,7 +157,7 @@ def _diagnostic(kernel: Kernel, direction: Direction, race: threads.Race) -> Dia
         site=written.site,
         labels=labels,
         help=_advice(race),
-        remedies=_remedies(race),
+        remedies=() if race.is_variable or other.site.is_native else _remedies(race),
         at_most="warning" if race.is_within_warps else "error",
     )
 
@@ -168,6 +168,11 @@ def _who(access: threads.RacingAccess, otherwise: str) -> str:
 
 def _advice(race: threads.Race) -> str:
     first, second, tile = race.first, race.second, named(race.subject, "the tile")
+    if race.is_variable:
+        barrier = "`__syncwarp()`" if race.is_within_warps else "a barrier"
+        if race.is_one_operation:
+            return f"give each thread its own element of {tile}, let one thread write, or use an atomic"
+        return f"put {barrier} between the two, or give each thread its own element of {tile}"
     if race.is_one_operation and first.writes:
         return f"give each thread its own element of {tile}, let one thread write, or add with `wp.tile_scatter_add`"
     if race.is_one_operation:

@@ -88,7 +88,9 @@ _ELEMENT_WRITES = ("assign", "tile_add_inplace", "tile_sub_inplace", "tile_scatt
 def check(evidence: Evidence) -> Iterator[Diagnostic]:
     for kernel, direction, usage in evidence.passes():
         for barrier in usage.threads.divergent_barriers:
-            if barrier.cause != "short-block":
+            if barrier.need in ("collective", "own-mask"):
+                yield _on_collective(kernel, direction, barrier)
+            elif barrier.cause != "short-block":
                 yield _diagnostic(kernel, direction, barrier)
     for kernel, direction, divergence in evidence.executed(Divergence):
         yield _on_divergence(kernel, direction, divergence)
@@ -103,6 +105,20 @@ def _on_divergence(kernel: Kernel, direction: Direction, divergence: Divergence)
     counts = {"arrived": divergence.arrived, "block_dim": kernel.block_dim}
     message = message.format(kernel=kernel.subject(direction), **counts)
     return on_execution(kernel, RULE.name, message, direction=direction, events=events, help=advice)
+
+
+def _on_collective(kernel: Kernel, direction: Direction, barrier: DivergentBarrier) -> Diagnostic:
+    message, text, advice = _DIVERGENCES[barrier.need]
+    who = "a lane" if barrier.need == "collective" else f"thread {barrier.witness.thread}"
+    labels = [Label(barrier.site.span, f"{who} {text}")]
+    if barrier.branch is not None:
+        labels.append(Label(barrier.branch, _BRANCH_LABELS[barrier.cause]))
+    message = message.format(kernel=kernel.subject(direction), arrived=barrier.arrived or "some")
+    message = f"for some data, {message}" if barrier.basis == "data" else message
+    basis, site = barrier.basis, barrier.site
+    return on_threads(
+        kernel, RULE.name, message, direction=direction, basis=basis, site=site, labels=labels, help=advice
+    )
 
 
 def _diagnostic(kernel: Kernel, direction: Direction, barrier: DivergentBarrier) -> Diagnostic:

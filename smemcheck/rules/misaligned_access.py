@@ -17,8 +17,8 @@ EXPLANATION = """A vector, `aligned=True` or TMA access is at an address or pitc
 
 Warp stores a dense shared tile of two or more axes in 16-byte pieces, and tests only the array's address first. With
 `aligned=True` it tests nothing. A piece that does not start at a multiple of 16 B ends the launch with "misaligned
-address". In Triton, a tensor descriptor's base, its strides and each access's offset in the last dimension must be
-multiples of 16 B.
+address". So does a native snippet's pointer that is no multiple of its type's alignment. In Triton, a tensor
+descriptor's base, its strides and each access's offset in the last dimension must be multiples of 16 B.
 
 Start the view or the window at a multiple of 16 B, store a dense copy, or drop `aligned=True`."""
 
@@ -101,6 +101,8 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
 
 def _diagnostic(kernel: Kernel, direction: Direction, alignment: Alignment, *, is_out_of_bounds: bool) -> Diagnostic:
     site, required = alignment.site, alignment.required
+    if alignment.kind == "pointer":
+        return _on_pointer(kernel, direction, alignment)
     text = _WHAT_IS_WRONG[alignment.kind].format(remainder=alignment.remainder, required=required)
     labels = [Label(site.span, text + witness_text(alignment.witness))]
     remedy: remedies.Remedy = remedies.DropArgument(site.span, "aligned", is_out_of_bounds)
@@ -123,6 +125,21 @@ def _diagnostic(kernel: Kernel, direction: Direction, alignment: Alignment, *, i
         labels=labels,
         help=advice,
         remedies=[remedy],
+    )
+
+
+def _on_pointer(kernel: Kernel, direction: Direction, alignment: Alignment) -> Diagnostic:
+    site, required = alignment.site, alignment.required
+    text = f"this is {alignment.remainder} B past a multiple of {required} B{witness_text(alignment.witness)}"
+    return on_threads(
+        kernel,
+        RULE.name,
+        f"{kernel.subject(direction)} accesses {named(alignment.subject)} through a pointer that is not aligned",
+        direction=direction,
+        basis=alignment.basis,
+        site=site,
+        labels=[Label(site.span, text)],
+        help=f"round the offset up to a multiple of {required} B, or access it with a narrower type",
     )
 
 

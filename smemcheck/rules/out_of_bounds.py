@@ -20,8 +20,9 @@ It reads or overwrites other data, or ends the process with an illegal memory ac
 lies there, so tests often pass. Only what is certain is reported; the rest is counted in `coverage.accesses`.
 
 In Warp, a tile's load or store checks only the array's upper bounds, and with `bounds_check=False` or `aligned=True`
-none. Keep its offset at 0 or above, and pad the array where the check is off. `smemcheck sanitize` also checks each
-index and pointer of a cooperating kernel, those in native snippets included.
+none. Keep its offset at 0 or above, and pad the array where the check is off. In a native snippet, and in an array
+that wraps its address, each access must stay inside its `__shared__` variable. `smemcheck sanitize` also checks each
+index and pointer of a cooperating kernel.
 
 In Triton, a launch's loads, stores and atomics are evaluated from its real arguments, with masks and 32-bit wrap as on
 the GPU, and compared with the storage behind each tensor. Pass the tensor's own sizes and `tensor.stride(i)`, size the
@@ -67,6 +68,26 @@ def _check_array_windows(evidence: Evidence) -> Iterator[Diagnostic]:
         for window in usage.threads.out_of_bounds:
             if window.kind == "array":
                 yield _tile_window(kernel, direction, window)
+            elif window.kind == "variable":
+                yield _past_variable(kernel, direction, window)
+
+
+def _past_variable(kernel: Kernel, direction: Direction, access: OutOfBounds) -> Diagnostic:
+    size, end = access.length or 0, access.start + access.extent
+    text = f"this touches byte {access.start:,}, {_where(access.start if access.start < 0 else end - size)}"
+    labels = [Label(access.site.span, text + witness_text(access.witness))]
+    if access.made_at is not None and access.made_at != access.site.span and size:
+        labels.append(Label(access.made_at, f"it has {size:,} B"))
+    return on_threads(
+        kernel,
+        "out-of-bounds",
+        f"an access in {kernel.subject(direction)} is out of bounds for {named(access.subject)} in shared memory",
+        direction=direction,
+        basis=access.basis,
+        site=access.site,
+        labels=labels,
+        help="keep the index at 0 or above" if access.start < 0 else "bound the index, or make the array larger",
+    )
 
 
 def _tile_window(kernel: Kernel, direction: Direction, window: OutOfBounds) -> Diagnostic:

@@ -67,7 +67,7 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
             if overrun.high > overrun.allocated or overrun.low < 0:
                 yield _layout_diagnostic(kernel, direction, overrun)
         for window in usage.threads.out_of_bounds:
-            if window.kind != "array" and window.site.span not in overrunning:
+            if window.kind not in ("array", "variable") and window.site.span not in overrunning:
                 yield _window_diagnostic(kernel, direction, window)
 
 

@@ -64,6 +64,9 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
             ]
             if read.written_under is not None:
                 labels.append(Label(read.written_under, "it is written only where this holds"))
+            advice = f"make {named(read.subject, 'it')} with `wp.tile_zeros`, or write all of it first"
+            if read.is_variable:
+                advice = "write it first, with every thread of the block present, or read only what was written"
             yield on_threads(
                 kernel,
                 RULE.name,
@@ -72,8 +75,8 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
                 basis=read.basis,
                 site=read.site,
                 labels=labels,
-                help=f"make {named(read.subject, 'it')} with `wp.tile_zeros`, or write all of it first",
-                remedies=[remedies.ZeroFill(read.made_at)],
+                help=advice,
+                remedies=[] if read.is_variable else [remedies.ZeroFill(read.made_at)],
             )
 
 

@@ -22,6 +22,7 @@ _SAMPLES = 3  # of the accesses that one pair of statements makes, which differ 
 
 
 class ArrayRaceCheck(Check):
+    needs_order = True
     _warp_barriers = 0
 
     @functools.cached_property

@@ -10,6 +10,8 @@ from smemcheck.model.threads import Witness
 class Check:
     """A check lasts for one run, and overrides the methods for the events that it needs."""
 
+    needs_order = False  # it gets no more events once they may be out of the order of time
+
     def __init__(self, launch: Launch, sources: Sources, record: Record) -> None:
         self.launch, self.sources, self.record = launch, sources, record
 

@@ -34,10 +34,15 @@ def _may_split(condition: Condition) -> bool:
     return condition.varies or not condition.sources & (ARGUMENT | DATA | BLOCK)
 
 
+def leaving_snippet(context: Context) -> list[Condition]:
+    """A snippet is often all of its kernel, so its own `return` counts as an exit until those threads show up again."""
+    found = [each for each in context.path.conditions if each.narrows or each.varies] if context.native else []
+    return [each for each in found if each.has_returned and each.left_at == context.native]
+
+
 def _diverging(context: Context) -> list[Condition]:
-    """A snippet is often all of its kernel, so its own `return` counts as an exit."""
-    found = [each for each in context.path.conditions if each.narrows or each.varies]
-    return [each for each in found if not (context.native and each.has_returned and each.left_at == context.native)]
+    exempt = leaving_snippet(context)
+    return [each for each in context.path.conditions if (each.narrows or each.varies) and each not in exempt]
 
 
 def awaited(context: Context) -> list[Condition]:
@@ -46,7 +51,7 @@ def awaited(context: Context) -> list[Condition]:
 
 
 def divergence(
-    check: Check, context: Context, diverging: list[Condition], need: Literal["barrier", "share"]
+    check: Check, context: Context, diverging: list[Condition], need: Literal["barrier", "share", "collective"]
 ) -> DivergentBarrier | None:
     """Return the fault that one of these conditions is sure to cause, or leave the question open."""
     if not diverging:

@@ -3,6 +3,8 @@
 import functools
 from collections.abc import Hashable
 
+import numpy
+
 from smemcheck.analysis.domain.lanes import Vector
 from smemcheck.analysis.domain.values import Buffer
 from smemcheck.analysis.events import SOME_THREAD, Access, Footprint
@@ -12,31 +14,43 @@ _FEW = 16  # accesses, which are quicker to compare one by one than to index
 
 
 class PendingAccess:
-    def __init__(self, access: Access, buffer: Buffer, warp_barriers: int) -> None:
+    def __init__(self, access: Access, buffer: Buffer, partial_barriers: int) -> None:
         self.event, self.buffer, self.path = access, buffer, access.context.path
-        self.warp_barriers = warp_barriers  # how many came before it
+        self.partial_barriers = partial_barriers  # how many came before it
         self.conditions = {each.key: each for each in self.path.unknowns}
         self.is_component = bool(access.element and access.element.components)
         self.skipped_barrier: Span | None = None
 
     @functools.cached_property
     def footprint(self) -> Footprint:
-        return _among(self.event.footprint, self.path.may) if self.path.conditions else self.event.footprint
+        return among(self.event.footprint, self.path.may) if self.path.conditions else self.event.footprint
 
     def sure_footprint(self) -> Footprint:
-        return _among(self.footprint, self.path.sure) if self.path.conditions else self.footprint
+        return among(self.footprint, self.path.sure) if self.path.conditions else self.footprint
 
     def as_it_matters_to(self, write: "PendingAccess") -> "PendingAccess":
         """What a thread reads for a scatter that masks it out is thrown away, so its order does not matter."""
         if self.event.element is None or self.event.element.feeds_only is not write.event.context.operation:
             return self
-        used = PendingAccess(self.event, self.buffer, self.warp_barriers)
+        used = PendingAccess(self.event, self.buffer, self.partial_barriers)
         used.path, used.conditions = write.path, self.conditions | write.conditions
-        used.footprint, used.skipped_barrier = _among(self.footprint, write.path.may), self.skipped_barrier
+        used.footprint, used.skipped_barrier = among(self.footprint, write.path.may), self.skipped_barrier
         return used
 
+    def without_what_it_wrote(self, write: "PendingAccess") -> "PendingAccess":
+        """Threads that all store one value read that back, whichever is last. Unlike values are reported apart."""
+        if any(each.varies and key not in self.conditions for key, each in write.conditions.items()):
+            return self
+        (threads, addresses, is_exact), made, count = self.footprint, write.footprint, len(self.path.may)
+        is_kept = ~numpy.isin(addresses * count + threads, made.addresses * count + made.threads)
+        if is_kept.all():
+            return self
+        rest = PendingAccess(self.event, self.buffer, self.partial_barriers)
+        rest.footprint = Footprint(threads[is_kept], addresses[is_kept], is_exact)
+        return rest
 
-def _among(footprint: Footprint, present: Vector) -> Footprint:
+
+def among(footprint: Footprint, present: Vector) -> Footprint:
     threads, addresses, is_exact = footprint
     is_kept = (threads == SOME_THREAD) | present[threads]
     return Footprint(threads[is_kept], addresses[is_kept], is_exact)
@@ -73,7 +87,7 @@ class Pending:
         varies = any(each.varies for each in access.conditions.values())
         kind = (event.context.site.span, event.sources, is_exact, len(addresses), varies, access.is_component)
         self._kinds.setdefault(kind, place)
-        circumstances = (access.path.may.tobytes(), *access.conditions, access.warp_barriers)
+        circumstances = (access.path.may.tobytes(), *access.conditions, access.partial_barriers)
         identity = (kind, circumstances, threads.tobytes(), addresses.tobytes())
         if identity in self._distinct:
             return

@@ -8,7 +8,10 @@ import numpy
 
 from smemcheck.analysis import limits
 from smemcheck.analysis.checks.check import Check
-from smemcheck.analysis.checks.pending import Pending, PendingAccess
+from smemcheck.analysis.checks.ordering import PartialBarriers
+from smemcheck.analysis.checks.pending import Pending, PendingAccess, among
+from smemcheck.analysis.domain import lanes
+from smemcheck.analysis.domain.lanes import Vector
 from smemcheck.analysis.domain.paths import Condition, Path
 from smemcheck.analysis.domain.sources import GENERAL, Sources, are_related, is_of_data
 from smemcheck.analysis.domain.values import Buffer
@@ -26,6 +29,8 @@ class Conflict(NamedTuple):
 
 
 class RaceCheck(Check):
+    needs_order = True
+
     @functools.cached_property
     def _timelines(self) -> "defaultdict[int, _Interval]":
         return defaultdict(functools.partial(_Interval, self.sources, self.record))
@@ -33,13 +38,14 @@ class RaceCheck(Check):
     def on_access(self, access: Access) -> None:
         if access.measure is not None and access.buffer is not None:
             interval = self._timelines[access.context.timeline]
-            interval.add(PendingAccess(access, access.buffer, interval.warp_barriers))
+            interval.add(PendingAccess(access, access.buffer, interval.partial_barriers.count))
 
     def on_barrier(self, barrier: Barrier) -> None:
-        if barrier.scope == "block":
+        if barrier.groups is not None:
+            orders_writes = barrier.collective is None or barrier.collective.orders_writes
+            self._timelines[barrier.context.timeline].partial_barriers.add(barrier.groups, orders_writes=orders_writes)
+        elif barrier.scope == "block":
             self._timelines[barrier.context.timeline].end(barrier.context.path)
-        elif barrier.scope == "warp":
-            self._timelines[barrier.context.timeline].warp_barriers += 1
 
 
 class _Interval:
@@ -48,7 +54,7 @@ class _Interval:
     def __init__(self, sources: Sources, record: Record) -> None:
         self._sources, self._record = sources, record
         self._reads, self._writes = defaultdict[Buffer, Pending](Pending), defaultdict[Buffer, Pending](Pending)
-        self.warp_barriers = self._comparisons = 0
+        self.partial_barriers, self._comparisons = PartialBarriers(), 0
 
     def end(self, path: Path) -> None:
         conditions = path.unknowns
@@ -78,7 +84,7 @@ class _Interval:
         groups = [*self._writes.items(), *(self._reads.items() if writes else ())]
         overlapping = [group for buffer, group in groups if buffer.overlaps(access.buffer)]
         for earlier in (each for group in overlapping for each in group.near(access)):
-            if earlier.is_component and access.is_component:
+            if (earlier.is_component and access.is_component) or _commute(earlier.event, access.event):
                 continue
             if (race := self._race(earlier.as_it_matters_to(access), access)) is not None:
                 written = race.second if writes else race.first
@@ -88,32 +94,34 @@ class _Interval:
         (self._writes if writes else self._reads)[access.buffer].accesses.append(access)
 
     def _race(self, first: PendingAccess, second: PendingAccess) -> Race | None:
+        groups = self.partial_barriers.groups_since(first.partial_barriers, is_write=first.event.writes)
+        if groups is not None and not groups[first.path.may | second.path.may].any():
+            return None
         self._comparisons += 1
         if self._comparisons > limits.MOST_COMPARISONS:
             most = limits.MOST_COMPARISONS
             raise limits.PastLimit(f"the search for races stopped at the limit of {most:,} pairs of accesses")
-        is_warp_ordered = first.warp_barriers != second.warp_barriers
-        if is_warp_ordered and len(first.path.may) <= WARP_SIZE:
-            return None
+        if first.event.pointer and first.event.kind == "write" and second.event.kind == "read":
+            second = second.without_what_it_wrote(first)
         sources, conditions = (
             first.event.sources | second.event.sources,
             [*first.conditions.values(), *second.conditions.values()],
         )
         basis: Basis | None = "witness"
-        conflict = _conflict(first.sure_footprint(), second.sure_footprint())
+        conflict = _conflict(first.sure_footprint(), second.sure_footprint(), groups)
+        if conflict is None and (warp := _first_whole_warp(first, second)) is not None:
+            conflict = _conflict(among(first.footprint, warp), among(second.footprint, warp), groups)
         if conflict is None:
-            conflict, basis = _possible_conflict(first, second), "data"
+            conflict, basis = _possible_conflict(first, second, groups), "data"
         if conflict is None:
             if not (first.footprint.is_exact and second.footprint.is_exact):
                 self._record.want(first.event.sources)
                 self._record.want(second.event.sources)
                 if not _are_alike(first.footprint, second.footprint):
                     self._record.leave_open(second.event.context.site.span, sources)
-            if _conflict(first.footprint, second.footprint):
+            if _conflict(first.footprint, second.footprint, groups):
                 self._record.want_all(conditions)
                 self._record.leave_open(second.event.context.site.span, sources, conditions)
-            return None
-        if is_warp_ordered and conflict.is_within_warps:
             return None
         self._record.want(first.event.sources)
         self._record.want(second.event.sources)
@@ -141,6 +149,7 @@ class _Interval:
             is_one_element=is_one_element,
             is_scratch=first.buffer.is_scratch,
             is_reused=is_reused,
+            is_variable=second.event.pointer is not None,
             skipped_barrier=first.skipped_barrier,
         )
 
@@ -174,6 +183,29 @@ def _covers_buffer(access: PendingAccess) -> bool:
     return footprint.is_exact and len(numpy.unique(footprint.addresses)) == access.buffer.size
 
 
+def _first_whole_warp(first: PendingAccess, second: PendingAccess) -> Vector | None:
+    """Where each warp has a task of its own, the same conditions keep or drop all its lanes. The first has a task."""
+    varying = [{key: each for key, each in one.conditions.items() if each.varies} for one in (first, second)]
+    if not varying[0] or varying[0].keys() != varying[1].keys():
+        return None
+    warp: Vector = numpy.arange(len(first.path.may)) < WARP_SIZE
+    is_whole = all(lanes.is_uniform(each.value_hash, warp) and not each.is_iteration for each in varying[0].values())
+    return warp if is_whole else None
+
+
+def _commute(one: Access, other: Access) -> bool:
+    """Two atomics do, and so do two stores of one value. A tile's own are always apart by a barrier."""
+    if not (one.pointer and other.pointer and one.element and other.element) or one.kind != other.kind:
+        return False
+    first, second = one.element.value, other.element.value
+    if first is None or second is None:
+        return one.kind == "atomic"
+    hashes = lanes.spread(first.value_hash, one.context.path.may.nonzero()[0])
+    return first.is_uniform(one.context.path.may) and lanes.everywhere(
+        second.value_hash == hashes[0], other.context.path.may
+    )
+
+
 def _racing(access: PendingAccess, thread: int) -> RacingAccess:
     event, position = access.event, access.event.context.operation.position_of(access.event.operand)
     known_thread = None if thread == SOME_THREAD else thread
@@ -185,8 +217,24 @@ def _are_alike(first: Footprint, second: Footprint) -> bool:
     return numpy.array_equal(first.threads, second.threads) and numpy.array_equal(first.addresses, second.addresses)
 
 
-def _conflict(first: Footprint, second: Footprint) -> Conflict | None:
-    """Find two entries with one address and different threads."""
+def _conflict(first: Footprint, second: Footprint, groups: Vector | None = None) -> Conflict | None:
+    """Find two entries with one address, whose threads differ and are not of one group."""
+    if groups is None:
+        return _between_threads(first, second)
+    one, other = (
+        each._replace(threads=numpy.where(each.threads == SOME_THREAD, SOME_THREAD, groups[each.threads]))
+        for each in (first, second)
+    )
+    if (found := _between_threads(one._replace(is_exact=True), other)) is None:
+        return None
+    threads = (
+        int(real.threads[(grouped.threads == group) & (real.addresses == found.address)][0])
+        for real, grouped, group in ((first, one, found.first_thread), (second, other, found.second_thread))
+    )
+    return Conflict(next(threads), next(threads), found.address if first.is_exact else None, found.is_within_warps)
+
+
+def _between_threads(first: Footprint, second: Footprint) -> Conflict | None:
     if not len(first.addresses) or not len(second.addresses):
         return None
     order = numpy.lexsort((second.threads, second.addresses))
@@ -209,7 +257,7 @@ def _conflict(first: Footprint, second: Footprint) -> Conflict | None:
     return Conflict(int(own[at]), int(other[at]), address, not across_warps.any())
 
 
-def _possible_conflict(first: PendingAccess, second: PendingAccess) -> Conflict | None:
+def _possible_conflict(first: PendingAccess, second: PendingAccess, groups: Vector | None) -> Conflict | None:
     """One access is known, and data decides the other's threads or addresses."""
     for known, other in ((first, second), (second, first)):
         varying = [each for each in other.conditions.values() if each.varies]
@@ -217,8 +265,8 @@ def _possible_conflict(first: PendingAccess, second: PendingAccess) -> Conflict 
         if not is_certain or not all(is_of_data(each.sources) for each in varying):
             continue
         if other.footprint.is_exact:
-            return _conflict(first.footprint, second.footprint) if varying else None
+            return _conflict(first.footprint, second.footprint, groups) if varying else None
         covers_all = known.buffer is other.buffer and len(numpy.unique(known.footprint.addresses)) == known.buffer.size
-        if covers_all and is_of_data(other.event.sources) and len(other.footprint.threads) > 1:
+        if covers_all and groups is None and is_of_data(other.event.sources) and len(other.footprint.threads) > 1:
             return Conflict(SOME_THREAD, SOME_THREAD, None, False)
     return None

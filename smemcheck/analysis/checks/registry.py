@@ -9,6 +9,7 @@ from smemcheck.analysis.checks.bounds import BoundsCheck
 from smemcheck.analysis.checks.check import Check
 from smemcheck.analysis.checks.coverage import CoverageCheck
 from smemcheck.analysis.checks.divergence import DivergenceCheck
+from smemcheck.analysis.checks.native_barriers import NativeBarrierCheck
 from smemcheck.analysis.checks.partial_tiles import PartialTileCheck
 from smemcheck.analysis.checks.races import RaceCheck
 from smemcheck.analysis.checks.simultaneous_writes import SimultaneousWriteCheck
@@ -29,6 +30,7 @@ CHECKS: tuple[type[Check], ...] = (
     StrideCheck,
     BlockSizeCheck,
     DivergenceCheck,
+    NativeBarrierCheck,
     PartialTileCheck,
     RaceCheck,
     ArrayRaceCheck,
@@ -43,6 +45,9 @@ _METHODS = {events.Access: "on_access", events.Barrier: "on_barrier", events.Unk
 class Checks:
     def __init__(self, launch: Launch, sources: Sources, record: Record) -> None:
         self._checks = [each(launch, sources, record) for each in CHECKS]
+        self._connect()
+
+    def _connect(self) -> None:
         self._handlers = {
             kind: [getattr(check, name) for check in self._checks if name in vars(type(check))]
             for kind, name in _METHODS.items()
@@ -54,6 +59,9 @@ class Checks:
     def consume(self, event: events.Event) -> None:
         for handler in self._handlers[type(event)]:
             handler(event)
+        if type(event) is events.Unknown and event.leaves == "order":
+            self._checks = [each for each in self._checks if not each.needs_order]
+            self._connect()
 
     def end(self) -> None:
         for check in self._checks:

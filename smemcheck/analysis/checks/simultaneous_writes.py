@@ -29,7 +29,7 @@ class SimultaneousWriteCheck(Check):
         elif access.kind == "atomic":
             self._check_repetition(context, place, element.value)
         else:
-            self._check_collision(context, threads, place, element.value if access.kind == "write" else None)
+            self._check_collision(access, threads, place, element.value if access.kind == "write" else None)
 
     def _check_broadcast(self, context: Context, target: Shared, source: Tile) -> None:
         """Writing through a broadcast view gives one element several writers."""
@@ -52,8 +52,9 @@ class SimultaneousWriteCheck(Check):
             fact = RepeatedUpdate(context.site, "witness", operation.operands[0].name, int(path.sure.sum()))
             self.record.add(context.direction, fact, context.site.span)
 
-    def _check_collision(self, context: Context, threads: Vector, place: Number, value: Number | None) -> None:
+    def _check_collision(self, access: Access, threads: Vector, place: Number, value: Number | None) -> None:
         """Threads may all write one `value` to an element. An update, which has none, needs an element each."""
+        context, variable = access.context, access.buffer if access.pointer else None
         span, path = context.site.span, context.path
         if value is not None and value.is_uniform(path.sure):
             return
@@ -81,5 +82,6 @@ class SimultaneousWriteCheck(Check):
         # The lowest threads are the witness, since the order of hashes changes from one process to the next.
         pair = min(zip(threads[order[:-1]][collides], threads[order[1:]][collides], strict=True))
         first, second = (RacingAccess(context.site, True, int(thread)) for thread in pair)
-        race = Race(first, second, basis, context.operation.operands[0].name, None, is_one_operation=True)
+        subject = variable.name if variable else context.operation.operands[0].name
+        race = Race(first, second, basis, subject, None, is_one_operation=True, is_variable=bool(variable))
         self.record.add(context.direction, race, span)

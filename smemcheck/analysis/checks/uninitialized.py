@@ -1,4 +1,4 @@
-"""This check finds the read of an element of a `tile_empty` that nothing has written."""
+"""This check finds the read of an element of a `tile_empty` or a `__shared__` variable that nothing has written."""
 
 import functools
 
@@ -15,6 +15,8 @@ from smemcheck.model.threads import Basis, UnwrittenRead
 
 
 class UninitializedCheck(Check):
+    needs_order = True
+
     @functools.cached_property
     def _tiles(self) -> dict[Buffer, Written | None]:
         """These started empty. One that has been written in full has None."""
@@ -60,10 +62,15 @@ class UninitializedCheck(Check):
         cells = (addresses - buffer.base) // buffer.itemsize
         if _uses_values(access):
             read = cells[(threads == SOME_THREAD) | path.may[threads]]
-            self._check(access.context, buffer, written, read, access.sources, access.basis)
+            if (use := access.pointer) is not None:  # a struct or a vector may have parts that nothing uses
+                read = read[:: -(-use.size // buffer.itemsize)]
+            if not (use and use.may_be_discarded and self._has_some(written, read, access.context)):
+                self._check(access.context, buffer, written, read, access.sources, access.basis)
         if not access.writes:
             return
         conditions = path.unknowns
+        if access.pointer:  # a read under the same condition passes, though it may be of an absent thread's element
+            written.doubts |= sources_of(each for each in conditions if each.varies)
         if access.element and any(each.varies for each in conditions) and len(numpy.unique(cells)) < len(cells):
             written.note_maybe(cells, 0)  # it takes only one of several threads
         written.note(cells, conditions)
@@ -71,6 +78,10 @@ class UninitializedCheck(Check):
             written.note(cells[path.sure[threads]], [each for each in conditions if not each.varies])
         if written.is_complete:
             self._tiles[buffer] = None
+
+    def _has_some(self, written: Written, cells: Vector, context: Context) -> bool:
+        missing = written.missing(cells, context.path.unknowns, self.sources)
+        return missing is None or len(missing.cells) < len(numpy.unique(cells))
 
     def _use_somewhere(self, access: Access, buffer: Buffer, written: Written) -> None:
         context, path, sources = access.context, access.context.path, access.start.sources if access.start else 0
@@ -115,6 +126,7 @@ class UninitializedCheck(Check):
             element=tuple(map(int, numpy.unravel_index(missing.cells[0], buffer.shape or (buffer.size,)))),
             unwritten=len(missing.cells),
             written_under=condition.span if condition else None,
+            is_variable=buffer.is_variable,
         )
         self.record.add(context.direction, fact, buffer.span)
 
@@ -125,4 +137,5 @@ def _uses_values(access: Access) -> bool:
     is_copy = isinstance(operation, TileOperation) and (
         operation.builtin.trait in ("copies", "merges") or operation.role == "rebind"
     )
-    return access.reads and not is_copy
+    is_exchange = access.kind == "atomic" and access.pointer is not None and access.pointer.may_be_discarded
+    return access.reads and not is_copy and not is_exchange

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy
 
-from smemcheck.analysis.domain import lanes, numbers
+from smemcheck.analysis.domain import bits, lanes, numbers
 from smemcheck.analysis.domain.numbers import HUGE, Number, drawn_from, exact, function_of
 from smemcheck.ir.program import Compute
 from smemcheck.ir.values import ScalarType
@@ -28,20 +28,20 @@ def _bitwise(name: str, apply: Callable[[lanes.Lanes, lanes.Lanes], lanes.Lanes]
 
 def _masked(number: Number, mask: Number) -> Number | None:
     """Keep just the low bits or just the high ones, where the part that is not known lies above the low ones."""
-    if not isinstance(bits := mask.constant, int):
+    if not isinstance(kept := mask.constant, int):
         return None
-    unit = bits + 1 if bits >= 0 else -bits
+    unit = kept + 1 if kept >= 0 else -kept
     if unit & (unit - 1) or number.stride % unit:
         return None
     low_bits = drawn_from(exact(lanes.collapsed(number.offset % unit)), number, mask)
-    return low_bits if bits >= 0 else numbers.subtract(number, low_bits)
+    return low_bits if kept >= 0 else numbers.subtract(number, low_bits)
 
 
 def _shift(apply: Callable[[Number, Number], Number]) -> Callable[..., Number]:
-    def operate(number: Number, bits: Number) -> Number:
-        if not bits.is_exact or not lanes.everywhere((bits.offset >= 0) & (bits.offset < 31)):
-            return function_of(apply.__name__, number, bits)
-        return apply(number, exact(1 << bits.integer, bits.sources, bits.origin))
+    def operate(number: Number, places: Number) -> Number:
+        if not places.is_exact or not lanes.everywhere((places.offset >= 0) & (places.offset < 31 + number.is_exact)):
+            return function_of(apply.__name__, number, places)
+        return apply(number, exact(1 << places.integer, places.sources, places.origin))
 
     return operate
 
@@ -63,6 +63,9 @@ _INTEGER: dict[tuple[str, int], Callable[..., Number]] = {
     ("bit_and", 2): _bitwise("and", operator.and_),
     ("bit_or", 2): _bitwise("or", operator.or_),
     ("bit_xor", 2): _bitwise("xor", operator.xor),
+    ("popcount", 1): bits.popcount,
+    ("first_set", 1): bits.first_set,
+    ("leading_zeros", 1): bits.leading_zeros,
     ("lshift", 2): _shift(numbers.multiply),
     ("rshift", 2): _shift(numbers.floor_divide),
 }
@@ -104,10 +107,14 @@ def evaluate(statement: Compute, inputs: list[Number], kind: ScalarType) -> Numb
     name, key = statement.opcode, (statement.opcode, len(inputs))
     is_integral = all(each.is_integral for each in statement.operands)
     is_cast = name == "cast" and len(inputs) == 1
+    if name == "wrap":  # an integer of which nothing is known is taken not to be negative where it is unsigned
+        is_unbounded = kind.bits == 32 and lanes.everywhere(inputs[0].low <= -(1 << 31)) and not inputs[0].is_exact
+        is_positive = kind.bits == 32 and lanes.everywhere(inputs[0].low >= 0) and not inputs[0].is_exact
+        return inputs[0] if is_unbounded or is_positive else _in_type(inputs[0], kind)
     if kind.kind == "bool":
         return numbers.truth_of(inputs[0]) if is_cast and is_integral else None
     if is_integral and kind.kind == "integer" and (is_cast or key in _INTEGER):
-        if kind.bits == 64 and name in _CAN_WRAP[:2] and not all(_is_small(each) for each in inputs if each.is_exact):
+        if kind.bits == 64 and name in _CAN_WRAP[:2] and _may_pass_64_bits(inputs):
             return None
         result = inputs[0] if is_cast else _INTEGER[key](*inputs)
         may_wrap = name in _CAN_WRAP or kind.bits < 32 or not kind.is_signed
@@ -123,8 +130,10 @@ def evaluate(statement: Compute, inputs: list[Number], kind: ScalarType) -> Numb
     return drawn_from(exact(value if value.ndim else value.item()), *inputs)
 
 
-def _is_small(number: Number) -> bool:
-    return lanes.everywhere(lanes.magnitude(number.offset) < 1 << 31)
+def _may_pass_64_bits(inputs: list[Number]) -> bool:
+    sizes = [lanes.magnitude(each.offset) for each in inputs if each.is_exact]
+    large = [size for size in sizes if not lanes.everywhere(size < 1 << 31)]
+    return bool(large) and (len(sizes) < 2 or len(large) > 1 or not lanes.everywhere(large[0] < 1 << 32))
 
 
 def _in_type(number: Number, kind: ScalarType) -> Number:

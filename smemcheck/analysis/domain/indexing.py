@@ -39,7 +39,7 @@ class Axis(Struct, frozen=True):
 
 
 class Bounds(Struct, frozen=True, eq=False, dict=True):
-    kind: Literal["index", "view", "window", "array"]
+    kind: Literal["index", "view", "window", "array", "variable"]  # of a variable, the one axis counts bytes
     name: str  # of the tile or the array
     rank: int
     axes: list[Axis]

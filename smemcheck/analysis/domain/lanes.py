@@ -59,6 +59,15 @@ def is_uniform(lanes: Lanes | None, mask: Vector | None = None) -> bool:
     return not chosen.size or bool((chosen == chosen[0]).all())
 
 
+def is_uniform_in_groups(lanes: Lanes, groups: Integers, mask: Vector) -> bool:
+    """Say whether, among the threads of the mask, those of one group agree."""
+    if not is_vector(lanes) or not is_vector(groups):
+        return is_uniform(lanes, mask)
+    order = numpy.argsort(groups[mask], kind="stable")
+    values, keys = lanes[mask][order], groups[mask][order]
+    return bool(((values[1:] == values[:-1]) | (keys[1:] != keys[:-1])).all())
+
+
 def collapsed(lanes: _Scalar | Vector) -> _Scalar | Vector:
     """Give a vector whose threads all agree as one number."""
     return lanes[0].item() if is_vector(lanes) and is_uniform(lanes) else lanes

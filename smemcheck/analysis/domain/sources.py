@@ -10,6 +10,7 @@ ARGUMENT = 8  # something that a launch would tell
 OPAQUE = 16  # native code, and all else of which it is not even known whether threads agree
 MIXED = 32  # a vector or struct whose parts may differ in whether threads agree on them
 TILE_DATA = 64  # read from a tile, and so from any array
+UNREAD = 128  # made by C++ that is not followed
 GENERAL = DATA | ARGUMENT | OPAQUE | MIXED
 
 
@@ -24,7 +25,7 @@ class Sources:
         self.launch = 0
 
     def bit(self, key: object) -> int:
-        return self._bits.setdefault(key, TILE_DATA << (len(self._bits) + 1))
+        return self._bits.setdefault(key, UNREAD << (len(self._bits) + 1))
 
     def array(self, name: str) -> int:
         bit = self.bit(("array", name))

@@ -45,6 +45,7 @@ class Buffer:
     version: int = 0  # counts the writes
     is_scratch: bool = False
     shape: tuple[int, ...] = ()
+    is_variable: bool = False  # a `__shared__` one, whose `base` is made up
 
     def byte_of(self, elements: Vector) -> Vector:
         addresses: Vector = elements * self.itemsize + self.base

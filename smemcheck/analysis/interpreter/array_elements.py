@@ -2,12 +2,13 @@
 
 import numpy
 
-from smemcheck.analysis.domain import lanes
+from smemcheck.analysis.domain import lanes, numbers
 from smemcheck.analysis.domain.arrays import ArrayRegion
 from smemcheck.analysis.domain.numbers import Number
 from smemcheck.analysis.domain.values import AbstractValue, Bundle
 from smemcheck.analysis.events import Access, Element, Footprint
 from smemcheck.analysis.interpreter.run import Run, State
+from smemcheck.ir.native import BYTES
 from smemcheck.ir.program import FLAT, Compute, Operation
 
 
@@ -18,6 +19,9 @@ def access(run: Run, statement: Compute, operands: list[AbstractValue], state: S
     if not isinstance(array := operands[0], Bundle) or not array.name:
         return
     region = ArrayRegion(array.name, (*array.indices, *indices), part=part)
+    if part == BYTES:  # a pointer of another type is matched only with those that start from the same element
+        offset = run.as_number(operands[1 + len(indices)])
+        region = ArrayRegion(f"{array.name}.bytes", (numbers.function_of("element", *region.indices), offset))
     if len(indices) < rank:  # its elements cannot be matched with those that an index on each axis picks
         region = region._replace(name=f"{region.name}.data")
     path, stored = state.path, statement.operands[-1]

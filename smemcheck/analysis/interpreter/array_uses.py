@@ -50,7 +50,7 @@ class ArrayUses:
 
     def accesses_in(self, function: Function) -> list[Statement]:
         """Return those of its own that matter, and the calls that lead to more."""
-        return self._accesses[function]
+        return self._accesses.get(function, [])  # the graph lacks the adjoint of a snippet
 
     def _writes_of(self, function: Function) -> Iterator[Root]:
         for each in function.statements:

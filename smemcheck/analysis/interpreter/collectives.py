@@ -9,7 +9,7 @@ from smemcheck.analysis.domain.indexing import Bounds
 from smemcheck.analysis.domain.numbers import Number, exact
 from smemcheck.analysis.domain.sources import DATA, LANE, OPAQUE, TILE_DATA, why_unknown
 from smemcheck.analysis.domain.values import Registers, Shared, Tile
-from smemcheck.analysis.events import Access, AssumedLayout, Barrier, Context, Footprint, Unknown, Work
+from smemcheck.analysis.events import Access, AssumedLayout, Barrier, Context, Footprint, Work
 from smemcheck.analysis.interpreter import hidden_memory, transfers, traversals, views
 from smemcheck.analysis.interpreter.run import Run, State, untracked
 from smemcheck.analysis.interpreter.traversals import Traversal
@@ -155,8 +155,6 @@ class _Collective:
         for step in self._steps:
             if step.action == "set":
                 self._assign_results()
-            elif step.action in ("order", "order-warp"):
-                self._run.emit(Barrier(self._context, "block" if step.action == "order" else "warp", "never"))
             elif step.action == "barrier":
                 if self._is_barrier(step):
                     self._run.barrier(self._context)
@@ -313,22 +311,3 @@ def make_empty(run: Run, operation: TileOperation, state: State) -> None:
         run.write(result, untracked(result), state)
     elif isinstance(tile := run.frame.values[result], Shared):
         run.emit(Access(run.context(operation, state.path), "shared", "allocate", tile.buffer))
-
-
-def touch_opaquely(run: Run, operation: TileOperation, state: State) -> None:
-    """Native code that was not understood may write all of the tile."""
-    context = run.context(operation, state.path)
-    if not operation.operands:
-        run.unknown_access(context, "native code uses shared memory or a barrier that is not followed")
-    elif isinstance(tile := run.read(operation.operands[0], state), Shared):
-        run.unknown_access(context, "native code addresses the tile in a way that was not followed", tile.buffer)
-        if tile.buffer is not None:
-            tile.buffer.version += 1
-
-
-def pass_unfollowed_barrier(run: Run, operation: TileOperation, state: State) -> None:
-    context = run.context(operation, state.path)
-    run.barrier(context)
-    reason = f"`{context.site.operation}` has a block barrier behind C++ control flow that smemcheck does not follow"
-    advice = "give the barrier a statement of its own, that no `goto` and no lambda's early `return` can skip"
-    run.emit(Unknown("kernel", context.site.span, reason, advice))

@@ -1,6 +1,7 @@
 """This module interprets statements and calls."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy
 
@@ -16,12 +17,15 @@ from smemcheck.analysis.interpreter import (
     elements,
     joining,
     loops,
+    pointers,
     scalars,
     stacks,
+    synchronization,
     views,
 )
 from smemcheck.analysis.interpreter.run import Activation, Escape, Run, State, untracked
 from smemcheck.analysis.interpreter.slicing import SMALL, STORED_VALUES
+from smemcheck.ir import native
 from smemcheck.ir.builtin import VIEW_ROLES
 from smemcheck.ir.program import (
     Assign,
@@ -45,8 +49,16 @@ _BY_ROLE: dict[str, Callable[[Run, TileOperation, State], None]] = {
     **dict.fromkeys(VIEW_ROLES, views.make_view),
     **dict.fromkeys(("stack", "push", "pop", "clear"), stacks.operate),
     "empty": collectives.make_empty,
-    "opaque": collectives.touch_opaquely,
-    "unfollowed": collectives.pass_unfollowed_barrier,
+}
+_NATIVE: dict[type, Callable[[Run, Any, State], None]] = {
+    native.SharedAddress: pointers.shared_address,
+    native.TileAddress: pointers.tile_address,
+    native.PointerAccess: pointers.access,
+    native.AsyncControl: pointers.control_copies,
+    native.Unfollowed: pointers.pass_over,
+    native.BlockBarrier: synchronization.block_barrier,
+    native.NamedBarrier: synchronization.named_barrier,
+    native.WarpCollective: synchronization.warp_collective,
 }
 
 
@@ -143,6 +155,10 @@ def _operation(run: Run, operation: Operation, state: State) -> State | None:
         _call(run, operation, operation.callee, state)
     elif isinstance(operation, TileOperation):
         _BY_ROLE.get(operation.role, collectives.operate)(run, operation, state)
+        if operation in run.slicer.reach_shared:
+            pointers.pass_array(run, operation, state)
+    elif type(operation) in _NATIVE:
+        _NATIVE[type(operation)](run, operation, state)
     else:
         message = f"`wp.{operation.name}` is new to smemcheck, so what its threads do with a tile is not known"
         run.emit(Unknown("kernel", operation.span, message, "upgrade smemcheck"))
@@ -288,7 +304,8 @@ def _call_in_backward(run: Run, operation: Call, arguments: list[AbstractValue],
     for override in callee.overrides.values():
         if run.slicer.summaries[override].cooperates:
             _invoke(run, operation, override, arguments, state, is_backward=True)
-    if callee.native and callee.native.has_adjoint_barrier:
+    bodies = callee.native.bodies if callee.native else {}
+    if "adjoint" in bodies and native.BlockBarrier in map(type, bodies["adjoint"].statements):
         run.adjoint_barrier(run.context(operation, state.path))
-    if callee.native and callee.native.has_adjoint_access:
+    if any(native.touches_shared(each) for body in bodies.values() for each in body.statements):
         run.emit(Unknown("adjoint", operation.span, f"the adjoint snippet of `{callee.name}` is not followed"))

@@ -22,6 +22,7 @@ from smemcheck.analysis.domain.values import (
     Shared,
 )
 from smemcheck.analysis.events import Barrier, Context, Event, Unknown
+from smemcheck.analysis.interpreter.address_space import AddressSpace
 from smemcheck.analysis.interpreter.repeats import Repeats
 from smemcheck.analysis.interpreter.slicing import Slice, Slicer
 from smemcheck.ir.program import Function, Operation
@@ -71,6 +72,7 @@ class Run:
         self.repeats = Repeats(consume)
         self.emit = self.repeats.emit
         self.scratch: dict[object, Buffer] = {}
+        self.memory = AddressSpace(sources)
         self.iterations: list[int | None] = []  # of the open loops; None for one that stands for many
         self.frames: list[Activation] = []
         self.steps = self.timelines = 0
@@ -85,10 +87,11 @@ class Run:
     def context(self, operation: Operation, path: Path) -> Context:
         frame = self.frame
         native = frame.function.span if frame.function.native else None
-        if native and frame.calls:  # what a native snippet does is shown at its call
-            site = Site(frame.calls[0].span, f"{frame.function.name}()", frame.calls[1:])
+        if native and frame.calls and frame.function.is_one_line:  # such a snippet acts as a builtin does
+            statement = Label(operation.span, "its C++")
+            site = Site(frame.calls[0].span, f"{frame.function.name}()", (statement, *frame.calls[1:]))
         else:
-            site = Site(operation.span, operation.name, frame.calls)
+            site = Site(operation.span, operation.name, frame.calls, is_native=bool(native))
         iteration = self.iterations[-1] if self.iterations else None
         return Context(operation, site, path, frame.has_adjoint, native, iteration, self.steps, frame.timeline)
 

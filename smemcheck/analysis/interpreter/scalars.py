@@ -6,9 +6,9 @@ from collections.abc import Callable
 from smemcheck.analysis.domain import arithmetic, lanes, numbers
 from smemcheck.analysis.domain.arithmetic import limited
 from smemcheck.analysis.domain.numbers import Number, exact, function_of
-from smemcheck.analysis.domain.sources import ARGUMENT, DATA, LANE, MIXED, OPAQUE
+from smemcheck.analysis.domain.sources import ARGUMENT, BLOCK, DATA, LANE, MIXED, OPAQUE, UNREAD
 from smemcheck.analysis.domain.values import AbstractValue, Bundle, Fields, Range, Several, part_key
-from smemcheck.analysis.interpreter import array_elements
+from smemcheck.analysis.interpreter import array_elements, wrapped_arrays
 from smemcheck.analysis.interpreter.run import Run, State
 from smemcheck.ir.program import Assign, Compute, Opcode
 from smemcheck.ir.values import Value
@@ -18,6 +18,8 @@ def compute(run: Run, statement: Compute, state: State) -> None:
     if statement.results and all(each.constant is not None for each in statement.results):
         return  # Warp has worked it out, as it does a tile's `len`
     operands = [run.read(each, state) for each in statement.operands]
+    if statement in run.slicer.reach_shared and wrapped_arrays.compute(run, statement, operands, state):
+        return
     if statement in run.frame.code.array_accesses:
         array_elements.access(run, statement, operands, state)
         if not any(each in run.frame.code.needed for each in statement.results):
@@ -51,6 +53,8 @@ def _anything(run: Run, statement: Compute, inputs: list[Number], output: Value,
         return numbers.unknown(lanes.fresh(run.threads), sources, statement.span)  # each thread finds another value
     if statement.opcode == "unknown":
         return run.opaque()
+    if statement.opcode == "unread":
+        return run.opaque().also_from(UNREAD)
     result = function_of((statement.opcode, statement.name, at), *inputs)
     if statement.effect in ("query", "sample"):
         result.sources |= DATA | run.sources.array(statement.name)
@@ -188,7 +192,8 @@ def _extract(run: Run, statement: Compute, operands: list[AbstractValue]) -> Abs
         if component in whole.known:
             return whole.known[component]
     if isinstance(whole, Bundle) and whole.name.endswith(".shape") and isinstance(at, int) and at >= 0:
-        return run.launch.value(f"{whole.name}[{at + len(whole.indices)}]", run.sources, low=0)
+        key = f"{whole.name}[{at + len(whole.indices)}]"
+        return wrapped_arrays.length(run, whole, at) or run.launch.value(key, run.sources, low=0)
     return _part(run.as_number(whole), "extract", indices, statement.results[0])
 
 
@@ -206,7 +211,8 @@ def _part(whole: Number, name: str, indices: list[Number], result: Value) -> Num
 def _length(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
     array = operands[0]
     if isinstance(array, Bundle) and array.name and statement.operands[0].array_rank:
-        return run.launch.value(f"{array.name}.shape[{len(array.indices)}]", run.sources, low=0)
+        key = f"{array.name}.shape[{len(array.indices)}]"
+        return wrapped_arrays.length(run, array, 0) or run.launch.value(key, run.sources, low=0)
     return None
 
 
@@ -228,11 +234,18 @@ def _load(run: Run, statement: Compute, operands: list[AbstractValue]) -> Abstra
     return limited(value, statement.results[0].scalar)
 
 
+def _block_index(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
+    if run.launch.block is not None:
+        return exact(run.launch.block, BLOCK)
+    return numbers.unknown(lanes.mix("blockIdx"), BLOCK, low=0, high=(run.launch.block_count or 1 << 31) - 1)
+
+
 _SPECIAL: dict[Opcode, Callable[[Run, Compute, list[AbstractValue]], AbstractValue | None]] = {
     "copy": lambda run, statement, operands: operands[0],
     "tuple": lambda run, statement, operands: Several(operands),
     "block_dim": lambda run, statement, operands: exact(len(run.threads)),
     "lane": lambda run, statement, operands: exact(run.threads, LANE, statement.span),
+    "block_index": _block_index,
     "not": lambda run, statement, operands: numbers.negation(_truths(run, statement, operands)[0]),
     "compare": _compare,
     "and": _all_hold,

@@ -8,7 +8,9 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from smemcheck.analysis.interpreter.array_uses import ArrayUses
+from smemcheck.analysis.interpreter.shared_flow import statements_reached
 from smemcheck.ir import program as ir
+from smemcheck.ir.native import NativeOperation, PointerAccess
 from smemcheck.ir.program import Assign, Call, Compute, Function, If, Jump, Loop, Operation, Return, Statement
 from smemcheck.ir.values import Value
 
@@ -53,6 +55,7 @@ class Slicer:
     def __init__(self, build: ir.Build) -> None:
         self.call_graph = build.call_graph
         self._slices: dict[tuple[Function, bool, bool], Slice] = {}
+        self.reach_shared = statements_reached(build.functions)
 
     @cached_property
     def summaries(self) -> dict[Function, Summary]:
@@ -61,6 +64,7 @@ class Slicer:
             total = Summary()
             for function in group:
                 total.include(_own_summary(function))
+                total.cooperates |= not self.reach_shared.isdisjoint(function.statements if self.reach_shared else ())
                 for helper in filter(found.__contains__, function.helpers):
                     total.include(found[helper])
             found |= {each: dataclasses.replace(total, returns_integers=_returns_integers(each)) for each in group}
@@ -75,12 +79,15 @@ class Slicer:
         if key not in self._slices:
             accesses = set(self.arrays.accesses_in(function))
             seeds = [each for each in function.statements if each in accesses or self._is_seed(each, for_result)]
-            self._slices[key] = _Cut(function, accesses, for_result=for_result, with_values=with_values).around(seeds)
+            valued = accesses if with_values else accesses & self.reach_shared
+            self._slices[key] = _Cut(function, accesses, valued, for_result=for_result).around(seeds)
         return self._slices[key]
 
     def _is_seed(self, statement: Statement, for_result: bool) -> bool:
         if isinstance(statement, Call):
             return self.summaries[statement.callee].cooperates
+        if isinstance(statement, Compute | PointerAccess):
+            return statement in self.reach_shared
         return for_result if isinstance(statement, Return) else isinstance(statement, Operation)
 
 
@@ -88,8 +95,11 @@ def _own_summary(function: Function) -> Summary:
     statements = function.statements
     with_effects = [each for each in statements if type(each) is Compute and each.effect != "none"]
     kinds = list(map(type, statements))
+    synchronizes = bool(function.native) and any(
+        isinstance(each, NativeOperation) and each.cooperates for each in statements
+    )
     return Summary(
-        cooperates=function.has_tiles or ir.TileOperation in kinds or ir.UnknownOperation in kinds,
+        cooperates=function.has_tiles or ir.TileOperation in kinds or ir.UnknownOperation in kinds or synchronizes,
         is_opaque=function.native is not None or any(each.effect == "atomic" for each in with_effects),
         reads_arrays=any(each.effect in ("read", "query") for each in with_effects),
         size=len(kinds) + (SMALL - 1) * kinds.count(Loop),
@@ -130,8 +140,11 @@ def _is_only_masked_value(value: Value, operation: ir.TileOperation) -> bool:
 
 
 class _Cut:
-    def __init__(self, function: Function, accesses: Set[Statement], *, for_result: bool, with_values: bool) -> None:
-        self._function, self._for_result, self._with_values = function, for_result, with_values
+    def __init__(
+        self, function: Function, accesses: Set[Statement], valued: Set[Statement], *, for_result: bool
+    ) -> None:
+        """`valued` are the accesses for which it counts what they store."""
+        self._function, self._for_result, self._valued = function, for_result, valued
         self._parents: dict[Statement, If | Loop | None] = {}
         self._writers: dict[Value, list[Statement]] = {}
         self._users: dict[Value, list[Statement]] = {}
@@ -201,7 +214,7 @@ class _Cut:
     def _inputs_of(self, statement: Statement) -> tuple[Value, ...]:
         if isinstance(statement, Return) and not self._for_result:
             return ()
-        if type(statement) is Compute and statement.effect in ("write", "atomic") and not self._with_values:
+        if type(statement) is Compute and statement.effect in ("write", "atomic") and statement not in self._valued:
             return statement.operands[:-1]
         return ir.inputs_of(statement)
 

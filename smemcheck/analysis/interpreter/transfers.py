@@ -55,7 +55,7 @@ def access_array(run: Run, operation: TileOperation, context: Context, state: St
     traversal = Traversal(shape=shape, sources=sources)
     if kind == "write" and isinstance(tile, Shared):
         traversal = traversals.of_store(run, context, window, tile, operation.builtin.steps[-1].distribution)
-    is_followed = array.name and is_even and not arguments.doubtful
+    is_followed = array.name and array.name not in run.memory.arrays and is_even and not arguments.doubtful
     run.emit(
         Access(
             context,

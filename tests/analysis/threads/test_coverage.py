@@ -19,7 +19,8 @@ UNPROVED = {
     "gather": Twins(ROW + 'at = wp.tile_load(ids, shape=N, storage="shared")\nwp.tile_store(dst, <<row[at]||row>>)'),
     "native pointer": Twins(
         ROW + "poke(row, lane)",
-        helpers='@wp.func_native("<<row.data.ptr[lane]||row.data(lane)>> = 1.0f;")\ndef poke(row: Row, lane: int): ...',
+        helpers='@wp.func_native("<<row.data.ptr[f(lane)]||row.data(lane)>> = 1.0f;")\n'
+        "def poke(row: Row, lane: int): ...",
     ),
 }
 # Each level calls the one below twice, so that following every call takes 2**40 steps.

@@ -11,8 +11,8 @@ ROW = 'row = wp.tile_load(src, shape=N, storage="shared")\n'
 NATIVE = '@wp.func_native("{}"{})\ndef native(row: Row, lane: int): ...'
 CALL = ROW + "native(row, lane)"
 UNKNOWNS = {
-    "access: native code addresses": Twins(CALL, helpers=NATIVE.format("row.data.ptr[lane] = 1.0f;", "")),
-    "kernel: `native()` has a block barrier": Twins(CALL, helpers=NATIVE.format("lane ? __syncthreads() : f();", "")),
+    "access: native code calls `fill`": Twins(CALL, helpers=NATIVE.format("fill(row);", "")),
+    "kernel: native code has a call of `my_sync`": Twins(CALL, helpers=NATIVE.format("my_sync();", "")),
     "adjoint: the adjoint snippet": Twins(
         CALL, helpers=NATIVE.format("", ', adj_snippet="adj_row.grad(lane) = 0.0f;"'), backward=True
     ),

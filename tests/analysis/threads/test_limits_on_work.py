@@ -194,7 +194,7 @@ WRAPPED = "def wrap_0(f):\n    return wp.kernel(f)\n" + "".join(
 def test_check_gets_to_the_last_of_many_calls_choices_and_wrappers(workspace):
     workspace.write("calls.py", MODES.format(kind="int", calls=", ".join(f"make({at})" for at in range(7))))
     workspace.write("choices.py", MODES.format(kind="typing.Literal[0, 1, 2, 3, 4, 5, 6]", calls=""))
-    jump = '@wp.func_native("if (threadIdx.x) goto end; __syncthreads(); end: ;")\ndef wait(): ...\n'
+    jump = '@wp.func_native("again: __syncthreads(); if (more()) goto again;")\ndef wait(): ...\n'
     workspace.write("probed.py", MODES.format(kind="int", calls="").replace("a[0] =", "wait(); a[0] =") + jump)
     workspace.write("wrappers.py", "import warp as wp\n" + WRAPPED)
     workspace.write(

@@ -1,6 +1,7 @@
 """Text that the snippet reader does not understand hides nothing around it, and is never counted as proved."""
 
 import itertools
+import re
 
 import pytest
 
@@ -55,28 +56,46 @@ SPELLINGS = {
     "assembly": 'if (threadIdx.x < {threads}) asm volatile("bar.sync 0;" ::: "memory");',
     "default": "switch (threadIdx.x / {threads}) {{ case 1: break; default: __syncthreads(); }}",
     "in a lambda": "auto f = [&](float y) {{ if (threadIdx.x < {threads}) __syncthreads(); return y; }}; x = f(x);",
-    "range for": "for (float y : all) {{ if (threadIdx.x < {threads}) __syncthreads(); }}",
+    "range for": "float all[2] = {{x, x}}; for (float y : all) {{ if (threadIdx.x < {threads}) __syncthreads(); }}",
     "hint": "WP_PRAGMA_UNROLL for (int k = 0; k < 2; ++k) {{ if (threadIdx.x < {threads}) __syncthreads(); }}",
     "break": "for (int k = 0; k < 2; ++k) {{ if (threadIdx.x >= {threads}) break; __syncthreads(); }}",
     "after an undecided return": "#if defined(SKIP)\nreturn;\n#endif\nif (threadIdx.x < {threads}) __syncthreads();",
     "lambda": "auto wait = [&]() {{ __syncthreads(); }}; if (threadIdx.x < {threads}) wait();",
+    "goto": "if (threadIdx.x >= {threads}) goto end; __syncthreads(); end: ;",
+    "return from a lambda": "auto f = [&] {{ if (threadIdx.x >= {threads}) return; __syncthreads(); }}; f();",
+    "conditional operator": "threadIdx.x < {threads} ? __syncthreads() : void();",
+    "typedef": "typedef int Id; Id me = threadIdx.x; int n = me + 1; if (n <= {threads}) __syncthreads();",
+    "count from a choice": "int n = threadIdx.x < {threads} ? 1 : 2; for (; n > 0; --n) __syncthreads();",
+    "named barrier": 'if (threadIdx.x < ({threads} & ~31)) asm volatile("bar.sync 1, 64;");',
+    "reads as a template": "int me = threadIdx.x, n = {threads}; if (me < n && n > (1)) __syncthreads();",
+    "architecture": "#if __CUDA_ARCH__ >= 300 && !defined(OLD)\nif (threadIdx.x < {threads})\n#endif\n__syncthreads();",
+    "continue in a switch": "for (int k = 0; k < 2; ++k) {{ switch (threadIdx.x / {threads}) {{ case 1: continue; }}"
+    " __syncthreads(); }}",
 }
 UNFOLLOWED_BARRIERS = {
-    "goto": "if (threadIdx.x >= 32) goto end; __syncthreads(); end: ;",
-    "lambda": "auto wait = [&]() { if (threadIdx.x < 32) return; __syncthreads(); }; wait();",
-    "conditional operator": "threadIdx.x < 32 ? __syncthreads() : void();",
+    "jump backwards": "again: __syncthreads(); if (--x > threadIdx.x) goto again;",
     "unread condition": "if (mystery(threadIdx.x)) __syncthreads();",
-    "index of an unread type": "typedef int Id; Id me = threadIdx.x; int n = me + 1; if (n < 9) __syncthreads();",
-    "index from a choice": "int me = threadIdx.x; int n = me < 32 ? 1 : 2; for (; n > 0; --n) __syncthreads();",
+    "unread condition with no argument": "if (mystery()) __syncthreads();",
+    "unread test of the thread": "if (sinf(threadIdx.x) > 0.0f) __syncthreads();",
+    "member function": "struct Team { void wait() { __syncthreads(); } }; if (threadIdx.x < 32) Team().wait();",
+    "does not parse": "if (threadIdx.x < 32) __syncthreads() @;",
+    "depends on the build": "#ifdef WP_SOMETHING\n__syncthreads();\n#endif",
+    "mbarrier": 'asm volatile("mbarrier.arrive.shared.b64 _, [%0];" :: "r"(0));',
+    "named barrier from two statements": 'if (threadIdx.x < 32) asm("bar.arrive 1, 64;"); else asm("bar.sync 1, 64;");',
     "macros that double": "#define A0 __syncthreads();\n"
     + "".join(f"#define A{new} {f'A{old} ' * 200}\n" for old, new in itertools.pairwise(range(9)))
     + "A8",
+    "lambdas that double": "auto f0 = [] { __syncthreads(); };"
+    + "".join(f"auto f{new} = [&] {{ f{old}(); f{old}(); }};" for old, new in itertools.pairwise(range(40)))
+    + "f39();",
 }
 UNPROVED = {
-    "own array": "__shared__ float own[32]; own[threadIdx.x] = x;",
-    "access behind a goto": "if (x > 0.0f) goto end; row.data(64) = x; end: ;",
-    "access in a lambda": "auto put = [&](int at) { row.data(at) = x; }; put(64);",
-    "named barrier": 'if (threadIdx.x < 32) asm volatile("bar.sync 1, 32;");',
+    "index from data": "__shared__ float own[32]; own[int(x)] = x;",
+    "pointer given to unknown code": "__shared__ float own[32]; fill(own);",
+    "tile given to unknown code": "fill(row);",
+    "type of unknown size": "__shared__ Thing own[32]; own[0].x = x;",
+    "access under an unread test": "if (mystery(x)) row.data(mystery(x)) = x;",
+    "stored address": "__shared__ float own[32]; __shared__ float* where; if (threadIdx.x == 0) where = own;",
 }
 
 
@@ -106,7 +125,7 @@ def test_a_divergent_barrier_in_another_spelling(workspace, text):
 @each_text(UNFOLLOWED_BARRIERS)
 def test_a_barrier_behind_control_flow_that_is_not_followed_is_unchecked(workspace, text):
     (finding,) = analyzed(workspace, text).findings
-    assert finding.rule == "unchecked" and "block barrier" in finding.message
+    assert finding.rule == "unchecked" and re.search("barrier|__syncthreads|whether all threads reach", finding.message)
 
 
 @each_text(UNPROVED)

@@ -1,13 +1,12 @@
 """Writes into a native snippet the markers that tell the runtime which of its lines is running."""
 
-import functools
 import re
 from collections.abc import Callable, Iterator
 
 import tree_sitter
-import tree_sitter_cuda
 
 from smemcheck.backends.warp.native.cpp import code_only
+from smemcheck.backends.warp.native.syntax import parser
 
 _OPENING = b"void snippet() {"
 _BLOCKS = ("compound_statement", "case_statement")
@@ -25,11 +24,6 @@ CALL = "const smemcheck::Call<SMEMCHECK_SITE_BITS> smemcheck_call;"
 Marker = Callable[[int], str]  # gives the expression for a line of the snippet, counted from 0
 
 
-@functools.cache
-def _parser() -> tree_sitter.Parser:
-    return tree_sitter.Parser(tree_sitter.Language(tree_sitter_cuda.language()))
-
-
 def without_unrolling(code: str) -> str:
     """Unrolling only costs compile time here, and a marker must not come between the pragma and its loop."""
     return _UNROLL.sub("", code)
@@ -38,7 +32,7 @@ def without_unrolling(code: str) -> str:
 def with_markers(code: str, marker: Marker) -> str:
     """Lines stay where they are. A statement that does not parse, as some macros do not, keeps the marker before it."""
     source = _OPENING + code.encode() + b"\n}"
-    root = _parser().parse(source).root_node
+    root = parser().parse(source).root_node
     parts, position = [], len(_OPENING)
     for offset, text in sorted(_insertions(root, marker, _statement_starts(code)), key=lambda insertion: insertion[0]):
         parts += [source[position:offset], text.encode()]

@@ -1,11 +1,11 @@
 """This module knows just enough C++ to size things: comments, constant expressions, and the sizes of Warp's types."""
 
-import ast
 import math
-import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
+
+from smemcheck.backends.warp.native.syntax import evaluate
 
 _COMMENT = r"//(?:\\\n|[^\n])*|/\*.*?\*/"
 _LITERAL = r"""R"(\w*)\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|'(?:\\.\w*|[^'\\\n])'"""
@@ -19,17 +19,6 @@ _SCALARS = {
 _SCALAR_SIZES = {name: size for size, names in _SCALARS.items() for name in names.split()}
 _SUFFIX_SIZES = {"": 4, "f": 4, "i": 4, "ui": 4, "h": 2, "s": 2, "us": 2, "d": 8, "l": 8, "ul": 8, "b": 1, "ub": 1}
 _FIXED_LENGTHS = {"quat": 4, "transform": 7, "spatial_vector": 6, "spatial_matrix": 36}
-_OPERATORS: dict[type, Callable[[int, int], int]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: lambda left, right: int(left / right),
-    ast.Mod: lambda left, right: left - int(left / right) * right,
-    ast.LShift: lambda left, right: left << min(right, 64),
-    ast.RShift: operator.rshift,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-}
 _INTEGER = r"(?:unsigned int|unsigned|int|size_t)"
 _NAMED_TYPE = re.compile(r"(vec(?=\d\D*$)|mat(?=\d\d)|quat|transform|spatial_vector|spatial_matrix)(\d{0,2})(u?[a-z]?)")
 _POINTER_SIZE = 8
@@ -52,6 +41,10 @@ def _blanked(found: re.Match[str]) -> str:
 def code_only(text: str) -> str:
     """Return the text with comments and strings blanked, each character keeping its place."""
     return _NOT_CODE.sub(_blanked, text)
+
+
+def without_comments(text: str) -> str:
+    return _NOT_CODE.sub(lambda found: _blanked(found) if found[0][0] == "/" else found[0], text)
 
 
 def arguments_at(code: str, opening: int) -> tuple[list[str], int]:
@@ -138,7 +131,8 @@ class Declarations:
         return _Layout(_FIXED_LENGTHS.get(template[1], count) * element.size, element.alignment)
 
     def product(self, expressions: list[str]) -> int | None:
-        return self.value("*".join(f"({each})" for each in expressions) or "1")
+        values = list(map(self.value, expressions))
+        return None if None in values else math.prod(each or 0 for each in values)
 
     def value(self, expression: str, depth: int = 0) -> int | None:
         if depth > _DEEPEST:
@@ -147,24 +141,12 @@ class Declarations:
             parts, end = arguments_at(expression, found.end() - 1)
             expression = f"{expression[: found.start()]}{self.size(','.join(parts))}{expression[end:]}"
         expression = re.sub(rf"static_cast<{_INTEGER}>|\({_INTEGER}\)|\b{_INTEGER}(?=\s*\()", "", expression)
-        expression = re.sub(r"\b(0[xX][\da-fA-F]+|\d+)[uUlL]+\b", r"\1", expression)
-        expression = re.sub(r"\btrue\b", "1", re.sub(r"\bfalse\b", "0", " ".join(expression.split())))
-        try:
-            return self._evaluate(ast.parse(expression, mode="eval").body, depth)
-        except (SyntaxError, ValueError, ArithmeticError):
-            return None
-
-    def _evaluate(self, node: ast.expr, depth: int) -> int:
-        if isinstance(node, ast.Constant) and type(node.value) is int:
-            return node.value
-        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
-            return -self._evaluate(node.operand, depth)
-        if isinstance(node, ast.BinOp) and type(node.op) in _OPERATORS:
-            return _OPERATORS[type(node.op)](self._evaluate(node.left, depth), self._evaluate(node.right, depth))
-        definition = self.constants.get(node.id) if isinstance(node, ast.Name) else None
-        if definition is not None and (value := self.value(definition, depth + 1)) is not None:
-            return value
-        raise ValueError("not a constant")
+        # Warp's own code has only literals, which take no parser.
+        if re.fullmatch(r"-?(?:0|[1-9]\d*)|true|false", expression := expression.strip()):
+            return int({"true": "1", "false": "0"}.get(expression, expression))
+        return evaluate(
+            expression, lambda name: self.value(text, depth + 1) if (text := self.constants.get(name)) else None
+        )
 
 
 def _named_layout(name: str) -> _Layout | None:

@@ -1,19 +1,20 @@
 """This module reads what a program's own C++ takes: its native snippets, its preamble and its external builtins."""
 
 import functools
-import linecache
 from collections.abc import Iterable
 
 from smemcheck.analysis.sizes.frames import FrameNode, NativeMemory
+from smemcheck.backends.warp.cuda_source import Snippet
 from smemcheck.backends.warp.native.allocations import ALLOCATOR, TAKES_DYNAMIC, Problem, read_allocations, static_bound
 from smemcheck.backends.warp.native.cpp import code_only
 from smemcheck.backends.warp.native.emitted import Emitted
 from smemcheck.backends.warp.native.headers import included_code
 from smemcheck.backends.warp.native.preprocessor import device_code
+from smemcheck.backends.warp.snippet_lines import span_of_row
 from smemcheck.ir.program import PREFIXES, Build, Function, Variant
 from smemcheck.model.frames import Buffer
 from smemcheck.model.kernel import Gap
-from smemcheck.model.source import Span, line_span
+from smemcheck.model.source import Span
 
 _SNIPPET_ADVICE = "give the snippet a shared tile as an argument, or allocate a constant size and free it"
 _BUILTIN_ADVICE = "pass it a shared tile through a `wp.func_native`, or use a `__shared__` array of constant size"
@@ -83,10 +84,4 @@ class OwnCode:
 
 
 def _snippet_span(function: Function, snippet: str, position: int) -> Span:
-    """Find the snippet's line in the file that defines the function, if it stands there as it is."""
-    wanted = snippet.split("\n")[snippet.count("\n", 0, position)].strip()
-    if not position or not wanted:
-        return function.span
-    found = [number for number, line in enumerate(linecache.getlines(function.span.file), 1) if wanted in line]
-    nearest = min(found, key=lambda number: abs(number - function.span.line), default=None)
-    return function.span if nearest is None else line_span(function.span.file, nearest)
+    return span_of_row(Snippet(snippet, function.span), snippet.count("\n", 0, position)) if position else function.span

@@ -12,6 +12,7 @@ from smemcheck.backends.warp.adapter.frontend.journal import Journal
 from smemcheck.backends.warp.adapter.frontend.lowering import Lowering
 from smemcheck.backends.warp.adapter.frontend.refusal import refusal_for
 from smemcheck.backends.warp.adapter.frontend.tracer import Tracer, divert
+from smemcheck.backends.warp.native.macros import Target
 from smemcheck.ir import program as ir
 from smemcheck.support.errors import CannotCheck, InternalError, is_own_bug, show_if_debugging
 from smemcheck.support.patching import Patches
@@ -65,7 +66,8 @@ def run_front_end(kernels: Sequence[Any], block_dim: int, arch: int | None, *, p
             show_if_debugging(error)
             raise refusal_for(error) from None
         try:
-            lowering = Lowering(tracer, is_cuda=arch is not None)
+            preamble = builder.options.get("extra_cuda_preamble", "")
+            lowering = Lowering(tracer, Target(arch, block_dim, preamble))
             entries = tuple(lowering.entries(builder, kernels, meta))
             options = internals.compile_options(builder.options)
         except CannotCheck:
@@ -81,7 +83,7 @@ def run_front_end(kernels: Sequence[Any], block_dim: int, arch: int | None, *, p
         type_sizes=lowering.type_sizes,
         mathdx_calls=tuple(mathdx_calls),
         compile_options=options,
-        preamble=builder.options.get("extra_cuda_preamble", ""),
+        preamble=preamble,
         external_builtins=_external_builtins(),
     )
 

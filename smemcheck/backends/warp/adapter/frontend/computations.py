@@ -44,5 +44,5 @@ def describe(name: str, *, has_results: bool) -> Computation:
     has_outputs = not has_results or effect == "query" or name.startswith(("rand", "sample_"))
     only_reads = name in _WRITE_NO_OPERAND or name.startswith(("atomic_", "expect_"))
     opcode = _OPCODES.get(name, "assemble" if name.startswith(_ASSEMBLERS) else "other")
-    has_span = name.startswith(("tid", "address", "array_store", "atomic_", "rand"))
+    has_span = name.startswith(("tid", "address", "array", "atomic_", "rand"))
     return Computation(opcode, effect, has_outputs and not only_reads, has_span)

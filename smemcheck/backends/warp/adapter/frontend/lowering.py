@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from smemcheck.backends.warp.adapter import internals
 from smemcheck.backends.warp.adapter.compiling import compiler
-from smemcheck.backends.warp.adapter.frontend import builtins, computations, defects, regions
+from smemcheck.backends.warp.adapter.frontend import builtins, computations, defects, native_functions, regions
 from smemcheck.backends.warp.adapter.frontend.tracer import Tracer
 from smemcheck.backends.warp.adapter.internals import RELEASE, Function, Tile, TileStack, Var
 from smemcheck.backends.warp.adapter.spans import definition_span, span_of
 from smemcheck.backends.warp.native.allocations import fft_workspace
-from smemcheck.backends.warp.native.snippets import lower_native
+from smemcheck.backends.warp.native.macros import Target
 from smemcheck.ir import program as ir
 from smemcheck.ir.builtin import ELEMENT_ROLES, Builtin
 from smemcheck.ir.values import FLOAT, INT, SCALAR_TYPES, Promoter, TileType, Value, aligned
@@ -27,10 +27,10 @@ _INDEX_PARAMETERS = frozenset("ijklmn")
 
 
 class Lowering:
-    def __init__(self, tracer: Tracer, *, is_cuda: bool) -> None:
+    def __init__(self, tracer: Tracer, target: Target) -> None:
         self.functions: dict[Any, ir.Function] = {}
         self.type_sizes: dict[str, int] = {}
-        self.is_cuda = is_cuda
+        self.is_cuda, self._target = target.arch is not None, target
         self._tracer = tracer
         self._tiles: dict[int, tuple[Any, TileType]] = {}
         self._started: set[Any] = set()
@@ -69,8 +69,7 @@ class Lowering:
         if is_helper:
             self._overrides.append((overrides, owner))
         if is_helper and owner.native_snippet is not None:
-            replay, adjoint = owner.replay_snippet or "", owner.adj_native_snippet or ""
-            function = lower_native(function, {"forward": owner.native_snippet, "replay": replay, "adjoint": adjoint})
+            function = native_functions.lower(function, owner, self._target)
         self.functions[adj] = function
         return function
 
@@ -183,6 +182,8 @@ class _FunctionLowering:
         return statement
 
     def _computation(self, call: regions.TracedCall, operation: ir.ThreadOperation | None = None) -> ir.Statement:
+        if call.function.key == "array" and isinstance(made := call.results[0], Var):
+            self._values[made] = replace(self._new_value(made), itemsize=native_functions.itemsize(made.type.dtype))
         name, results = call.function.key, self._all(call.results)
         operands = self._all(call.given if call.operands is None else _operands_of(call))
         if name == "assign" and len(operands) == 2:
