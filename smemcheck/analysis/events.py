@@ -3,12 +3,13 @@
 An event says what happens, and never whether that is a fault. It stands for all the threads of the block at once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from smemcheck.analysis.adjoints.flow import Activity, Place, StaleValue
 from smemcheck.analysis.domain.arrays import ArrayRegion, ArrayWindow
 from smemcheck.analysis.domain.indexing import Bounds, SharedArguments
 from smemcheck.analysis.domain.lanes import Vector
@@ -181,11 +182,33 @@ class Unknown(NamedTuple):
     sources: int = 0  # of a question that it leaves open by itself
 
 
-Event = Access | Barrier | Unknown
+class Taped(NamedTuple):
+    """In a launch that is differentiated, threads come to a statement. The events that follow are its own."""
+
+    place: Place
+    path: Path
+    activity: Activity | None  # None where no gradient comes to its adjoint
+    stale: Mapping[StaleValue, Activity]  # what its adjoint depends on
+    whole: Activity  # of the kernel
+    is_retraced: bool  # the backward pass is sure to come to it with the same indices
+
+
+class AdjointBarrier(NamedTuple):
+    """The reverse sweep has a barrier after the adjoint of the statement, or in a replay of the code that ends here."""
+
+    is_of_replay: bool = False
+
+
+Event = Access | Barrier | Unknown | Taped | AdjointBarrier
 
 
 def text_of(event: Event) -> str:
     """Give an event as one line, for `--dump events`."""
+    if isinstance(event, AdjointBarrier):
+        return "AdjointBarrier" + " of a replay" * event.is_of_replay
+    if isinstance(event, Taped):
+        inputs, outputs = (",".join(sorted(each)) or "none" for each in event.activity or Activity())
+        return f"Taped {getattr(event.place.statement, 'name', '')} inputs={inputs} outputs={outputs}"
     if isinstance(event, Unknown):
         return f"line {event.span.line if event.span else '?'}: Unknown {event.leaves}: {event.reason}"
     site, path = event.context.site, event.context.path

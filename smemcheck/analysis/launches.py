@@ -11,11 +11,13 @@ from smemcheck.analysis import limits
 from smemcheck.analysis.domain.grid import Launch
 from smemcheck.analysis.events import Unknown
 from smemcheck.analysis.interpreter.slicing import Slicer
+from smemcheck.analysis.interpreter.taping import TapingSlicer
 from smemcheck.analysis.interpreter.variables import variables_of
 from smemcheck.analysis.open_queries import overwritten_queries
 from smemcheck.analysis.record import Key
 from smemcheck.analysis.search import Search
 from smemcheck.ir.program import Function
+from smemcheck.model.accesses import AccessSite
 from smemcheck.model.gpus import WARP_SIZE
 from smemcheck.model.kernel import LARGEST_BLOCK, Direction
 from smemcheck.model.source import Span
@@ -29,7 +31,7 @@ _MOST_OTHER_BLOCK_DIMS = 5  # each can only clear a fault
 class LaunchResult(NamedTuple):
     facts: dict[Key, tuple[Direction, Fact]]
     accesses: dict[Span, str]  # each with why it is not proved, if it is not
-    with_adjoint: Set[Span] = frozenset()  # the accesses that the backward pass has an adjoint of
+    with_adjoint: Set[AccessSite] = frozenset()  # the accesses of the backward pass
     unknowns: tuple[Unknown, ...] = ()  # those that leave the kernel unchecked
     depends_on: tuple[str, ...] = ()
     variables: tuple[Variables, ...] = ()
@@ -46,6 +48,12 @@ class ThreadAnalysis:
 
     def cooperates(self, values: Mapping[str, int]) -> bool:
         return self._slicer.summaries[self.kernel].cooperates or bool(values.get("dim.tiled"))
+
+    @functools.cached_property
+    def differentiated(self) -> "ThreadAnalysis":
+        """This serves the launches that a tape records, and follows their gradients too."""
+        slicer = TapingSlicer(self._slicer, self.kernel) if self._has_backward else self._slicer
+        return ThreadAnalysis(self.kernel, self._block_dim, slicer, has_backward=self._has_backward)
 
     def at_launch(self, values: Mapping[str, int]) -> LaunchResult:
         if not self.cooperates(values):

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from smemcheck.analysis.domain.paths import Condition
 from smemcheck.analysis.domain.sources import ARGUMENT, BLOCK, DATA, OPAQUE, sources_of
 from smemcheck.analysis.events import Unknown
+from smemcheck.model.accesses import AccessSite
 from smemcheck.model.kernel import Direction
 from smemcheck.model.source import Span
 from smemcheck.model.threads import ArrayRace, DivergentBarrier, Fact, Race
@@ -24,7 +25,7 @@ class Record:
     def __init__(self) -> None:
         self.facts: dict[Key, tuple[Direction, Fact]] = {}
         self.accesses: dict[Span, str] = {}  # each with why it is not proved, if it is not
-        self.with_adjoint: set[Span] = set()  # those of them that a backward pass also has an adjoint of
+        self.with_adjoint: set[AccessSite] = set()  # the accesses of a backward pass
         self.unknowns: list[Unknown] = []  # those that leave the kernel unchecked
         self.wanted = 0  # the sources that, if they were known, might settle something
         self.may_overlap = False  # blocks are not proved to keep to their own elements of the arrays
@@ -52,10 +53,8 @@ class Record:
             if fact.site.span.line not in lines and len(known.others) < _MOST_OTHERS:
                 self.facts[key] = (direction, replace(known, others=(*known.others, fact.site)))
 
-    def count(self, span: Span, doubt: str, *, has_adjoint: bool = False) -> None:
+    def count(self, span: Span, doubt: str) -> None:
         self.accesses[span] = self.accesses.get(span) or doubt
-        if has_adjoint:
-            self.with_adjoint.add(span)
 
     def include(self, facts: Mapping[Key, tuple[Direction, Fact]], accesses: Mapping[Span, str]) -> None:
         """Add what another run has seen."""

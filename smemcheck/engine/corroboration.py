@@ -66,7 +66,10 @@ def _lines(diagnostic: Diagnostic) -> list[tuple[str, int]]:
 
 
 def _is_same_fault(static: Diagnostic, executed: Diagnostic) -> bool:
-    is_alike = (static.home, static.rule, static.direction) == (executed.home, executed.rule, executed.direction)
+    # An execution sees the threads that each take one gradient as a race.
+    is_repeated_store = static.rule == "wrong-gradient" and set(_lines(static)) <= set(_lines(executed))
+    rule = "data-race" if is_repeated_store else static.rule
+    is_alike = (static.home, rule, static.direction) == (executed.home, executed.rule, executed.direction)
     return is_alike and bool(static.labels) and _lines(static)[0] in _lines(executed)
 
 

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from smemcheck.ir.program import Operation, Statement, TileOperation
+from smemcheck.ir.program import Operation
 from smemcheck.model.source import Span
 
 # Labels an access to an array through a pointer of another type. After its indices come an offset and a size.
@@ -106,10 +106,3 @@ class Unfollowed(NativeOperation, frozen=True, eq=False, kw_only=True):
     @property
     def notes(self) -> list[str]:
         return ["unknown", self.extent]
-
-
-def touches_shared(statement: Statement) -> bool:
-    """Say whether a statement of a snippet uses a tile, or shared memory of its own."""
-    if isinstance(statement, Unfollowed):
-        return statement.extent == "memory" or bool(statement.tiles)
-    return isinstance(statement, TileOperation | SharedAddress | TileAddress)

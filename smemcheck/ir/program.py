@@ -138,7 +138,7 @@ class Compute(Struct, frozen=True, eq=False):
     effect: Effect = "none"
     array: str = ""  # the variable or field by which the array that it reads or writes goes
     changes: tuple[Value, ...] = ()  # the operands that it may write
-    span: Span | None = None  # only where it touches an array, or values can start to differ between threads
+    span: Span | None = None  # only where it touches an array, has an adjoint, or can make threads differ
     operation: ThreadOperation | None = None
 
 

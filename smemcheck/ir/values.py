@@ -79,6 +79,7 @@ class Value(Struct, frozen=True, eq=False):
     itemsize: int = 0  # of an array that wraps an address
     vector_length: int = 0
     unrolled_loops: tuple[int, ...] = ()  # those on whose iterations this constant is another
+    function: str = ""  # the name of one that is passed, as to `tile_map`
     by_reference: bool = False  # a parameter through which the caller's own variable is reached
 
     @property

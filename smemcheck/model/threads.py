@@ -12,6 +12,7 @@ from smemcheck.model.source import Label, Span
 # What a fact rests on, surest first: it holds once its line is reached; it needs particular data; or it holds if the
 # last index of `wp.tid()` is the thread, which no launch says; or it holds for sizes that a factory's callers allow.
 Basis = Literal["witness", "data", "assumed-launch", "guessed-sizes"]
+Staleness = Literal["overwritten", "transposed", "not-replayed", "reordered", "break"]
 StrideCause = Literal["bare-pointer", "annotation", "reshape", "rank", "vector-store"]
 
 
@@ -186,6 +187,26 @@ class StackPush(Struct, frozen=True):
     made_at: Span
 
 
+class WrongGradient(Struct, frozen=True):
+    """The statement at `site` spoils the adjoint of the `other`, and with it the gradients of the `inputs`."""
+
+    site: Site
+    basis: Basis
+    cause: Staleness | Literal["repeated-store", "race", "scratch"]
+    subject: str
+    other: Site
+    inputs: tuple[str, ...] = ()
+    assumed: tuple[str, ...] = ()  # the arrays that it needs to have a gradient, where no launch says so
+    loop: Span | None = None
+    barrier: Site | None = None  # it orders the two in the forward pass only
+    threads: int = 0  # that store to one element
+    is_within_warps: bool = False
+
+    @property
+    def is_race(self) -> bool:
+        return self.cause in ("race", "scratch")
+
+
 Fact = (
     OutOfBounds
     | DivergentBarrier
@@ -198,6 +219,7 @@ Fact = (
     | BlockNeed
     | UnevenArgument
     | StackPush
+    | WrongGradient
 )
 
 
@@ -213,6 +235,7 @@ class ThreadFacts(Struct, frozen=True, omit_defaults=True):
     block_needs: tuple[BlockNeed, ...] = ()
     uneven_arguments: tuple[UnevenArgument, ...] = ()
     pushes: tuple[StackPush, ...] = ()
+    wrong_gradients: tuple[WrongGradient, ...] = ()
 
     @classmethod
     def of(cls, facts: list[Fact]) -> "ThreadFacts":
@@ -228,5 +251,6 @@ class ThreadFacts(Struct, frozen=True, omit_defaults=True):
             BlockNeed,
             UnevenArgument,
             StackPush,
+            WrongGradient,
         )
         return cls(*(tuple(fact for fact in facts if type(fact) is kind) for kind in kinds))  # type: ignore[arg-type]

@@ -8,6 +8,7 @@ from smemcheck.model.execution import Race
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.source import Label
 from smemcheck.rule_support.array_races import on_array_race
+from smemcheck.rule_support.gradients import on_gradient_race
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 from smemcheck.rule_support.witnesses import VERBS, element_text, made_here, memory_text, on_execution, thread_text
 from smemcheck.rule_support.wording import named, on_threads, operation_text
@@ -53,6 +54,7 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
     for kernel, direction, usage in evidence.passes():
         for found in usage.threads.races:
             yield (_on_open_queries if found.is_query else _diagnostic)(kernel, direction, found)
+        yield from (on_gradient_race(kernel, RULE.name, each) for each in usage.threads.wrong_gradients if each.is_race)
         for on_array in usage.threads.array_races:
             yield on_array_race(kernel, RULE.name, direction, on_array)
     for kernel, direction, race in evidence.executed(Race):

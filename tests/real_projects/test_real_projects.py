@@ -92,6 +92,7 @@ def test_warps_tile_tests_have_only_the_faults_that_they_plant(workspace):
         *((f"shared_tile_{kind}_kernel", "tile-overrun") for kind in ("oob", "oob_tiled", "negative_oob", "2d_oob")),
         ("tile_shared_mem_oversize_kernel", "over-limit"),
         ("overflow_data_integrity_kernel", "block-mismatch"),
+        ("tile_gemm_bf16_custom_grad_kernel", "wrong-gradient"),  # the test expects a gradient from each thread
         # These test the CPU's blocks when some of their threads are missing.
         ("tile_scan_partial_block_kernel", "block-mismatch"),
         ("tile_reduce_axis_partial_block_kernel", "block-mismatch"),

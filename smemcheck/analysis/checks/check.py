@@ -2,7 +2,7 @@
 
 from smemcheck.analysis.domain.grid import Launch
 from smemcheck.analysis.domain.sources import Sources
-from smemcheck.analysis.events import Access, Barrier, Context, Unknown
+from smemcheck.analysis.events import Access, AdjointBarrier, Barrier, Context, Taped, Unknown
 from smemcheck.analysis.record import Record
 from smemcheck.model.threads import Witness
 
@@ -20,6 +20,10 @@ class Check:
     def on_barrier(self, barrier: Barrier) -> None: ...
 
     def on_unknown(self, unknown: Unknown) -> None: ...
+
+    def on_taped(self, taped: Taped) -> None: ...
+
+    def on_adjoint_barrier(self, barrier: AdjointBarrier) -> None: ...
 
     def on_end(self) -> None:
         """This is called for a run that no limit has stopped."""

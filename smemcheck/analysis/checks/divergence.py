@@ -21,7 +21,7 @@ class DivergenceCheck(Check):
         self._judged, is_forward = context, barrier.waits == "always"
         if context.native and is_forward and any(map(_may_split, path.unknowns)):
             doubt = "whether all threads reach the snippet's barrier could not be worked out"
-            self.record.count(context.site.span, doubt, has_adjoint=False)
+            self.record.count(context.site.span, doubt)
         diverging, direction = awaited(context) if is_forward else [], context.direction
         if not diverging and context.has_adjoint:
             # In a backward pass, a `return` goes on with the adjoints of what came before it.

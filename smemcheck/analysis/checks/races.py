@@ -108,9 +108,9 @@ class _Interval:
             [*first.conditions.values(), *second.conditions.values()],
         )
         basis: Basis | None = "witness"
-        conflict = _conflict(first.sure_footprint(), second.sure_footprint(), groups)
+        conflict = conflict_between(first.sure_footprint(), second.sure_footprint(), groups)
         if conflict is None and (warp := _first_whole_warp(first, second)) is not None:
-            conflict = _conflict(among(first.footprint, warp), among(second.footprint, warp), groups)
+            conflict = conflict_between(among(first.footprint, warp), among(second.footprint, warp), groups)
         if conflict is None:
             conflict, basis = _possible_conflict(first, second, groups), "data"
         if conflict is None:
@@ -119,7 +119,7 @@ class _Interval:
                 self._record.want(second.event.sources)
                 if not _are_alike(first.footprint, second.footprint):
                     self._record.leave_open(second.event.context.site.span, sources)
-            if _conflict(first.footprint, second.footprint, groups):
+            if conflict_between(first.footprint, second.footprint, groups):
                 self._record.want_all(conditions)
                 self._record.leave_open(second.event.context.site.span, sources, conditions)
             return None
@@ -217,7 +217,7 @@ def _are_alike(first: Footprint, second: Footprint) -> bool:
     return numpy.array_equal(first.threads, second.threads) and numpy.array_equal(first.addresses, second.addresses)
 
 
-def _conflict(first: Footprint, second: Footprint, groups: Vector | None = None) -> Conflict | None:
+def conflict_between(first: Footprint, second: Footprint, groups: Vector | None = None) -> Conflict | None:
     """Find two entries with one address, whose threads differ and are not of one group."""
     if groups is None:
         return _between_threads(first, second)
@@ -265,7 +265,7 @@ def _possible_conflict(first: PendingAccess, second: PendingAccess, groups: Vect
         if not is_certain or not all(is_of_data(each.sources) for each in varying):
             continue
         if other.footprint.is_exact:
-            return _conflict(first.footprint, second.footprint, groups) if varying else None
+            return conflict_between(first.footprint, second.footprint, groups) if varying else None
         covers_all = known.buffer is other.buffer and len(numpy.unique(known.footprint.addresses)) == known.buffer.size
         if covers_all and groups is None and is_of_data(other.event.sources) and len(other.footprint.threads) > 1:
             return Conflict(SOME_THREAD, SOME_THREAD, None, False)

@@ -9,6 +9,7 @@ from smemcheck.analysis.checks.bounds import BoundsCheck
 from smemcheck.analysis.checks.check import Check
 from smemcheck.analysis.checks.coverage import CoverageCheck
 from smemcheck.analysis.checks.divergence import DivergenceCheck
+from smemcheck.analysis.checks.gradients import GradientCheck
 from smemcheck.analysis.checks.native_barriers import NativeBarrierCheck
 from smemcheck.analysis.checks.partial_tiles import PartialTileCheck
 from smemcheck.analysis.checks.races import RaceCheck
@@ -38,8 +39,10 @@ CHECKS: tuple[type[Check], ...] = (
     SimultaneousWriteCheck,
     UninitializedCheck,
     StackOverflowCheck,
+    GradientCheck,
 )
 _METHODS = {events.Access: "on_access", events.Barrier: "on_barrier", events.Unknown: "on_unknown"}
+_METHODS |= {events.Taped: "on_taped", events.AdjointBarrier: "on_adjoint_barrier"}
 
 
 class Checks:

@@ -67,6 +67,7 @@ def run_kernel(run: Run, *, has_adjoint: bool) -> bool:
     kernel = run.kernel
     frame = _new_frame(run, kernel, base=0, for_result=False)
     frame.has_adjoint = has_adjoint and kernel.adjoint is not None
+    frame.is_reversed = frame.has_adjoint and run.tape is not None
     run.frames.append(frame)
     live = run.threads < run.launch.live_threads
     short = () if live.all() else (Condition("short-block", live, narrows=True, exited="both"),)
@@ -77,6 +78,8 @@ def run_kernel(run: Run, *, has_adjoint: bool) -> bool:
     try:
         with numpy.errstate(all="ignore"):
             execute(run, frame.code.body, state)
+        if run.tape and run.tape.past_limit:
+            run.emit(Unknown("kernel", None, str(run.tape.past_limit), run.tape.past_limit.help))
     except limits.PastLimit as error:
         run.emit(Unknown("kernel", None, str(error), error.help))
         for operation in (each for function in run.slicer.call_graph.reachable(kernel) for each in function.operations):
@@ -109,6 +112,8 @@ def execute(run: Run, block: Block, state: State) -> State | None:
         raise limits.PastLimit(message)
     for statement in block:
         following: State | None = state
+        if run.tape and not run.frame.timeline and (taped := run.tape.event_of(statement, run.frame.calls, state.path)):
+            run.emit(taped)
         if type(statement) is Compute:
             scalars.compute(run, statement, state)
         elif type(statement) is Assign:
@@ -116,7 +121,7 @@ def execute(run: Run, block: Block, state: State) -> State | None:
         elif type(statement) is If:
             following = _branch(run, statement, state)
         elif type(statement) is Loop:
-            following = loops.run_loop(run, statement, state, execute)
+            following = loops.run_loop(run, statement, state, _iterate if run.frame.is_reversed else execute)
         elif type(statement) is Jump:
             run.frame.escapes.append(Escape(statement.kind, statement.span, state))
             return None
@@ -126,6 +131,18 @@ def execute(run: Run, block: Block, state: State) -> State | None:
             return None
         state = following
     return state
+
+
+def _iterate(run: Run, block: Block, state: State) -> State | None:
+    following = execute(run, block, state)
+    _replay(run, block)
+    return following
+
+
+def _replay(run: Run, block: Block) -> None:
+    """The reverse sweep runs an iteration or a helper again before it comes to their adjoints."""
+    if run.tape and run.tape.may_synchronize(block):
+        run.order_adjoints(is_of_replay=True)
 
 
 def _branch(run: Run, statement: If, state: State) -> State | None:
@@ -230,6 +247,7 @@ def _invoke(
     *,
     for_result: bool = False,
     is_backward: bool = False,
+    timeline: int = 0,
 ) -> list[AbstractValue] | None:
     """Return what it returns, if that is known."""
     caller = run.frame
@@ -241,10 +259,11 @@ def _invoke(
     frame = _new_frame(run, callee, base=caller.top, for_result=for_result)
     frame.calls = (Label(operation.span, f"`{caller.function.name}` calls `{callee.name}`"), *caller.calls)
     run.timelines += is_backward
-    frame.timeline = run.timelines if is_backward else caller.timeline
+    frame.timeline = (timeline or run.timelines) if is_backward else caller.timeline
     frame.has_adjoint = (
         caller.has_adjoint and callee.adjoint is not None and not (is_backward or "adjoint" in callee.overrides)
     )
+    frame.is_reversed = caller.is_reversed and frame.has_adjoint and bool(operation.operands)
     frame.loop_sources = caller.loop_sources
     run.frames.append(frame)
     try:
@@ -265,6 +284,8 @@ def _invoke(
         ]
     finally:
         run.frames.pop()
+        if frame.is_reversed and not callee.native:
+            _replay(run, callee.body)
 
 
 def _execute_for_effect(run: Run, arguments: list[AbstractValue], entry: State) -> None:
@@ -301,11 +322,24 @@ def _passed(
 def _call_in_backward(run: Run, operation: Call, arguments: list[AbstractValue], state: State) -> None:
     """Follow what the program itself has written for the backward pass: a custom gradient or replay, or a snippet."""
     callee = operation.callee
-    for override in callee.overrides.values():
-        if run.slicer.summaries[override].cooperates:
+    is_called = bool(operation.operands)  # Warp leaves out the adjoint of a call that has no arguments
+    for variant, override in callee.overrides.items():
+        if run.slicer.summaries[override].cooperates and (is_called or variant != "adjoint"):
             _invoke(run, operation, override, arguments, state, is_backward=True)
     bodies = callee.native.bodies if callee.native else {}
-    if "adjoint" in bodies and native.BlockBarrier in map(type, bodies["adjoint"].statements):
+    if "replay" in bodies:
+        _invoke(run, operation, bodies["replay"], arguments, state, is_backward=True)
+    if "adjoint" in bodies and is_called:
+        _call_adjoint_snippet(run, operation, bodies["adjoint"], arguments, state)
+
+
+def _call_adjoint_snippet(
+    run: Run, operation: Call, body: Function, arguments: list[AbstractValue], state: State
+) -> None:
+    """Two calls with no barrier between them in the reverse sweep are on one timeline, whichever comes first."""
+    timeline = run.unordered_adjoints.get(body, 0)
+    _invoke(run, operation, body, arguments, state, is_backward=True, timeline=timeline)
+    if native.BlockBarrier in map(type, body.statements):
         run.adjoint_barrier(run.context(operation, state.path))
-    if any(native.touches_shared(each) for body in bodies.values() for each in body.statements):
-        run.emit(Unknown("adjoint", operation.span, f"the adjoint snippet of `{callee.name}` is not followed"))
+    if run.frame.is_reversed:
+        run.unordered_adjoints[body] = timeline or run.timelines

@@ -21,10 +21,11 @@ from smemcheck.analysis.domain.values import (
     Several,
     Shared,
 )
-from smemcheck.analysis.events import Barrier, Context, Event, Unknown
+from smemcheck.analysis.events import AdjointBarrier, Barrier, Context, Event, Unknown
 from smemcheck.analysis.interpreter.address_space import AddressSpace
 from smemcheck.analysis.interpreter.repeats import Repeats
 from smemcheck.analysis.interpreter.slicing import Slice, Slicer
+from smemcheck.analysis.interpreter.taping import TapingSlicer
 from smemcheck.ir.program import Function, Operation
 from smemcheck.ir.values import Value
 from smemcheck.model.source import Label, Span
@@ -51,6 +52,7 @@ class Activation:
     calls: tuple[Label, ...] = ()
     timeline: int = 0  # as an event has it
     has_adjoint: bool = False  # a backward pass runs the adjoints of its operations
+    is_reversed: bool = False  # and the launch is differentiated, and Warp calls the adjoint of each call that led here
     values: dict[Value, AbstractValue] = field(default_factory=dict)
     escapes: list[Escape] = field(default_factory=list)
     loop_sources: int = 0
@@ -68,6 +70,7 @@ class Run:
     ) -> None:
         """`in_full` are the loops to follow through every iteration, and the helpers to follow however large."""
         self.kernel, self.slicer, self.launch, self.sources, self.in_full = kernel, slicer, launch, sources, in_full
+        self.tape = slicer if isinstance(slicer, TapingSlicer) else None
         self.threads = numpy.arange(launch.block_dim)
         self.repeats = Repeats(consume)
         self.emit = self.repeats.emit
@@ -78,6 +81,7 @@ class Run:
         self.steps = self.timelines = 0
         self.stacked = 0  # the elements that all tile stacks are sure to hold
         self.open_ended_loops = 0  # of those that are open, the ones whose count is not known
+        self.unordered_adjoints: dict[Function, int] = {}  # the timelines of snippets since an adjoint's barrier
         self.has_adjoint_barrier = False  # among the operations so far
 
     @property
@@ -101,12 +105,19 @@ class Run:
     def adjoint_barrier(self, context: Context, *, is_replayed: bool = False) -> None:
         """With `is_replayed`, the operation has a barrier of its own, which the backward pass runs again."""
         self.has_adjoint_barrier |= context.has_adjoint
+        if self.frame.is_reversed:
+            self.order_adjoints()
         if context.has_adjoint and not is_replayed:
             self.emit(Barrier(context, "none", "in-adjoint"))
 
+    def order_adjoints(self, *, is_of_replay: bool = False) -> None:
+        self.unordered_adjoints.clear()
+        self.emit(AdjointBarrier(is_of_replay))
+
     def unknown_access(self, context: Context, reason: str, written: Buffer | None = None) -> None:
         has_adjoint = context.has_adjoint and not context.native
-        self.emit(Unknown("access", context.site.span, reason, has_adjoint=has_adjoint, buffer=written))
+        leaves: Literal["access", "adjoint"] = "adjoint" if context.timeline and written is None else "access"
+        self.emit(Unknown(leaves, context.site.span, reason, has_adjoint=has_adjoint, buffer=written))
 
     def opaque(self) -> Number:
         return numbers.unknown(lanes.fresh(self.threads), OPAQUE | LANE)

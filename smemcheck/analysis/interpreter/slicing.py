@@ -95,9 +95,8 @@ def _own_summary(function: Function) -> Summary:
     statements = function.statements
     with_effects = [each for each in statements if type(each) is Compute and each.effect != "none"]
     kinds = list(map(type, statements))
-    synchronizes = bool(function.native) and any(
-        isinstance(each, NativeOperation) and each.cooperates for each in statements
-    )
+    snippets = (function, *function.native.bodies.values()) if function.native else ()
+    synchronizes = any(isinstance(s, NativeOperation) and s.cooperates for each in snippets for s in each.statements)
     return Summary(
         cooperates=function.has_tiles or ir.TileOperation in kinds or ir.UnknownOperation in kinds or synchronizes,
         is_opaque=function.native is not None or any(each.effect == "atomic" for each in with_effects),

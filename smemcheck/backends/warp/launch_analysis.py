@@ -15,8 +15,6 @@ from smemcheck.model.kernel import Gap, Kernel
 from smemcheck.model.threads import ThreadFacts
 from smemcheck.support.errors import InternalError
 
-_ADJOINT = "its adjoint, which the backward pass runs, is not followed"
-
 
 class SizedKernel(NamedTuple):
     """This is a kernel at one block_dim, before any launch is known."""
@@ -26,7 +24,9 @@ class SizedKernel(NamedTuple):
     wants_gradients: bool = True
 
     def with_backward(self, *, is_launched: bool) -> "SizedKernel":
-        return self._replace(model=replace(self.model, backward_use="launched" if is_launched else "unused"))
+        model = replace(self.model, backward_use="launched" if is_launched else "unused")
+        threads = self.threads.differentiated if self.threads and is_launched and model.backward else self.threads
+        return self._replace(model=model, threads=threads)
 
     def at_launch(self, values: Mapping[str, int]) -> Kernel:
         return self._at([values], block_dim_known=True)
@@ -76,10 +76,11 @@ def _merged(model: Kernel, seen: list[LaunchResult]) -> Kernel:
     total = Record()
     for each in seen:
         total.include(each.facts, each.accesses)
-    with_adjoint = sorted({span for each in seen for span in each.with_adjoint}, key=astuple)
+    # A doubt sorts after none, and so stands.
+    in_backward = sorted((s for each in seen for s in each.with_adjoint), key=lambda s: (astuple(s.span), s.doubt))
     accesses = {
         "forward": tuple(AccessSite(span, doubt) for span, doubt in total.accesses.items()),
-        "backward": tuple(AccessSite(span, _ADJOINT) for span in with_adjoint),
+        "backward": () if model.backward_use == "unused" else tuple({site.span: site for site in in_backward}.values()),
     }
     passes = {}
     for direction, usage in model.passes():

@@ -126,7 +126,7 @@ DIVERGENCES = {
         ROW + "for i in range(lane, <<48||64>>, wp.block_dim()):\n    dst[i] = row[i]  # !", backward=True
     ),
     "adjoint of a read in a helper": Twins(
-        ROW + "if <<lane||block>> == 0:\n    dst[0] = first(row)",
+        ROW + "if <<lane||block>> == 0:\n    dst[lane] = first(row)",
         helpers="@wp.func\ndef first(row: Row):\n    return row[0]  # !",
         backward=True,
     ),

@@ -47,10 +47,13 @@ def test_past_the_limit_on_steps_nothing_that_is_left_is_proved(twins, workspace
     assert rules(report, "unchecked") == ["unchecked"]
 
 
-@each_of({"a load and a read": Twins(ROW + "dst[lane] = row[lane]", backward=True)})
-def test_an_adjoint_is_counted_and_not_proved(twins, workspace):
-    accesses = twins.report(workspace, 0).coverage.accesses
-    assert (accesses.proved, accesses.total) == (2, 4)
+WALK = ROW + "at = int(0)\nfor k in range(4 * n):\n    wp.atomic_add(dst, 0, row[<<at||k>> & 63])\n    at += 1"
+
+
+@each_of({"an index that a loop carries": Twins(WALK, backward=True, n=2)})
+def test_an_adjoint_is_proved_where_the_backward_pass_has_the_same_indices(twins, workspace):
+    carried, counted = (twins.report(workspace, side).coverage.accesses for side in (0, 1))
+    assert [(each.proved, each.total) for each in (carried, counted)] == [(3, 4), (4, 4)]
 
 
 @each_of({"a sum": Twins("x = src[lane] * 2.0\nwp.tile_atomic_add(dst, wp.tile_sum(wp.tile(x)))", block_dim=256)})

@@ -13,9 +13,7 @@ CALL = ROW + "native(row, lane)"
 UNKNOWNS = {
     "access: native code calls `fill`": Twins(CALL, helpers=NATIVE.format("fill(row);", "")),
     "kernel: native code has a call of `my_sync`": Twins(CALL, helpers=NATIVE.format("my_sync();", "")),
-    "adjoint: the adjoint snippet": Twins(
-        CALL, helpers=NATIVE.format("", ', adj_snippet="adj_row.grad(lane) = 0.0f;"'), backward=True
-    ),
+    "adjoint: native code": Twins(CALL, helpers=NATIVE.format("", ', adj_snippet="clear(adj_row);"'), backward=True),
     "approximation: the loop is cut short": Twins(ROW + "for i in range(100000):\n    dst[i] = row[i % N]"),
 }
 LIMITED = Twins(

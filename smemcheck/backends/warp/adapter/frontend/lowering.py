@@ -209,7 +209,7 @@ class _FunctionLowering:
             effect=effect,
             array=self._array_name(operands[0]) if effect in ("read", "write", "atomic") else "",
             changes=tuple(filter(self._is_variable, operands)) if may_write else (),
-            span=self._span(call.node) if has_span else None,
+            span=self._span(call.node) if has_span or self._trace.has_adjoint else None,
             operation=operation,
         )
         return self._define(statement)
@@ -293,7 +293,7 @@ class _FunctionLowering:
 
     def _value(self, variable: Any) -> Value:
         if not isinstance(variable, Var):
-            return Value(constant=_number(variable))
+            return Value(constant=_number(variable), function=variable.key if isinstance(variable, Function) else "")
         if variable not in self._values:
             self._values[variable] = self._new_value(variable)
         return self._values[variable]

@@ -1,5 +1,6 @@
 """This module intercepts `wp.launch` and `wp.launch_tiled`, and so also `Tape.backward`."""
 
+import collections
 import contextlib
 import sys
 import weakref
@@ -19,7 +20,7 @@ from smemcheck.backends.warp.adapter.interception.dispatcher import (
     is_chosen_cpu,
     note_skipped,
 )
-from smemcheck.backends.warp.adapter.interception.launch_values import Grid, LaunchValues, extents_of
+from smemcheck.backends.warp.adapter.interception.launch_values import Grid, LaunchValues, extents_of, given_gradients
 from smemcheck.backends.warp.adapter.interception.plain_launches import Call, PlainLaunches
 from smemcheck.backends.warp.adapter.internals import context
 from smemcheck.backends.warp.adapter.releases import DEFAULT_BLOCK_DIM
@@ -81,6 +82,9 @@ class LaunchCalls:
             launch = launch._replace(occasion="empty launch", values=shape.grid.layout())
         elif shape.is_exact:
             launch = launch._replace(values=LaunchValues(kernel, shape.grid, _arguments_of(call)))
+            if call["adjoint"] and not from_tape:
+                given = given_gradients(kernel, [*call["adj_inputs"], *call["adj_outputs"]])
+                launch = launch._replace(values=collections.ChainMap(given, launch.values))  # type: ignore[arg-type]
         key = self._plain.key_of(call)
         # An empty launch's overload is made anew each time.
         dispatched = (

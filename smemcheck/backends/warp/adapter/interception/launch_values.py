@@ -1,7 +1,8 @@
 """This module gives a launch's grid, scalars and array layouts, by the names that the analysis asks for.
 
 `dim.rank`, `dim[0]` and `dim.tiled` are of the thread grid, `n` is an integer or bool parameter, `m.nv` a struct's
-field, and `a.shape[0]`, `a.strides[0]` (bytes) and `a.address` (modulo 16) are of an array. A missing key is unknown.
+field, and `a.shape[0]`, `a.strides[0]` (bytes), `a.address` (modulo 16) and `a.requires_grad` are of an array. A
+missing key is unknown.
 """
 
 import functools
@@ -85,6 +86,13 @@ class LaunchValues(Mapping[str, int]):
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
+
+
+def given_gradients(kernel: Any, adjoints: Sequence[Any]) -> dict[str, int]:
+    """An adjoint launch may be handed the gradient of an array that has none of its own."""
+    given = {at for at, each in enumerate(adjoints) if each is not None}
+    sources = _sources_of(kernel).items()
+    return {key: 1 for key, source in sources if key.endswith(".requires_grad") and source.position in given}
 
 
 def call_reader(kernel: Any, keys: Sequence[str], call: Mapping[str, Any]) -> Reader | None:
@@ -176,6 +184,8 @@ def _sources_in(name: str, kind: Any, position: int, pattern: str) -> dict[str, 
                 found[f"{name}.strides[{axis}]"] = _Source(position, f"{pattern}.strides[{axis}]")
             pointer = f"{pattern}.data if {pattern}.__class__ is array_t else {pattern}.ptr or 0"
             found[f"{name}.address"] = _Source(position, f"({pointer}) & 15")
+            gradient = f"{pattern}.grad if {pattern}.__class__ is array_t else {pattern}.requires_grad"
+            found[f"{name}.requires_grad"] = _Source(position, f"bool({gradient})")
     elif isinstance(kind, type):
         scalar: Any = {int: warp_types.int32, bool: warp_types.bool}.get(kind, kind)
         if scalar in (*warp_types.int_types, warp_types.bool):
