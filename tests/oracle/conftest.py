@@ -5,7 +5,6 @@ import pytest
 
 from tests.oracle.cpu import Oracle
 from tests.oracle.instrument import CannotInstrument
-from tests.oracle.threads.oracle import ThreadOracle
 
 
 @contextlib.contextmanager
@@ -23,10 +22,4 @@ def started(workers):
 @pytest.fixture(scope="session")
 def oracle():
     with started(Oracle(jobs=2)) as running:
-        yield running
-
-
-@pytest.fixture(scope="session")
-def thread_oracle():
-    with started(ThreadOracle()) as running:
         yield running

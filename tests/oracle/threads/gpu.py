@@ -24,6 +24,7 @@ RUNS_FOR = {
     "uninitialized-read": (),
     "wrong-strides": (),
     "block-mismatch": (),
+    "wrong-gradient": (),
 }
 SANITIZER_REPORT = re.compile(
     r"(?m)^=+ (Invalid |Misaligned|Barrier error|(Error|Warning): .*(Race|hazard)|Trace/breakpoint|Illegal|Warp ).*"

@@ -1,36 +1,106 @@
-"""The oracle for threads: run programs on CPU blocks, and say what went wrong. It shares no code with smemcheck."""
+"""The oracle for threads: execute programs under `sanitize`, and keep what happens apart from what is predicted."""
 
-import itertools
-import re
-from pathlib import Path
+import math
 
-from tests.oracle.steps import in_parallel
-from tests.oracle.threads.instrument import instrument
-from tests.oracle.workers import Workers
+import numpy as np
+from msgspec.structs import replace
 
-BATCH = 16  # programs of one module share templates, but the time to link it grows faster than its size
+from smemcheck.backends.warp.sanitize.session import sanitizing
+from smemcheck.config.settings import Settings
+from smemcheck.model.gpus import find_gpus
+from smemcheck.model.outcome import Outcome
+from smemcheck.model.threads import ThreadFacts
+from smemcheck.rule_support.rule import Evidence
+from smemcheck.rules import diagnose
+from tests.oracle.launches import import_case
+from tests.oracle.threads.batches import ARCH, compiled_together
 
-
-class ThreadOracle(Workers):
-    """Use as a context manager. Raises CannotInstrument on a Warp whose headers it does not know."""
-
-    def __init__(self, jobs=1):
-        super().__init__("tests.oracle.threads.worker", instrument, jobs)
-
-    def measure_all(self, paths):
-        """Each path with {"faults": [...], "total": the sum of its output}, or with {"failure": why}."""
-        for _, results in in_parallel(self.ask, self.jobs)(sorted(_batches(paths))):
-            for path, result in results.items():
-                yield Path(path), result
+SETTINGS = Settings(find_gpus([f"sm_{ARCH}"]), compile="never", cache=False)
+DEVICE = "cuda:0"
+STEP = 2.0**-8
+DIRECTIONS = 4  # a wrong gradient may happen to have the right slope along one
 
 
-def _block_dim(path):
-    return int(re.search(r"(?m)^BLOCK_DIM = (\d+)", path.read_text())[1])
+def measure_all(paths, level):
+    """Each program's row: its `faults` in their order, the `findings` of the static pass, and a sum of its results."""
+    cases, models = {path.name: import_case(path) for path in paths}, []
+    session = sanitizing(SETTINGS.gpus[0], SETTINGS, Outcome(), lambda model, _: models.append(model), is_prompt=True)
+    rows = {}
+    with session, compiled_together({case.kernel: case.BLOCK_DIM for case in cases.values()}, level):
+        for name, case in cases.items():
+            models.clear()
+            rows[name] = _measure(case, models)
+    return rows
 
 
-def _batches(paths):
-    """A module is compiled whole for each block_dim, so a batch has only one."""
-    for _, group in itertools.groupby(sorted(paths, key=_block_dim), key=_block_dim):
-        names = [str(path.resolve()) for path in group]
-        for start in range(0, len(names), BATCH):
-            yield names[start : start + BATCH]
+def _measure(case, models):
+    outputs, weights, slopes = case.run(DEVICE)
+    launched = list(models)
+    passes = {direction: usage for model in launched for direction, usage in model.passes() if usage.execution}
+    row = {
+        "faults": [_fault(launched[-1], direction, each) for direction, each in _executed(launched)],
+        "complete": bool(passes) and all(usage.execution.is_complete for usage in passes.values()),
+        "findings": _findings(launched[0]),
+        "total": _finite((slopes if case.BACKWARD else outputs).sum(dtype=float)),
+        "checksum": _finite(outputs @ np.cos(np.arange(len(outputs)))),
+    }
+    if stopped := [gap.message for model in launched for gap in model.gaps if gap.stopped_launch]:
+        return row | {"failure": stopped[0]}
+    if case.BACKWARD and row["complete"] and not any(each["pass"] == "forward" for each in row["faults"]):
+        is_suspect = any(each["rule"] == "wrong-gradient" for each in row["findings"])
+        directions = range(DIRECTIONS if is_suspect else 1)
+        errors = (
+            _slope_error(case, weights, case.run(DEVICE, each)[2] if each else slopes, each) for each in directions
+        )
+        if witness := next(filter(None, errors), None):
+            row["faults"].append({"rule": "wrong-gradient", "pass": "backward", "line": 0, "witness": witness})
+    return row
+
+
+def _executed(models):
+    found = {(direction, id(each)): each for model in models for direction, each in _faults_of(model)}
+    return [(direction, each) for (direction, _), each in found.items()]
+
+
+def _faults_of(model):
+    return [
+        (direction, each) for direction, usage in model.passes() if usage.execution for each in usage.execution.faults
+    ]
+
+
+def _fault(model, direction, fault):
+    """The rules only name it."""
+    passes = {name: replace(usage, threads=ThreadFacts(), execution=None) for name, usage in model.passes()}
+    passes[direction] = replace(
+        passes[direction], execution=replace(getattr(model, direction).execution, faults=(fault,))
+    )
+    said = next(each for each in diagnose(Evidence([replace(model, **passes)], SETTINGS)) if each.was_executed)
+    return {"rule": said.rule, "pass": direction, "line": said.labels[0].span.line, "witness": said.labels[0].message}
+
+
+def _findings(model):
+    passes = {name: replace(usage, execution=None) for name, usage in model.passes()}
+    static = replace(model, **passes, gaps=tuple(gap for gap in model.gaps if not gap.stopped_launch))
+    return [
+        {
+            "rule": each.rule,
+            "severity": each.severity,
+            "line": each.labels[0].span.line if each.labels else 0,
+            "message": each.message,
+        }
+        for each in diagnose(Evidence([static], SETTINGS))
+    ]
+
+
+def _slope_error(case, weights, slopes, direction):
+    """Hold the backward pass against a central difference. The tolerance is for rounding and for curvature."""
+    ahead, behind = (case.run(DEVICE, direction, step)[0].astype(float) for step in (STEP, -STEP))
+    measured, computed = weights @ (ahead - behind) / (2 * STEP), slopes.sum(dtype=float)
+    rounding = np.finfo(np.float32).eps * np.linalg.norm(weights * ahead * (ahead != behind)) / STEP
+    if abs(measured - computed) <= 8 * rounding + 1e-3 * np.linalg.norm(slopes) + 1e-4:
+        return None
+    return f"the slope is {measured:.5g}, and the backward pass gives {computed:.5g}"
+
+
+def _finite(number):
+    return float(number) if math.isfinite(number) else None

@@ -1,16 +1,23 @@
-"""What smemcheck's command line says of programs, held against what the oracle measured."""
+"""What smemcheck's static pass says of programs, held against what the oracle measured."""
 
 import dataclasses
 import json
+import math
 import subprocess
 import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
 
-from tests.oracle.threads.trace import ENDED
-
 CATEGORIES = ("missed", "only an effect", "false error", "false warning", "unchecked")
+# These slips are legal CUDA, so no execution objects. One is a fault if it changes the results from those of its twin.
+SILENT = {
+    "block:": ("block-mismatch",),
+    "update:": ("repeated-update", "data-race"),
+    "strides:": ("wrong-strides",),
+    "barrier: return at the start": ("divergent-barrier",),
+    "barrier: after a return": ("divergent-barrier",),
+}
 LAUNCHER = """import runpy, sys
 for path in sys.argv[1:]:
     runpy.run_path(path, run_name=path.rsplit("/", 1)[-1].removesuffix(".py"))["launch"]("cuda:0")
@@ -36,16 +43,23 @@ def findings_of(paths, command):
     return findings
 
 
+def with_silent_fault(row, twin):
+    """`twin` is the row of the program as it was meant."""
+    rules = next((rules for slip, rules in SILENT.items() if row["slip"].startswith(slip)), ())
+    sums = (row["checksum"], twin["checksum"])
+    if not rules or (None not in sums and math.isclose(*sums, rel_tol=1e-6, abs_tol=1e-4)):
+        return row
+    witness = "its results differ from those of its twin"
+    silent = [{"rule": rule, "pass": "results", "line": 0, "witness": witness} for rule in rules]
+    return row | {"faults": [*row["faults"], *silent]}
+
+
 def kind_of(row):
     """A program goes by its first fault, since the later ones mostly follow from that."""
     if not row["faults"]:
         return "sound"
     first = row["faults"][0]
-    if first["pass"] == "backward":
-        return f"{first['rule']}, backward"
-    if first["witness"].endswith(ENDED):  # a GPU does not wait for those lanes, so this need do no harm
-        return f"{first['rule']}, by ending"
-    return first["rule"]
+    return first["rule"] + {"forward": "", "backward": ", backward", "results": ", by results"}[first["pass"]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,28 +72,28 @@ class Disagreement:
 
 def disagreements(row, findings):
     """A finding is true if the run broke its rule. A faulty program needs one for its first fault."""
-    name, broken = row["case"], {fault["rule"] for fault in row["faults"]}
+    name, broken = row["case"], {rule for fault in row["faults"] for rule in _names_for(fault, row)}
     if findings is None:
         return [Disagreement(name, "unchecked", kind_of(row), "not in the report")]
     wrong = []
     for finding in findings:
         if finding["severity"] == "unchecked":
             wrong.append(Disagreement(name, "unchecked", kind_of(row), finding["message"]))
-        elif finding["rule"] not in broken:
-            wrong.append(Disagreement(name, f"false {finding['severity']}", finding["rule"], finding["message"]))
+        elif finding["rule"] not in broken and row["complete"]:  # else the run may not have got there
+            detail = f"line {finding['line']}: {finding['message']}"
+            wrong.append(Disagreement(name, f"false {finding['severity']}", finding["rule"], detail))
     named = broken & {finding["rule"] for finding in findings}
-    if broken and not named & _names_for_first_fault(row):
+    if broken and not named & _names_for(row["faults"][0], row):
         category = "only an effect" if named else "missed"
         wrong.append(Disagreement(name, category, kind_of(row), "line {line}: {witness}".format(**row["faults"][0])))
     return wrong
 
 
-def _names_for_first_fault(row):
-    """An update that every lane makes with a read and a write is a race too."""
-    first, *later = (fault["rule"] for fault in row["faults"])
-    if first == "repeated-update" and "data-race" in later:
-        return {first, "data-race"}
-    return {first}
+def _names_for(fault, row):
+    """Threads that each take one gradient race for it, and so do those that each read an element and write it back."""
+    if fault["pass"] == "results":
+        return {each["rule"] for each in row["faults"] if each["pass"] == "results"}
+    return {fault["rule"], *["wrong-gradient"] * ((fault["rule"], fault["pass"]) == ("data-race", "backward"))}
 
 
 def summary(rows, wrong):
@@ -90,7 +104,7 @@ def summary(rows, wrong):
     for kind in sorted({*programs, *(each.kind for each in wrong)}):
         table[kind] = [programs[kind], *(counts[category, kind] for category in CATEGORIES)]
     table["all"] = [len(rows), *(sum(each.category == category for each in wrong) for category in CATEGORIES)]
-    lines = [f"| {label:28} |" + "".join(f" {cell:>14} |" for cell in cells) for label, cells in table.items()]
+    lines = [f"| {label:32} |" + "".join(f" {cell:>14} |" for cell in cells) for label, cells in table.items()]
     missed = Counter((each.kind, rows[each.program]["slip"]) for each in wrong if each.category == "missed")
     lines += [f"{count:6} missed: {kind} ({slip})" for (kind, slip), count in sorted(missed.items())]
     return "\n".join(lines)

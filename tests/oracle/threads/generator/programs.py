@@ -4,7 +4,18 @@ import contextlib
 import dataclasses
 import random
 
-from tests.oracle.threads.generator.scenes import accesses, layouts, races, unwritten
+from tests.oracle.threads.generator.scenes import (
+    accesses,
+    adjoints,
+    arrays,
+    blocks,
+    builtins,
+    layouts,
+    races,
+    ragged,
+    snippets,
+    unwritten,
+)
 from tests.oracle.threads.generator.writer import Writer
 
 BLOCK_DIMS = (32, 64, 64, 64, 96, 128, 128)
@@ -24,6 +35,27 @@ DIFFERENTIABLE = {
     races.overlapping_views: 1.5,
     races.axis_sums: 1.5,
     unwritten.partial_fill: 4,
+    ragged.padded_tile: 1.5,
+    ragged.lanes_in_use: 2,
+    ragged.items_of_the_grid: 2,
+    ragged.rounds: 2,
+    blocks.constant_stride: 2,
+    blocks.part_of_the_block: 1,
+    blocks.runs_of_items: 0.7,
+    blocks.one_row_a_lane: 1.5,
+}
+BACKWARD_ONLY = {
+    adjoints.sum_of_numbers: 6,
+    adjoints.sum_of_tiles: 6,
+    adjoints.recurrence: 5,
+    adjoints.walk: 6,
+    adjoints.changed_in_place: 8,
+    adjoints.transposed: 4,
+    adjoints.stored_by_all: 6,
+    adjoints.through_an_array: 6,
+    adjoints.set_then_added: 4,
+    adjoints.two_sums: 3,
+    adjoints.at_random: 20,
 }
 FORWARD_ONLY = {
     accesses.packed_triangle: 0.7,
@@ -47,6 +79,29 @@ FORWARD_ONLY = {
     unwritten.lower_triangle: 0.8,
     unwritten.recurrence: 0.7,
     unwritten.product_into_empty: 0.4,
+    ragged.capacity: 1.5,
+    builtins.write_after_builtin: 4,
+    builtins.read_before_builtin: 3,
+    builtins.builtin_in_a_branch: 3,
+    builtins.solver: 1.5,
+    builtins.stack: 1,
+    builtins.update_of_a_broadcast: 0.7,
+    snippets.exchange: 4,
+    snippets.tree_sum: 2,
+    snippets.sum_of_warps: 3,
+    snippets.collective_in_a_branch: 2.5,
+    snippets.within_a_warp: 1.5,
+    snippets.histogram: 2,
+    snippets.vector_read: 1,
+    snippets.called_by_some_lanes: 2,
+    arrays.store_then_read: 4,
+    arrays.relax: 2.5,
+    arrays.one_element: 2.5,
+    arrays.clear_then_add: 1.5,
+    arrays.runs_of_lanes: 1.5,
+    arrays.stretches_of_blocks: 2.5,
+    arrays.result_of_each_block: 2.5,
+    arrays.first_block_clears: 1,
 }
 
 
@@ -84,16 +139,18 @@ def _pair(name, block_dims):
 def _write(name, block_dims, slip):
     rng = random.Random(name)
     code = Writer(rng, rng.choice(block_dims), slip)
-    if not code.backward and code.chance(0.08):
+    if not code.backward and code.chance(0.04):
         accesses.plain_launch(code)
-    if code.chance(0.06):
+    elif not code.backward and code.chance(0.02):
+        blocks.spelled_out_launch(code)
+    if code.chance(0.04):
         accesses.spare_blocks_return(code)
-    weights = DIFFERENTIABLE if code.backward else DIFFERENTIABLE | FORWARD_ONLY
+    weights = DIFFERENTIABLE | (BACKWARD_ONLY if code.backward else FORWARD_ONLY)
     for scene in rng.choices(list(weights), list(weights.values()), k=rng.choice([1, 1, 2, 2, 3])):
         with code.helper() if code.chance(0.15) else contextlib.nullcontext():
             scene(code)
     while not code.slip_labels:
         accesses.reads(code)
-    if not code.backward and code.chance(0.08):
+    if not code.backward and code.chance(0.04):
         accesses.spare_lanes_return(code)
     return code

@@ -20,8 +20,6 @@ def empty_tile(code, shape):
 
 
 def factors(code, count):
-    """Square tiles for Warp's own product. MathDx does not run on the CPU."""
-    code.declarations.append('wp.set_module_options({"enable_mathdx_gemm": False})')
     return [loaded_tile(code, (16, 16)) for _ in range(count)]
 
 

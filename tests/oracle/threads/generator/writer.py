@@ -19,36 +19,52 @@ ARRAYS = {
     "planes": "wp.array4d(dtype=float)",
     "sums": "wp.array(dtype=float)",
 }
+_FUNCTIONS = ("helper", "native", "limited", "curve", "sync")
+_NO_MATHDX = 'wp.set_module_options({"enable_mathdx_gemm": False, "enable_mathdx_solver": False})'  # the CPU has none
 GATE = 'gate = wp.tile_load(mask[b], shape=(BLOCK_DIM,), storage="shared")'
 GATE_TYPE = 'wp.tile(dtype=int, shape=(BLOCK_DIM,), storage="shared")'
 # Every condition on these data holds somewhere and fails somewhere, and each lane passes `mask` in block 0 or 1.
+# Data that a condition looks at are not moved for a finite difference.
 LAUNCH = f"""
-def launch(device):
-    rng = np.random.default_rng(0)
+def run(device, direction=0, step=0.0):
+    \"\"\"Return the outputs, their weights in the loss, and the terms of the loss's slope along a direction.\"\"\"
+    rng, aim = np.random.default_rng(0), np.random.default_rng(direction + 1)
     block, column = np.indices(({BLOCKS}, {ROW}))
+    values = [rng.uniform(1.0, 2.0, shape) for shape in (({BLOCKS}, {ROW}), ({BLOCKS}, {PLANE}, {PLANE}))]
+    moves = [aim.uniform(-1.0, 1.0, each.shape) * (abs(abs(each - 1.25) - 0.25) > 0.02) for each in values]
 
     def floats(values):
-        return wp.array(values, dtype=float, device=device, requires_grad=BACKWARD)
+        return wp.array(values.astype(np.float32), device=device, requires_grad=BACKWARD)
 
     def ints(values):
         return wp.array(values.astype(np.int32), device=device)
 
-    src = floats(rng.uniform(1.0, 2.0, ({BLOCKS}, {ROW})))
-    grid = floats(rng.uniform(1.0, 2.0, ({BLOCKS}, {PLANE}, {PLANE})))
-    table = ints((999 + 37 * column) % {ROW})
-    flags = ints(block < 2 + column)
-    mask = ints((block + column) % 2)
-    dst = floats(np.zeros(({BLOCKS}, {OUTPUTS}, {ROW})))
-    planes = floats(np.zeros(({BLOCKS}, {OUTPUTS}, {PLANE}, {PLANE})))
-    sums = floats(np.zeros({BLOCKS}))
+{{arrays}}
     with wp.Tape() as tape:
         {{call}}, inputs=[{{inputs}}], block_dim=BLOCK_DIM, device=device)
-    results = [dst, planes, sums]
-    if BACKWARD:
-        tape.backward(grads={{{{each: floats(rng.uniform(1.0, 2.0, each.shape)) for each in results}}}})
-        results = [src.grad, grid.grad]
-    return wp.array(np.concatenate([each.numpy().ravel() for each in results]), device="cpu")
+    results, slopes = [{{results}}], []
+    weights = [rng.uniform(1.0, 2.0, each.shape) if BACKWARD else np.ones(0) for each in results]
+    if BACKWARD and not step:
+        tape.backward(grads=dict(zip(results, map(floats, weights))))
+        slopes = [each.grad.numpy() * moves[at] for at, each in [{{sources}}]]
+    flat = [[each.numpy() for each in results], weights, [np.zeros(0), *slopes]]
+    return [np.concatenate([each.ravel() for each in arrays]) for arrays in flat]
+
+
+def launch(device):
+    outputs, _, slopes = run(device)
+    return wp.array(slopes if BACKWARD else outputs, dtype=float, device="cpu")
 """
+MADE_BY = {
+    "src": "floats(values[0] + step * moves[0])",
+    "grid": "floats(values[1] + step * moves[1])",
+    "table": f"ints((999 + 37 * column) % {ROW})",
+    "flags": "ints(block < 2 + column)",
+    "mask": "ints((block + column) % 2)",
+    "dst": f"floats(np.zeros(({BLOCKS}, {OUTPUTS}, {ROW})))",
+    "planes": f"floats(np.zeros(({BLOCKS}, {OUTPUTS}, {PLANE}, {PLANE})))",
+    "sums": f"floats(np.zeros({BLOCKS}))",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -72,15 +88,16 @@ class Writer:
     def __init__(self, rng, block_dim, slip):
         self.rng = rng
         self.block_dim = block_dim
-        self.backward = rng.random() < 0.15
+        self.backward = rng.random() < 0.2
         self.variables = [Term("lane", tuple(range(self.block_dim)), per_lane=True), Term("b", tuple(range(BLOCKS)))]
         self.slip_labels = []
-        self.declarations = []
+        self.declarations = [_NO_MATHDX]
         self.threads = None  # of a plain wp.launch
         self._slip = slip
         self._steady = False
         self._types = {"b": "int", "lane": "int", "gate": GATE_TYPE, **ARRAYS}
         self._arguments = {}
+        self._rows = {}  # arrays that one scene has to itself
         self._helpers = []
         self._lines = []
         self._depth = 1
@@ -96,16 +113,17 @@ class Writer:
     @contextlib.contextmanager
     def steady(self):
         """Nothing inside may slip."""
-        self._steady = True
+        outer, self._steady = self._steady, True
         yield
-        self._steady = False
+        self._steady = outer
 
     def chance(self, probability):
         return self.rng.random() < probability
 
     def name(self, stem, annotation="int"):
         name = f"{stem}{next(self._numbers)}"
-        self._types[name] = annotation
+        if stem not in _FUNCTIONS:
+            self._types[name] = annotation
         return name
 
     def emit(self, *lines):
@@ -121,6 +139,30 @@ class Writer:
 
     def output(self, rank):
         return f"{'dst' if rank == 1 else 'planes'}[b, {next(self._outputs)}]"
+
+    def row(self, *, is_common=False):
+        """A new array's row for the block, or one that all blocks have in common."""
+        name = self.name("work", "wp.array2d(dtype=float)")
+        self._rows[name] = f"floats(np.zeros(({BLOCKS}, {ROW})))"
+        self._arguments[name] = name
+        return f"{name}[{0 if is_common else 'b'}]"
+
+    def element(self, index):
+        return f"{self.row()[:-1]}, {index}]"
+
+    def array(self, length):
+        name = self.name("items", "wp.array(dtype=int)")
+        self._arguments[name] = f"wp.zeros({length}, dtype=int, device=device)"
+        return name
+
+    def forget(self, name):
+        """No helper can be given this variable."""
+        del self._types[name]
+
+    def function_in_cpp(self, lines):
+        name, snippet = self.name("native"), "\n".join(filter(None, lines))
+        self.define(f'@wp.func_native("""\n{snippet}\n""")\ndef {name}(lane: int, value: float) -> float: ...')
+        return name
 
     def define(self, function):
         self._helpers.append(function)
@@ -205,7 +247,10 @@ class Writer:
     def source(self, summary):
         if "gate" in self._used(["gate"]):
             self._lines.insert(0, f"    {GATE}")
-        if self.threads:
+        if isinstance(self.threads, tuple):
+            self._lines.insert(0, "    b, lane = wp.tid()")
+            call = f"wp.launch(kernel, dim={self.threads}"
+        elif self.threads:
             self._lines[:0] = ["    thread = wp.tid()", "    b = thread // BLOCK_DIM", "    lane = thread % BLOCK_DIM"]
             call = f"wp.launch(kernel, dim={self.threads}"
         else:
@@ -217,6 +262,12 @@ class Writer:
         inputs = ", ".join(str(self._arguments.get(name, name)) for name in parameters)
         head = [f'"""{summary}"""\n', "import numpy as np", "import warp as wp\n", f"BLOCK_DIM = {self.block_dim}"]
         head += [f"BACKWARD = {self.backward}", *self.declarations]
-        return "\n\n\n".join(
-            ["\n".join(head), *self._helpers, kernel, LAUNCH.format(call=call, inputs=inputs).lstrip()]
+        made = {name: text for name, text in (MADE_BY | self._rows).items() if name in parameters}
+        launch = LAUNCH.format(
+            arrays="\n".join(f"    {name} = {text}" for name, text in made.items()),
+            call=call,
+            inputs=inputs,
+            results=", ".join(name for name, text in made.items() if "zeros" in text),
+            sources=", ".join(f"({at}, {name})" for at, name in enumerate(("src", "grid")) if name in made),
         )
+        return "\n\n\n".join(["\n".join(head), *self._helpers, kernel, launch.lstrip()])

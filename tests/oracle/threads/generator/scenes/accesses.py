@@ -49,9 +49,9 @@ def array_window(code):
         offset = ROW - size + code.either("array: past the end", 0, 1)
     else:
         offset = code.either("array: before the start", 0, -1)
-    # Row 1, so that a stray load stays inside the allocation.
+    row = BLOCKS - 1 if unchecked else 0  # so that a stray load leaves the allocation, which an execution sees
     options = f'offset=({code.computed(offset)},), storage="shared", bounds_check={not unchecked}'
-    store(code, code.tile(f"wp.tile_load(src[1], shape=({size},), {options})", (size,)))
+    store(code, code.tile(f"wp.tile_load(src[{row}], shape=({size},), {options})", (size,)))
 
 
 def array_blocks(code):
@@ -59,7 +59,7 @@ def array_blocks(code):
     size = ROW // BLOCKS
     tile = loaded_tile(code, (size,))
     offset = f"b * {code.number(size + code.either('array: stretch of a block', 0, 1))}"
-    code.emit(f"wp.tile_store({code.output(1)}, {tile.name}, offset=({offset},), bounds_check=False)")
+    code.emit(f"wp.tile_store({code.row()}, {tile.name}, offset=({offset},), bounds_check=False)")
 
 
 def panels(code):

@@ -32,7 +32,11 @@ def flattened(code):
     rows, columns = code.rng.choice([(8, 8), (4, 6), (12, 5)])
     tile = loaded_tile(code, (rows, columns))
     turned = f"wp.tile_transpose({tile.name})"
-    source = code.either("strides: reshape", code.rng.choice([tile.name, f"wp.tile_transpose({turned})"]), turned)
+    source = code.rng.choice([tile.name, f"wp.tile_transpose({turned})", None, None])
+    if source is None:
+        dense = code.tile(f'wp.tile_zeros(shape={(columns, rows)}, dtype=float, storage="shared")', (columns, rows))
+        code.emit(f"wp.tile_assign({dense.name}, {turned}, offset=(0, 0))")
+        source = code.either("strides: reshape", dense.name, turned)
     flat = code.tile(f"wp.tile_reshape({source}, shape=({code.rng.choice([-1, rows * columns])},))", (rows * columns,))
     code.emit(f"acc += float(lane) * {flat.name}[lane % {rows * columns}]")
 
