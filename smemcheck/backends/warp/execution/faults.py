@@ -12,9 +12,9 @@ from smemcheck.backends.warp.execution.runtime import Space
 from smemcheck.backends.warp.execution.sites import Locations, TileDeclaration
 from smemcheck.model import execution
 from smemcheck.model.execution import Divergence, Event, Memory, OutOfBounds, Race
+from smemcheck.model.gpus import WARP_SIZE
 from smemcheck.model.kernel import Gap
 
-_WARP_SIZE = 32
 # In the order of the runtime's `Action`.
 _ACTIONS: tuple[execution.Action, ...] = (
     *("read", "write", "atomic", "atomic", "async-write", "write"),
@@ -46,6 +46,10 @@ _GAPS = {
 _ASSIGNED = re.compile(r"\s*([\w.]+)\s*=[^=]")
 
 
+def is_within_warp(fault: runtime.Fault) -> bool:
+    return bool(fault.event.thread // WARP_SIZE == fault.other.thread // WARP_SIZE)
+
+
 class Decoder:
     def __init__(self, locations: Locations, arrays: Sequence[ArrayArgument]) -> None:
         self._locations, self._arrays = locations, arrays
@@ -71,8 +75,7 @@ class Decoder:
             return OutOfBounds(event, memory, _RANGES[fault.kind], axis, fault.index, fault.extent, fault.length)
         match fault.kind:
             case Kind.RACE:
-                is_one_warp = event.thread // _WARP_SIZE == other.thread // _WARP_SIZE
-                return Race(event, other, memory, "warp" if is_one_warp else "block")
+                return Race(event, other, memory, "warp" if is_within_warp(fault) else "block")
             case Kind.BLOCK_RACE:
                 return Race(event, other, memory, "grid")
             case Kind.QUERY_OVERWRITTEN:

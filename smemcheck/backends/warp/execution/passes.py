@@ -11,6 +11,7 @@ from smemcheck.backends.warp.adapter.executing.device import LoadedKernel
 from smemcheck.backends.warp.adapter.releases import DEFAULT_BLOCK_DIM
 from smemcheck.backends.warp.cuda_source import CudaSource
 from smemcheck.backends.warp.execution import runtime
+from smemcheck.backends.warp.execution.faults import is_within_warp
 from smemcheck.backends.warp.execution.programs import Grid, Machine, Program
 from smemcheck.backends.warp.execution.translation import cooperates
 from smemcheck.model.execution import Execution, Fault
@@ -60,7 +61,9 @@ class Pass:
     def _program(self, *, is_watched: bool) -> Program | None:
         source = self._loaded.source
         if is_watched not in self._programs and isinstance(source, CudaSource):
-            program = Program(self._machine, source, self._direction, is_watched=is_watched, name=self._name)
+            program = Program(
+                self._machine, source, self._direction, is_watched=is_watched, name=self._name, home=self._home
+            )
             self._programs[is_watched] = program
         return self._programs.get(is_watched)
 
@@ -96,12 +99,11 @@ class Pass:
 
     def _ran(self, program: Program, faults: list[runtime.Fault], arguments: Arguments, *, is_complete: bool) -> Ran:
         signature = frozenset(
-            (each.kind, each.event.location, each.other.location, each.event.thread // 32 == each.other.thread // 32)
-            for each in faults
+            (each.kind, each.event.location, each.other.location, is_within_warp(each)) for each in faults
         )
         return Ran(
             program.is_watched,
             is_complete,
             signature,
-            lambda: program.decode(faults, arguments, self._home) if faults else [],
+            lambda: program.decode(faults, arguments) if faults else [],
         )

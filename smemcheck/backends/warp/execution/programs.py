@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from smemcheck.backends.warp.adapter.executing.arguments import Arguments
 from smemcheck.backends.warp.cuda_source import CudaSource
-from smemcheck.backends.warp.execution import compiler, runtime
+from smemcheck.backends.warp.execution import compiler, runtime, tracing
 from smemcheck.backends.warp.execution.faults import Decoder
 from smemcheck.backends.warp.execution.sites import SNIPPET_FILE, Locations, SnippetLine, span_of
 from smemcheck.backends.warp.execution.translation import translate
@@ -63,11 +63,16 @@ class Machine:
 class Program:
     """Compiling starts as soon as it is made."""
 
-    def __init__(self, machine: Machine, source: CudaSource, direction: str, *, is_watched: bool, name: str) -> None:
+    def __init__(
+        self, machine: Machine, source: CudaSource, direction: str, *, is_watched: bool, name: str, home: Span
+    ) -> None:
         self._machine, self._source, self.is_watched, self._name = machine, source, is_watched, name
         translation = translate(source, direction, is_watched=is_watched)
-        self._sites, self._site_bits = translation.sites, translation.site_bits
+        self._site_bits = translation.site_bits
+        self._locations = Locations(translation.sites, translation.site_bits, home)
         self._job = compiler.kernel_job(translation.text, source, is_watched=is_watched)
+        if is_watched and tracing.recordings:  # an optimiser would drop the reads whose values go unused
+            self._job = self._job._replace(level=0)
         self._key, self._process_id = self._job.key(), os.getpid()
         self._build = None if self._key in _linked else machine.compiler.start(self._job, self._key)
 
@@ -108,11 +113,15 @@ class Program:
             is_watched=self.is_watched,
             stuck_ticks=self._machine.stuck_ticks,
             slow_ticks=self._machine.slow_ticks,
+            is_traced=self.is_watched and bool(tracing.recordings),
         )
-        return Result(*self._machine.runtime.run(launch), launch.next_block)
+        result = Result(*self._machine.runtime.run(launch), launch.next_block)
+        if launch.is_traced:
+            tracing.record(launch, self._locations, is_complete=result.is_complete)
+        return result
 
-    def decode(self, faults: list[runtime.Fault], arguments: Arguments, home: Span) -> list[Fault | Gap]:
-        decoder = Decoder(Locations(self._sites, self._site_bits, home), list(arguments.arrays()))
+    def decode(self, faults: list[runtime.Fault], arguments: Arguments) -> list[Fault | Gap]:
+        decoder = Decoder(self._locations, list(arguments.arrays()))
         return [decoder.decode(each) for each in faults]
 
     def _line_of(self, error: compiler.CompileError) -> Span | None:

@@ -93,13 +93,19 @@ class Fault(ctypes.Structure):
     )
 
 
+class TraceEntry(ctypes.Structure):
+    _fields_ = (("event", Event), ("variable", c_uint32), ("offset", c_uint32), ("size", c_uint64))
+
+
 class Launch(ctypes.Structure):
     _fields_ = (
         *((name, c_void_p) for name in ("entry", "port", "arguments")),
         *((name, c_uint64) for name in ("thread_count", "next_block", "end_block")),
         *((name, c_uint32) for name in ("grid_size", "block_size", "requested_bytes", "site_bits")),
         *((name, c_uint32) for name in ("is_watched", "os_thread", "stuck_ticks", "slow_ticks", "fault_count")),
-        ("faults", c_void_p),
+        ("is_traced", c_uint32),
+        *((name, c_void_p) for name in ("faults", "trace")),
+        ("trace_count", c_uint64),
     )
 
 

@@ -8,7 +8,7 @@ An operation on tiles that the table lacks is reported as unchecked.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from smemcheck.backends.warp.adapter.frontend import defects
@@ -64,8 +64,12 @@ def _update(operand: str, distribution: Distribution = "each", region: Region = 
     return Step("update", operand, distribution, region)
 
 
-def _at(block_dims: Callable[[int], bool], *steps: Step) -> tuple[Step, ...]:
-    return tuple(step._replace(only_at=block_dims) for step in steps)
+def _either(test: Callable[[int], bool], then: Sequence[Step], otherwise: Sequence[Step] = ()) -> tuple[Step, ...]:
+    """Choose by block_dim, which the interpreter may vary for one build."""
+    return (
+        *(step._replace(only_at=test) for step in then),
+        *(step._replace(only_at=lambda block_dim: not test(block_dim)) for step in otherwise),
+    )
 
 
 _FILL = Builtin("fill", (_SET,))
@@ -73,7 +77,7 @@ _MAP = Builtin("map", (_read(), _SET), "if-shared")
 _IN_PLACE = Builtin("map", (_read(), Step("barrier", "a"), _write("a"), Step("barrier", "a")))
 _ELEMENT_UPDATE = Builtin("update", (_BARRIER,))
 _REDUCTION = Builtin(
-    "reduce", (_read(), *_at(lambda block_dim: block_dim > WARP_SIZE, _BARRIER), _SET), static="reduction"
+    "reduce", (_read(), *_either(lambda block_dim: block_dim > WARP_SIZE, [_BARRIER]), _SET), static="reduction"
 )
 _INDEXED = (_read("t"), _read("indices", "indices"))
 
@@ -117,16 +121,20 @@ def _reduce(form: Form) -> Builtin:
 
 
 def _sort(form: Form) -> Builtin:
-    keys = form.tiles[0]
+    size = math.prod(form.tiles[0].shape)
 
-    def waits_first(block_dim: int) -> bool:
-        is_radix = keys.itemsize == 4 and math.prod(keys.shape) > defects.RADIX_SORT_ABOVE
-        return is_radix or (form.release >= _SORTS_IN_PARTIAL_WARPS_FROM and block_dim % WARP_SIZE != 0)
+    def lacks_warps(block_dim: int) -> bool:
+        return form.release >= _SORTS_IN_PARTIAL_WARPS_FROM and block_dim % WARP_SIZE != 0
 
-    # The first warp sorts a short tile by itself.
-    is_short = math.prod(keys.shape) < WARP_SIZE
-    writes = [_write(operand, "each" if is_short else "any") for operand in ("keys", "values")]
-    steps = (*_at(waits_first, _BARRIER), _read(), *([] if is_short else [_BARRIER]), *writes, _BARRIER)
+    writes = (_write("keys", "any"), _write("values", "any"))
+    usual: tuple[Step, ...]
+    if size < WARP_SIZE:  # the first warp sorts it alone
+        usual = (_read(), _write("keys"), _write("values"))
+    elif form.tiles[0].itemsize == 4 and size > defects.RADIX_SORT_ABOVE:
+        usual = (_BARRIER, _read(), *writes)
+    else:
+        usual = (_read(), _BARRIER, *writes)
+    steps = (*_either(lacks_warps, (_BARRIER, _read(EVERY_TILE, "any"), *writes), usual), _BARRIER)
     return Builtin("collective", steps, static="sort", bare=("keys", "values"), trait="permutes")
 
 
@@ -159,9 +167,8 @@ def _factor_in_place(form: Form) -> Builtin:
         is_large = block_dim > max(WARP_SIZE, matrix.shape[0])
         return is_large and matrix.itemsize == 8 and form.release >= _ONE_THREAD_TAKES_ROOTS_FROM
 
-    first = (
-        *_at(has_one_reader, _update("A", "first-thread", "first-element")),
-        *_at(lambda block_dim: not has_one_reader(block_dim), _read("A", "all-threads", "first-element")),
+    first = _either(
+        has_one_reader, [_update("A", "first-thread", "first-element")], [_read("A", "all-threads", "first-element")]
     )
     written = "whole" if form.constants.get("zero_opposite", True) else triangle
     steps = (_BARRIER, _read("A", "any", triangle), _BARRIER, _write("A", "any", written), _BARRIER)

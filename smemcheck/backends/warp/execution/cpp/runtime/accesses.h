@@ -119,6 +119,7 @@ __attribute__((always_inline)) inline void watch_read(const void* address, u64 s
     const Event read = event(is_atomic ? Action::AtomicRead : Action::Read);
     Bytes bytes = {(char*)address, offset_of(address), size, 0};
     if (!locate(bytes, read.action)) return;
+    if (launch->is_traced) trace::add_access(read, bytes.offset, size);
     if (is_atomic)
         ordering::acquire();
     else
@@ -139,6 +140,7 @@ inline void watch_write(void* address, u64 size, Action action) {
     thread.has_fenced = false;
     Bytes bytes = {(char*)address, offset_of(address), size, 0};
     locate(bytes, action);
+    if (launch->is_traced) trace::add_access(event(action), bytes.offset, size);
     // Whatever becomes of the thread now, the block's stores can be undone.
     races::shadow.for_each(bytes.offset, size, [&](auto& line, races::Cell& cell, u64 offset, u32 cell_size) {
         const u32 before = load_cell(bytes.address + (offset - bytes.offset), cell_size);

@@ -38,6 +38,14 @@ struct Fault {
     const char* text;
 };
 
+// An access to shared memory, or a barrier.
+struct TraceEntry {
+    Event event;
+    u32 variable;  // 0 for dynamic shared memory, else the number of a static variable
+    u32 offset;
+    u64 size;
+};
+
 struct Launch {
     void (*entry)(void** arguments, u64 first, u64 end);
     Port* port;
@@ -46,8 +54,10 @@ struct Launch {
     u32 grid_size, block_size, requested_bytes, site_bits;
     u32 is_watched, os_thread;
     u32 stuck_ticks, slow_ticks;  // how long a block may run with no progress, and at all
-    u32 fault_count;
+    u32 fault_count, is_traced;
     Fault* faults;
+    TraceEntry* trace;
+    u64 trace_count;
 };
 
 enum class State : u8 { Running, AtBarrier, AtCollective, Exited };

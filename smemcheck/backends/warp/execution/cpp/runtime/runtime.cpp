@@ -114,6 +114,7 @@ void begin_launch() {
     if (!launch->is_watched) return;
     shared_memory::begin_launch();
     fibers::provide(launch->block_size, run_thread);
+    if (!launch->trace_count) trace::entries.empty();
     if (launch->next_block == 0) block_races::writers.empty(), ordering::has_launch_released = false;
 }
 
@@ -129,6 +130,7 @@ extern "C" bool smemcheck_open() {
     fibers::open();
     accesses::open();
     async_copies::open();
+    trace::open();
     signals::open();
     open_services();
     return !has_run_out_of_address_space;

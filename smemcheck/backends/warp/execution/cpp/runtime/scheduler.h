@@ -2,6 +2,7 @@
 #pragma once
 #include "fibers.h"
 #include "ordering.h"
+#include "trace.h"
 #include "undefined.h"
 
 namespace smemcheck::scheduler {
@@ -94,6 +95,7 @@ inline void release_barrier() {
         });
     }
     if (absent) derail(divergence(FaultKind::DivergentBarrier, *first, *absent, arrived));
+    trace::add({first->waits});
     ordering::synchronize_block();
     for (u32 warp = 0; warp < warp_count; ++warp) {
         for_each_lane(warp, warps[warp].live, [&](Thread& thread, u32) { thread.value = votes; });
