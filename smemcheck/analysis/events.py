@@ -1,4 +1,4 @@
-"""The interpreter tells the checks what a block does with three events: `Access`, `Barrier` and `Unknown`.
+"""The interpreter tells the checks what a block does with events, chiefly `Access`, `Barrier` and `Unknown`.
 
 An event says what happens, and never whether that is a fault. It stands for all the threads of the block at once.
 """
@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from smemcheck.analysis.adjoints.flow import Activity, Place, StaleValue
+from smemcheck.analysis.domain import lanes
 from smemcheck.analysis.domain.arrays import ArrayRegion, ArrayWindow
 from smemcheck.analysis.domain.indexing import Bounds, SharedArguments
 from smemcheck.analysis.domain.lanes import Vector
@@ -199,7 +200,21 @@ class AdjointBarrier(NamedTuple):
     is_of_replay: bool = False
 
 
-Event = Access | Barrier | Unknown | Taped | AdjointBarrier
+class RangeTest(NamedTuple):
+    """Each thread tests whether its `position` lies before `stop`, to tell whether it has an element to do."""
+
+    context: Context
+    position: Number
+    stop: Number
+
+
+class BrokenAssertion(NamedTuple):
+    """The kernel asserts what this launch's values do not keep to."""
+
+    span: Span | None
+
+
+Event = Access | Barrier | Unknown | Taped | AdjointBarrier | RangeTest | BrokenAssertion
 
 
 def text_of(event: Event) -> str:
@@ -211,8 +226,12 @@ def text_of(event: Event) -> str:
         return f"Taped {getattr(event.place.statement, 'name', '')} inputs={inputs} outputs={outputs}"
     if isinstance(event, Unknown):
         return f"line {event.span.line if event.span else '?'}: Unknown {event.leaves}: {event.reason}"
+    if isinstance(event, BrokenAssertion):
+        return f"line {event.span.line if event.span else '?'}: BrokenAssertion"
     site, path = event.context.site, event.context.path
-    if isinstance(event, Barrier):
+    if isinstance(event, RangeTest):
+        text = f"RangeTest from={lanes.at(event.position.offset, 0)} stop={event.stop.constant or '?'}"
+    elif isinstance(event, Barrier):
         text = f"Barrier scope={event.scope} waits={event.waits}"
         text += f" workers={event.work.workers}" if event.work else ""
     else:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from smemcheck.analysis import limits
+from smemcheck.analysis.checks.launch_form import rows_that_are_no_blocks
 from smemcheck.analysis.domain.grid import Launch
 from smemcheck.analysis.events import Unknown
 from smemcheck.analysis.interpreter.slicing import Slicer
@@ -16,12 +17,13 @@ from smemcheck.analysis.interpreter.variables import variables_of
 from smemcheck.analysis.open_queries import overwritten_queries
 from smemcheck.analysis.record import Key
 from smemcheck.analysis.search import Search
+from smemcheck.analysis.witnesses import Compared, Facts, facts_at_other_sizes
 from smemcheck.ir.program import Function
 from smemcheck.model.accesses import AccessSite
 from smemcheck.model.gpus import WARP_SIZE
 from smemcheck.model.kernel import LARGEST_BLOCK, Direction
 from smemcheck.model.source import Span
-from smemcheck.model.threads import Fact, UnevenArgument
+from smemcheck.model.threads import Fact, OtherBlock, UnevenArgument
 from smemcheck.model.variables import Variables
 
 _LAYOUT = ("dim.rank", "dim.tiled")
@@ -35,6 +37,8 @@ class LaunchResult(NamedTuple):
     unknowns: tuple[Unknown, ...] = ()  # those that leave the kernel unchecked
     depends_on: tuple[str, ...] = ()
     variables: tuple[Variables, ...] = ()
+    compared: Compared = Compared()
+    breaks_assertion: bool = False
 
 
 class ThreadAnalysis:
@@ -66,6 +70,17 @@ class ThreadAnalysis:
         seen = self._with_variables(values)
         self._remembered.setdefault(seen.depends_on, {})[tuple(map(values.get, seen.depends_on))] = seen
         return seen
+
+    def at_site(self, values: Mapping[str, int]) -> LaunchResult:
+        """What the source does not show of a launch may be of any size."""
+        return self._with_other_sizes(self.at_launch(values), values, self._block_dim)
+
+    def _with_other_sizes(self, seen: LaunchResult, values: Mapping[str, int], block_dim: int) -> LaunchResult:
+        def facts_given(sizes: Mapping[str, int]) -> Facts:
+            tried = self._settle({**values, **sizes}, block_dim)
+            return {} if tried.breaks_assertion else tried.facts
+
+        return seen._replace(facts=facts_at_other_sizes(seen.compared, values, block_dim, facts_given) | seen.facts)
 
     @functools.cached_property
     def at_every_launch(self) -> LaunchResult:
@@ -107,11 +122,12 @@ class ThreadAnalysis:
 
     def at_any_block_dim(self, values: Mapping[str, int]) -> LaunchResult:
         """Where block_dim is only assumed, a fact counts if it is there at the other likely values too."""
-        seen = self.at_launch(values)
+        seen = self.at_site(values)
+        seen = seen._replace(facts={key: each for key, each in seen.facts.items() if type(each[1]) is not OtherBlock})
         for block_dim in self._other_block_dims():
             if not seen.facts:
                 break
-            other = self._settle(values, block_dim)
+            other = self._with_other_sizes(self._settle(values, block_dim), values, block_dim)
             facts = {key: found for key, found in seen.facts.items() if key in other.facts}
             # A run that stopped short has not cleared what it did not get to.
             seen = seen._replace(facts=facts, unknowns=seen.unknowns + (other.unknowns if facts != seen.facts else ()))
@@ -151,6 +167,7 @@ class ThreadAnalysis:
         facts = {
             key: (direction, replace(fact, basis="assumed-launch")) for key, (direction, fact) in guessed.facts.items()
         }
+        seen = seen._replace(compared=guessed.compared, breaks_assertion=guessed.breaks_assertion)
         return seen._replace(facts=facts | seen.facts, unknowns=seen.unknowns or guessed.unknowns), wanted
 
     def _search(self, launch: Launch, obtainable: Container[str]) -> tuple[LaunchResult, list[str]]:
@@ -158,4 +175,7 @@ class ThreadAnalysis:
         search.cover(launch)
         self._steps += search.steps
         found = search.found
-        return LaunchResult(found.facts, found.accesses, found.with_adjoint, tuple(found.unknowns)), list(search.wanted)
+        for fact in rows_that_are_no_blocks(self.kernel, self._slicer, launch):
+            found.add("forward", fact)
+        seen = LaunchResult(found.facts, found.accesses, found.with_adjoint, tuple(found.unknowns))
+        return seen._replace(compared=search.compared(), breaks_assertion=found.breaks_assertion), list(search.wanted)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
+from smemcheck.analysis.domain import numbers
 from smemcheck.analysis.domain.paths import Condition
 from smemcheck.analysis.domain.sources import ARGUMENT, BLOCK, DATA, OPAQUE, sources_of
 from smemcheck.analysis.events import Unknown
@@ -28,6 +29,11 @@ class Record:
         self.with_adjoint: set[AccessSite] = set()  # the accesses of a backward pass
         self.unknowns: list[Unknown] = []  # those that leave the kernel unchecked
         self.wanted = 0  # the sources that, if they were known, might settle something
+        self.compared = {
+            False: 0,
+            True: 0,
+        }  # the sources of tests that split threads, by whether they turn on the block
+        self.breaks_assertion = False
         self.may_overlap = False  # blocks are not proved to keep to their own elements of the arrays
         self._open: dict[Span, int] = {}  # the sources of each question that no data and no launch would settle
         self._faulty_lines: set[tuple[str, int]] = set()
@@ -70,6 +76,9 @@ class Record:
     def want_all(self, conditions: Iterable[Condition]) -> None:
         for condition in conditions:
             self.want(condition.sources)
+            if condition.varies and condition.sources & (ARGUMENT | OPAQUE) == ARGUMENT:
+                for sources in numbers.compared_in(condition.truth) if condition.truth else [condition.sources]:
+                    self.compared[sources & (BLOCK | DATA) == BLOCK] |= sources
 
     def leave_open(self, span: Span, sources: int, conditions: Iterable[Condition] = ()) -> None:
         """A fault here was neither shown nor ruled out, since these sources and conditions are not known."""

@@ -17,6 +17,7 @@ from smemcheck.analysis.interpreter.run import Run
 from smemcheck.analysis.interpreter.slicing import Slicer
 from smemcheck.analysis.neighbours import Neighbours
 from smemcheck.analysis.record import Record
+from smemcheck.analysis.witnesses import Compared
 from smemcheck.ir.program import Function
 from smemcheck.model.source import Span
 from smemcheck.support import dumps
@@ -39,6 +40,10 @@ class Search:
         self.found = Record()
         self.wanted: dict[str, None] = {}  # the values of the launch that might settle what is open
         self.steps = 0
+        self._compared: dict[str, bool] = {}  # each with whether it only bounds the grid
+
+    def compared(self) -> Compared:
+        return Compared(*(tuple(key for key, each in self._compared.items() if each == kind) for kind in (False, True)))
 
     def cover(self, launch: Launch) -> None:
         count = launch.block_count
@@ -118,6 +123,9 @@ class Search:
             facts = {key: found for key, found in facts.items() if found[1].basis == "witness"}
         self.found.include(facts, {})
         self.found.unknowns += run.record.unknowns
+        self.found.breaks_assertion |= run.record.breaks_assertion
+        self._compared = dict.fromkeys(run.sources.launch_keys_in(run.record.compared[True]), True) | self._compared
+        self._compared |= dict.fromkeys(run.sources.launch_keys_in(run.record.compared[False]), False)
         self.wanted |= dict.fromkeys(run.sources.launch_keys_in(run.record.wanted))
         if run.record.wanted & BLOCK:
             self.wanted |= dict.fromkeys(f"dim[{axis}]" for axis in range(len(launch.extents) - launch.is_tiled))

@@ -28,6 +28,7 @@ Opcode = Literal[
     "array",  # wraps an address in an array
     "element_address", "block_index", "popcount", "first_set", "leading_zeros",  # these are of native code
     "wrap",  # converts an integer, modulo the range of its result's type
+    "assert",
     "unknown",  # may be anything, in each thread
     "unread",  # as "unknown", since it comes from C++ that is not followed
     "other",  # gives the same to threads that pass it the same
@@ -138,7 +139,7 @@ class Compute(Struct, frozen=True, eq=False):
     effect: Effect = "none"
     array: str = ""  # the variable or field by which the array that it reads or writes goes
     changes: tuple[Value, ...] = ()  # the operands that it may write
-    span: Span | None = None  # only where it touches an array, has an adjoint, or can make threads differ
+    span: Span | None = None  # only where it compares, touches an array, has an adjoint, or can make threads differ
     operation: ThreadOperation | None = None
 
 

@@ -169,6 +169,21 @@ class BlockNeed(Struct, frozen=True):
     fixed_in: str = ""  # the release that needs it no longer
 
 
+class OtherBlock(Struct, frozen=True):
+    """The kernel is written for another block than it gets.
+
+    Its threads step by a `stride`, or take one of so many `rows` each. Or it is launched with too low a `rank` to have
+    a thread's index, or with a `row-length` that is not the block's. `expected` is that figure.
+    """
+
+    site: Site
+    basis: Basis
+    kind: Literal["stride", "rows", "rank", "row-length"]
+    block_dim: int
+    expected: int
+    indices_at: Span | None = None  # its `wp.tid()`
+
+
 class UnevenArgument(Struct, frozen=True):
     """This is a cooperative operation whose threads each pass it another array or offset."""
 
@@ -217,6 +232,7 @@ Fact = (
     | Alignment
     | StrideMismatch
     | BlockNeed
+    | OtherBlock
     | UnevenArgument
     | StackPush
     | WrongGradient
@@ -233,6 +249,7 @@ class ThreadFacts(Struct, frozen=True, omit_defaults=True):
     alignments: tuple[Alignment, ...] = ()
     stride_mismatches: tuple[StrideMismatch, ...] = ()
     block_needs: tuple[BlockNeed, ...] = ()
+    other_blocks: tuple[OtherBlock, ...] = ()
     uneven_arguments: tuple[UnevenArgument, ...] = ()
     pushes: tuple[StackPush, ...] = ()
     wrong_gradients: tuple[WrongGradient, ...] = ()
@@ -249,6 +266,7 @@ class ThreadFacts(Struct, frozen=True, omit_defaults=True):
             Alignment,
             StrideMismatch,
             BlockNeed,
+            OtherBlock,
             UnevenArgument,
             StackPush,
             WrongGradient,

@@ -6,7 +6,7 @@ from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.remedies import AuthorsChoice, EnlargeStack, Remedy
 from smemcheck.model.source import Label
-from smemcheck.model.threads import BlockNeed, DivergentBarrier, StackPush, UnevenArgument
+from smemcheck.model.threads import BlockNeed, DivergentBarrier, OtherBlock, StackPush, UnevenArgument
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 from smemcheck.rule_support.wording import on_threads, operation_text
 
@@ -15,6 +15,8 @@ EXPLANATION = """An operation cannot work with this block_dim or launch shape, o
 A tile operation is shared by the threads of one block. With plain `wp.launch`, `wp.tid()` differs within the block, and
 the last block may be short, so a cooperative load mixes several windows or leaves elements out. Some builtins also need
 a particular block_dim, by their nature or by a defect of some Warp releases, and a tile stack drops what does not fit.
+A loop with a constant stride, or a test that gives each element one thread, holds only for the block that it was
+written for. On the CPU a block is one thread.
 
 Launch with `wp.launch_tiled` or with whole blocks, and pick a block_dim that the finding names."""
 
@@ -42,6 +44,8 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
         facts = usage.threads
         for need in facts.block_needs:
             yield _unmet_need(kernel, direction, need)
+        for other in facts.other_blocks:
+            yield _other_block(kernel, direction, other)
         for uneven in facts.uneven_arguments:
             yield _uneven_argument(kernel, direction, uneven)
         # Where the threads already disagree on the tile, a short block adds nothing.
@@ -89,6 +93,48 @@ def _unmet_need(kernel: Kernel, direction: Direction, need: BlockNeed) -> Diagno
         labels=[Label(need.site.span, f"on {kernel.toolchain} this needs {need.need}")],
         help=", or ".join(ways),
         remedies=[AuthorsChoice(f"on another block_dim, which all of `{kernel.name}` and its launches must suit")],
+    )
+
+
+def _other_block(kernel: Kernel, direction: Direction, other: OtherBlock) -> Diagnostic:
+    figure, threads = f"{other.expected:,}", f"{other.block_dim:,} thread{'s' * (other.block_dim != 1)}"
+    tiled = f"launch `{kernel.name}` with `wp.launch_tiled`, which makes each row a block"
+    outcome = "some elements are left out" if other.expected > other.block_dim else "some elements are done twice"
+    message, text, advice = {
+        "stride": (
+            f"strides by {figure}, and its block has {threads}",
+            outcome,
+            f"stride by `wp.block_dim()`, or launch it with a block_dim of {figure}",
+        ),
+        "rows": (
+            f"gives each of {figure} elements a thread, and its block has {threads}",
+            f"no thread does elements {other.block_dim:,} to {other.expected - 1:,}",
+            f"loop over `range(lane, {other.expected}, wp.block_dim())`, or use a block_dim of at least {figure}",
+        ),
+        "rank": (
+            "is written for one block a row, and is launched with one thread a row",
+            f"this mixes up to {other.block_dim:,} rows",
+            tiled,
+        ),
+        "row-length": (
+            f"is written for one block a row, and is launched with rows of {figure} in blocks of {threads}",
+            "this takes a part of a row" if other.expected > other.block_dim else "this mixes several rows",
+            tiled,
+        ),
+    }[other.kind]
+    labels = [Label(other.site.span, text)]
+    if other.indices_at is not None and other.kind == "rank":
+        labels.append(Label(other.indices_at, f"the launch has {figure} of these indices, so the last is always 0"))
+    return on_threads(
+        kernel,
+        RULE.name,
+        f"{kernel.subject(direction)} {message}",
+        direction=direction,
+        basis=other.basis,
+        site=other.site,
+        labels=labels,
+        help=advice,
+        remedies=[AuthorsChoice(f"whether `{kernel.name}` or its launch has the block that is meant")],
     )
 
 

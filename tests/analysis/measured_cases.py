@@ -29,7 +29,9 @@ def differences(folder, cases, *, with_static):
     for name, expected in cases.items():
         (row,) = [each for each in report["kernels"] if each["file"] == f"{name}.py" and each["name"] == "kernel"]
         mine = [each for each in report["findings"] if each["file"] == f"{name}.py" and each["kernel"] == "kernel"]
-        pairs = {"errors": (sorted({each["rule"] for each in mine}), expected["errors"])}
+        pairs = {
+            "errors": (sorted({each["rule"] for each in mine if each["severity"] != "warning"}), expected["errors"])
+        }
         for direction in ("forward", "backward"):
             for key, value in expected.get(direction, {}).items():
                 if key != "static":

@@ -7,10 +7,13 @@ import numpy
 from smemcheck.analysis.checks.check import Check
 from smemcheck.analysis.domain import lanes
 from smemcheck.analysis.domain.indexing import Axis, Bounds
-from smemcheck.analysis.domain.sources import DATA, OPAQUE
+from smemcheck.analysis.domain.sources import DATA, OPAQUE, is_of_data
 from smemcheck.analysis.events import Access, Context
 from smemcheck.model.kernel import Direction
 from smemcheck.model.threads import OutOfBounds
+
+_WIDEST_MASK = 4  # times the tile's length
+_BYTE = 0xFF
 
 
 class BoundsCheck(Check):
@@ -27,9 +30,11 @@ class BoundsCheck(Check):
         for axis in bounds.axes:
             place = (context.site.span, bounds.kind == "array", axis.number)
             fact = self._fault(context, bounds, axis) if axis.number in unproved else None
+            if fact is None and axis.number in unproved:
+                fact = self._past_its_mask(context, bounds, axis)
             if fact is not None and not bounds.path.selecting(axis.sources):
                 self._add(context.direction, fact)
-            elif fact is not None and lanes.everywhere(axis.is_outside, bounds.path.may):
+            elif fact is not None and fact.basis == "witness" and lanes.everywhere(axis.is_outside, bounds.path.may):
                 self._always_outside.setdefault(place, (context.direction, fact))
             else:
                 self._always_outside[place] = None
@@ -40,6 +45,17 @@ class BoundsCheck(Check):
 
     def _add(self, direction: Direction, fact: OutOfBounds) -> None:
         self.record.add(direction, fact, fact.site.span.file, fact.site.span.line, fact.kind == "array")
+
+    def _past_its_mask(self, context: Context, bounds: Bounds, axis: Axis) -> OutOfBounds | None:
+        """Loaded data is confined to a range, and that is a little longer than the tile."""
+        start, length = axis.start, axis.length.constant if axis.length else None
+        if not start.is_confined or not is_of_data(start.sources) or not length or lanes.is_vector(start.high):
+            return None
+        # A far wider mask, or one of a byte, takes a field out of a word and says nothing of its values.
+        if not length < start.high + axis.extent <= _WIDEST_MASK * length or start.high == _BYTE:
+            return None
+        place = (bounds.kind, bounds.name, axis.number, bounds.rank, int(start.high), axis.extent, int(length))
+        return OutOfBounds(context.site, "data", *place, self.witness(context, None), bounds.made_at)
 
     def _fault(self, context: Context, bounds: Bounds, axis: Axis) -> OutOfBounds | None:
         """Return a thread that is outside, if the conditions of the path let it get there."""

@@ -2,7 +2,7 @@
 
 from smemcheck.analysis.domain.grid import Launch
 from smemcheck.analysis.domain.sources import Sources
-from smemcheck.analysis.events import Access, AdjointBarrier, Barrier, Context, Taped, Unknown
+from smemcheck.analysis.events import Access, AdjointBarrier, Barrier, BrokenAssertion, Context, RangeTest, Taped, Unknown
 from smemcheck.analysis.record import Record
 from smemcheck.model.threads import Witness
 
@@ -24,6 +24,10 @@ class Check:
     def on_taped(self, taped: Taped) -> None: ...
 
     def on_adjoint_barrier(self, barrier: AdjointBarrier) -> None: ...
+
+    def on_range_test(self, test: RangeTest) -> None: ...
+
+    def on_broken_assertion(self, assertion: BrokenAssertion) -> None: ...
 
     def on_end(self) -> None:
         """This is called for a run that no limit has stopped."""

@@ -1,7 +1,7 @@
 """This check counts the accesses to shared memory, and keeps all that was not followed from passing as proved."""
 
 from smemcheck.analysis.checks.check import Check
-from smemcheck.analysis.events import Access, Taped, Unknown
+from smemcheck.analysis.events import Access, BrokenAssertion, Taped, Unknown
 from smemcheck.model.accesses import AccessSite
 
 _NOT_FOLLOWED = "its adjoint is followed only in a launch that is differentiated"
@@ -22,6 +22,9 @@ class CoverageCheck(Check):
             self.record.count(span, access.doubt)
             if context.has_adjoint and not context.native:
                 self.record.with_adjoint.add(AccessSite(span, access.doubt or self._adjoint_doubt))
+
+    def on_broken_assertion(self, assertion: BrokenAssertion) -> None:
+        self.record.breaks_assertion = True
 
     def on_unknown(self, unknown: Unknown) -> None:
         if unknown.leaves == "kernel" or unknown.span is None:

@@ -13,6 +13,7 @@ from smemcheck.analysis.checks.gradients import GradientCheck
 from smemcheck.analysis.checks.native_barriers import NativeBarrierCheck
 from smemcheck.analysis.checks.partial_tiles import PartialTileCheck
 from smemcheck.analysis.checks.races import RaceCheck
+from smemcheck.analysis.checks.shared_ranges import SharedRangeCheck
 from smemcheck.analysis.checks.simultaneous_writes import SimultaneousWriteCheck
 from smemcheck.analysis.checks.stack_overflow import StackOverflowCheck
 from smemcheck.analysis.checks.strides import StrideCheck
@@ -30,6 +31,7 @@ CHECKS: tuple[type[Check], ...] = (
     AlignmentCheck,
     StrideCheck,
     BlockSizeCheck,
+    SharedRangeCheck,
     DivergenceCheck,
     NativeBarrierCheck,
     PartialTileCheck,
@@ -41,8 +43,15 @@ CHECKS: tuple[type[Check], ...] = (
     StackOverflowCheck,
     GradientCheck,
 )
-_METHODS = {events.Access: "on_access", events.Barrier: "on_barrier", events.Unknown: "on_unknown"}
-_METHODS |= {events.Taped: "on_taped", events.AdjointBarrier: "on_adjoint_barrier"}
+_METHODS = {
+    events.Access: "on_access",
+    events.Barrier: "on_barrier",
+    events.Unknown: "on_unknown",
+    events.Taped: "on_taped",
+    events.AdjointBarrier: "on_adjoint_barrier",
+    events.RangeTest: "on_range_test",
+    events.BrokenAssertion: "on_broken_assertion",
+}
 
 
 class Checks:

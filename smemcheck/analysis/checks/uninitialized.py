@@ -73,6 +73,7 @@ class UninitializedCheck(Check):
             written.doubts |= sources_of(each for each in conditions if each.varies)
         if access.element and any(each.varies for each in conditions) and len(numpy.unique(cells)) < len(cells):
             written.note_maybe(cells, 0)  # it takes only one of several threads
+        self.record.want_all(each for each in conditions if each.varies)
         written.note(cells, conditions)
         if access.element:
             written.note(cells[path.sure[threads]], [each for each in conditions if not each.varies])

@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy
 
@@ -85,6 +86,8 @@ _FLOAT: dict[tuple[str, int], Callable[..., lanes.Lanes]] = {
     ("cos", 1): numpy.cos,
     ("exp", 1): numpy.exp,
 }
+_CONFINING = ("bit_and", "mod", "min", "clamp")
+_ANY = 1 << 16  # a bound that only a type gives
 _CAN_WRAP = ("mul", "lshift", "cast")
 
 
@@ -117,6 +120,8 @@ def evaluate(statement: Compute, inputs: list[Number], kind: ScalarType) -> Numb
         if kind.bits == 64 and name in _CAN_WRAP[:2] and _may_pass_64_bits(inputs):
             return None
         result = inputs[0] if is_cast else _INTEGER[key](*inputs)
+        if name in _CONFINING and inputs[-1].constant is not None and not result.is_exact:
+            result = replace(result, is_confined=lanes.everywhere(inputs[0].high >= _ANY))
         may_wrap = name in _CAN_WRAP or kind.bits < 32 or not kind.is_signed
         return _in_type(result, kind) if may_wrap else result
     if not all(each.is_exact for each in inputs) or not (is_cast or key in _FLOAT):

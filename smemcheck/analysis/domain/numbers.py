@@ -39,6 +39,7 @@ class Number:
     sources: int = 0
     origin: Span | None = None  # where it began to differ between threads
     test: "Test | None" = None  # of a truth value: what it says of other numbers
+    is_confined: bool = False  # a mask, a remainder or a clamp has given it `high`, so data is expected to reach that
 
     @property
     def is_exact(self) -> bool:
@@ -70,7 +71,15 @@ class Number:
 
     def with_sources(self, sources: int) -> "Number":
         return Number(
-            self.offset, self.low, self.high, self.symbolic_hash, self.stride, sources, self.origin, self.test
+            self.offset,
+            self.low,
+            self.high,
+            self.symbolic_hash,
+            self.stride,
+            sources,
+            self.origin,
+            self.test,
+            self.is_confined,
         )
 
     def also_from(self, sources: int) -> "Number":
@@ -78,7 +87,7 @@ class Number:
 
     def within(self, low: Lanes, high: Lanes) -> "Number":
         low, high = higher(self.low, low), lower(self.high, high)
-        return Number(self.offset, low, high, self.symbolic_hash, self.stride, self.sources, self.origin, self.test)
+        return replace(self, low=low, high=high)
 
 
 @dataclass(eq=False, slots=True)
@@ -315,6 +324,15 @@ def excluding_sources(truth: Number, holds: bool = True) -> int:
     return sources
 
 
+def compared_in(truth: Number) -> Iterator[int]:
+    """Yield the sources of each comparison in a condition."""
+    if truth.test and truth.test.kind in ("not", "and"):
+        for operand in truth.test.operands:
+            yield from compared_in(operand)
+    elif not truth.is_exact:
+        yield truth.sources
+
+
 def _given(number: Number, truth: Number, holds: bool) -> Number:
     for subject, low, high in implied(truth, holds):
         if (
@@ -344,6 +362,7 @@ def select(truth: Number, one: Number, other: Number) -> Number:
     chosen = unknown(
         choose(is_true, one.value_hash, choose(is_false, other.value_hash, undecided)), 0, low=low, high=high
     )
+    chosen.is_confined = other.is_confined and everywhere(high == other.high)  # as Warp wraps a negative index
     if type(one.offset) is int and type(other.offset) is int:
         chosen.stride = math.gcd(one.stride, other.stride, one.offset, other.offset) or 1
     return drawn_from(chosen, truth, one, other)

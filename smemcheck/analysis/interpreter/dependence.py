@@ -27,6 +27,9 @@ class Dependence:
         """Say whether it stores a tile each of whose elements comes from the same element of tiles that it loaded."""
         return any(each.tile for each in self._stored[statement]) and self._behind(statement).isdisjoint(self._mixed)
 
+    def stores_from_a_tile(self, statement: Span) -> bool:
+        return any(each.tile for each in self._behind(statement))
+
     def _behind(self, statement: Span) -> set[Value]:
         found, pending = set[Value](), list(self._stored[statement])
         while pending:

@@ -16,8 +16,9 @@ from smemcheck.ir.values import Value
 
 Execute = Callable[[Run, Block, State], State | None]
 
-# These two only save time: a loop that is cut short is followed in full if that leaves a question open.
+# These only save time: a loop that is cut short is followed in full if that leaves a question open.
 _STEPS_A_LOOP = 20_000  # for following it iteration by iteration
+_STEPS_AN_ARRAY_LOOP = 1_000  # for one that only goes over global arrays, where its ends tell as much as its middle
 _STEPS_BEFORE_HASTE = 60_000  # of the whole run; past these, no loop is followed for more than its first iterations
 _FIRST_ITERATIONS = 2  # enough to see what one iteration does to the next
 _ONLY_READ = ("read", "plain")
@@ -77,9 +78,12 @@ class _Loop:
         if self._loop.span in self._run.in_full:
             return self._run.steps > limits.MOST_STEPS * 4 // 5  # the rest is for what follows the loop
         is_repetitive = not self._carried and self._loop.counter not in self._run.frame.code.needed
+        budget = (
+            _STEPS_A_LOOP if self._loop in self._run.frame.code.tile_loops or self._carried else _STEPS_AN_ARRAY_LOOP
+        )
         if self._count is None:
-            return steps > _STEPS_A_LOOP or self._run.steps > _STEPS_BEFORE_HASTE
-        return is_repetitive or steps * self._count / iteration > _STEPS_A_LOOP or self._run.steps > _STEPS_BEFORE_HASTE
+            return steps > budget or self._run.steps > _STEPS_BEFORE_HASTE
+        return is_repetitive or steps * self._count / iteration > budget or self._run.steps > _STEPS_BEFORE_HASTE
 
     def _remaining_iterations(self, state: State, first: int) -> None:
         some_iteration = numbers.unknown(lanes.fresh(), self._approximation, low=first, high=self._count or HUGE)
@@ -179,6 +183,8 @@ class _Loop:
             item = numbers.drawn_from(numbers.unknown(lanes.fresh(source.value_hash), DATA), source)
             return numbers.function_of("more", item, low=0, high=1), item
         counter = numbers.add(iterator.start, numbers.multiply(iterator.step, iteration))
+        if self._loop.counter in run.frame.code.thread_tests.values() and lanes.everywhere(iterator.step.low > 0):
+            scalars.test_range(run, self._loop.span, counter, iterator.stop, state)
         if lanes.everywhere(iterator.step.high < 0):
             return numbers.less(iterator.stop, counter), counter
         if lanes.everywhere(iterator.step.low >= 0) or iteration.constant == 0:

@@ -8,10 +8,12 @@ from smemcheck.analysis.domain.arithmetic import limited
 from smemcheck.analysis.domain.numbers import Number, exact, function_of
 from smemcheck.analysis.domain.sources import ARGUMENT, BLOCK, DATA, LANE, MIXED, OPAQUE, UNREAD
 from smemcheck.analysis.domain.values import AbstractValue, Bundle, Fields, Range, Several, part_key
+from smemcheck.analysis.events import BrokenAssertion, RangeTest
 from smemcheck.analysis.interpreter import array_elements, wrapped_arrays
 from smemcheck.analysis.interpreter.run import Run, State
-from smemcheck.ir.program import Assign, Compute, Opcode
+from smemcheck.ir.program import Assign, Compute, Opcode, Operation
 from smemcheck.ir.values import Value
+from smemcheck.model.source import Span
 
 
 def compute(run: Run, statement: Compute, state: State) -> None:
@@ -24,6 +26,13 @@ def compute(run: Run, statement: Compute, state: State) -> None:
         array_elements.access(run, statement, operands, state)
         if not any(each in run.frame.code.needed for each in statement.results):
             return
+    if statement in run.frame.code.thread_tests:
+        _test_range(run, statement, operands, state)
+    if statement.opcode == "assert":
+        truth = truth_of(run, operands[0], statement.operands[0])
+        if (state.path.sure & (truth.high == 0)).any() and truth.sources & run.sources.launch:
+            run.emit(BrokenAssertion(statement.span))
+        return
     if statement.opcode == "tid":
         indices = run.launch.thread_indices(len(statement.results), run.sources)
         for result, index in zip(statement.results, indices, strict=True):
@@ -44,6 +53,18 @@ def compute(run: Run, statement: Compute, state: State) -> None:
             return
     for at, output in enumerate([*statement.results, *statement.changes]):
         run.write(output, _anything(run, statement, inputs, output, at), state)
+
+
+def _test_range(run: Run, statement: Compute, operands: list[AbstractValue], state: State) -> None:
+    is_first = statement.operands[0] is run.frame.code.thread_tests[statement]
+    position, stop = map(run.as_number, operands if is_first else operands[::-1])
+    is_inclusive = (statement.labels[0] in ("<=", ">")) == is_first
+    test_range(run, statement.span, position, numbers.add(stop, exact(int(is_inclusive))), state)
+
+
+def test_range(run: Run, span: Span | None, position: Number, stop: Number, state: State) -> None:
+    operation = Operation(name="test", span=span or run.frame.function.span)
+    run.emit(RangeTest(run.context(operation, state.path), position, stop))
 
 
 def _anything(run: Run, statement: Compute, inputs: list[Number], output: Value, at: int) -> Number:

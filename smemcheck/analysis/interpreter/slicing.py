@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from smemcheck.analysis.interpreter.array_uses import ArrayUses
 from smemcheck.analysis.interpreter.shared_flow import statements_reached
+from smemcheck.analysis.interpreter.thread_tests import thread_tests
 from smemcheck.ir import program as ir
 from smemcheck.ir.native import NativeOperation, PointerAccess
 from smemcheck.ir.program import Assign, Call, Compute, Function, If, Jump, Loop, Operation, Return, Statement
@@ -44,7 +45,9 @@ class Slice:
     used: set[Value]  # by any statement of the whole function
     mutable: set[Value]  # the function's own, and those that outlive the loop that defines them
     array_accesses: Set[Statement]  # those that can take part in a race
+    thread_tests: dict[Statement, Value]  # each with the position that it tests
     body: ir.Block = ()
+    tile_loops: set[Loop] = field(default_factory=set)  # those with an operation in them
     carried: dict[Loop, dict[Value, Value | None]] = field(default_factory=dict)  # with their steps
     masked_reads: dict[Operation, Operation] = field(default_factory=dict)  # each with the one scatter that it feeds
 
@@ -84,6 +87,8 @@ class Slicer:
         return self._slices[key]
 
     def _is_seed(self, statement: Statement, for_result: bool) -> bool:
+        if type(statement) is Compute:
+            return statement.opcode == "assert"
         if isinstance(statement, Call):
             return self.summaries[statement.callee].cooperates
         if isinstance(statement, Compute | PointerAccess):
@@ -150,7 +155,7 @@ class _Cut:
         self._jumps: dict[Loop | None, list[Statement]] = {}
         self._kept: set[Statement] = set()
         self._index(function.body, None)
-        self._slice = Slice(set(), set(self._users), set(function.mutable), accesses)
+        self._slice = Slice(set(), set(self._users), set(function.mutable), accesses, thread_tests(function))
 
     def _index(self, block: ir.Block, parent: If | Loop | None) -> None:
         for statement in block:
@@ -178,7 +183,8 @@ class _Cut:
         return statement is loop
 
     def around(self, seeds: list[Statement]) -> Slice:
-        statements, result, pending = self._function.statements, self._slice, list(seeds)
+        statements, result = self._function.statements, self._slice
+        pending = [*seeds, *result.thread_tests]
         last = statements.index(seeds[-1]) if seeds else 0
         for at, statement in enumerate(statements if seeds else ()):
             if isinstance(statement, Return) and (at < last or self._loop_around(statement)):  # a seed can follow it
@@ -225,6 +231,8 @@ class _Cut:
             elif isinstance(each, Loop):
                 kept.append(loop := replace(each, test=self._copy(each.test), body=self._copy(each.body)))
                 self._slice.carried[loop] = self._carried(each)
+                if any(isinstance(inner, Operation) for inner in ir.walk(loop.test + loop.body)):
+                    self._slice.tile_loops.add(loop)
             else:
                 kept.append(each)
         return tuple(kept)

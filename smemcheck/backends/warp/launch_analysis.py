@@ -1,7 +1,7 @@
 """This module adds to a kernel's model what the threads of a launch do."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
@@ -14,6 +14,8 @@ from smemcheck.model.accesses import AccessSite
 from smemcheck.model.kernel import Gap, Kernel
 from smemcheck.model.threads import ThreadFacts
 from smemcheck.support.errors import InternalError
+
+Values = Mapping[str, int]
 
 
 class SizedKernel(NamedTuple):
@@ -29,7 +31,7 @@ class SizedKernel(NamedTuple):
         return self._replace(model=model, threads=threads)
 
     def at_launch(self, values: Mapping[str, int]) -> Kernel:
-        return self._at([values], block_dim_known=True)
+        return self._at([values], ThreadAnalysis.at_launch)
 
     def at_sites(self, sites: Sequence[SourceLaunch], *, block_dim_known: bool) -> Kernel:
         """Go by what the source says of its launches. That may be nothing."""
@@ -38,14 +40,15 @@ class SizedKernel(NamedTuple):
             return replace(model, gaps=tuple(_advised(gap, model.block_dim) for gap in model.gaps))
         parameters = [each.name for each in self.threads.kernel.parameters] if self.threads else []
         distinct = {repr(values): values for values in (values_at(site, parameters) for site in sites)}
-        return self._at(list(distinct.values()) or [{}], block_dim_known=block_dim_known)
+        analyze = ThreadAnalysis.at_site if block_dim_known else ThreadAnalysis.at_any_block_dim
+        return self._at(list(distinct.values()) or [{}], analyze)
 
-    def _at(self, launches: Sequence[Mapping[str, int]], *, block_dim_known: bool) -> Kernel:
+    def _at(self, launches: Sequence[Values], analyze: Callable[[ThreadAnalysis, Values], LaunchResult]) -> Kernel:
         model, threads = self.model, self.threads
         if threads is None:
             return model
         try:
-            seen = list(map(threads.at_launch if block_dim_known else threads.at_any_block_dim, launches))
+            seen = [analyze(threads, values) for values in launches]
             seen.append(threads.at_every_launch)
         except Exception as error:
             return replace(model, gaps=(*model.gaps, Gap.of(InternalError(error))))
@@ -65,6 +68,9 @@ def _advised(gap: Gap, assumed: int | None) -> Gap:
 def values_at(site: SourceLaunch, parameters: list[str]) -> dict[str, int]:
     values = {parameters[at]: int(value) for at, value in site.arguments.items() if at < len(parameters)}
     values |= {f"{parameters[at]}.sliced": 1 for at in site.sliced if -len(parameters) <= at < len(parameters)}
+    for at, name in enumerate(parameters):
+        values |= {f"{name}.shape[{axis}]": n for axis, n in enumerate(site.shapes.get(at, ())) if n is not None}
+        values |= {f"{name}.pinned": 1} if site.pinned is None or at in site.pinned else {}
     values["dim.tiled"] = int(site.tiled)
     if site.dim is not None:
         values["dim.rank"] = len(site.dim) + site.tiled

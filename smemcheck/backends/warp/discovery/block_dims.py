@@ -23,4 +23,4 @@ def sites_at(sites: Sites, block_dim: int, origin: str) -> Sites:
     is_spelt = origin == "launch site"
     found = [each for each in sites if each.block_dim == block_dim or not (is_spelt or each.block_dim)]
     certain = tuple(each for each in found if each.is_certain)
-    return certain or tuple(replace(each, dim=None, arguments={}, differentiated=False) for each in found)
+    return certain or tuple(replace(each.without_sizes(), dim=None, differentiated=False) for each in found)

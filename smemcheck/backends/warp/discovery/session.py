@@ -13,6 +13,7 @@ from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.adapter.inspection.screening import may_use_shared
 from smemcheck.backends.warp.discovery.block_dims import block_dims_of
 from smemcheck.backends.warp.discovery.importing.factories import Factory
+from smemcheck.backends.warp.discovery.importing.live_shapes import with_live_shapes
 from smemcheck.backends.warp.discovery.importing.loading import load_file, put_on_path, same_file
 from smemcheck.backends.warp.discovery.models.collecting import AllBut, ModelCollector, Wanted
 from smemcheck.backends.warp.discovery.probes.probing import Subject, probe
@@ -114,6 +115,7 @@ class Session:
         ]
 
     def _wanted(self, kernel: WarpKernel, sites: Sites) -> Wanted:
+        sites = tuple(map(with_live_shapes, sites))
         return Wanted(block_dims_of(sites, self._block_dim, self._launched.get(kernel, ())), sites)
 
     def _subjects(self, work: ProbeWork, module: ModuleType) -> list[Subject]:

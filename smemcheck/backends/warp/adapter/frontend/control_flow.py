@@ -81,7 +81,8 @@ class ControlFlow:
 
     def on_add_comp(self, compare: Any, adj: Any, operators: list[str], left: Any, others: list[Any]) -> Any:
         result = compare(adj, operators, left, others)
-        self._traces[adj].block.append(Inline("compare", [left, *others], result, tuple(operators)))
+        trace = self._traces[adj]
+        trace.block.append(Inline("compare", [left, *others], result, tuple(operators), trace.node))
         return result
 
     def on_emit_Attribute(self, emit: Any, adj: Any, node: ast.Attribute, **keywords: Any) -> Any:
@@ -143,6 +144,11 @@ def _after_attribute(trace: Trace, node: ast.Attribute, result: Any) -> None:
 def _note_field(trace: Trace, whole: Any, node: ast.Attribute, result: Any) -> None:
     if isinstance(whole, Var) and isinstance(result, Var) and result.constant is None and result is not whole:
         trace.block.append(Inline("field", [whole], result, (node.attr,)))
+
+
+def _after_assert(trace: Trace, node: ast.Assert, result: Any) -> None:
+    if isinstance(test := trace.results.get(node.test), Var):
+        trace.block.append(Inline("assert", [test], None, node=node))
 
 
 def _after_jump(trace: Trace, node: ast.Break | ast.Continue, result: Any) -> None:
@@ -214,6 +220,7 @@ def _name_of_part(trace: Trace, node: ast.expr, vector_length: int) -> str:
 _AFTER: dict[type, Any] = {
     ast.BoolOp: _after_bool_op,
     ast.Attribute: _after_attribute,
+    ast.Assert: _after_assert,
     ast.Break: _after_jump,
     ast.Continue: _after_jump,
     ast.Call: _after_folding,

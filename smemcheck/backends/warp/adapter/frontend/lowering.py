@@ -135,8 +135,12 @@ class _FunctionLowering:
                     block.append(self._operation(node) if node.matters else self._computation(node))
                 case regions.Assignment(target, operands, is_whole, field):
                     block.append(ir.Assign(self._value(target), self._all(operands), is_whole, field))
-                case regions.Inline(opcode, operands, result, labels):
-                    block.append(self._define(ir.Compute(opcode, self._all(operands), self._all([result]), "", labels)))
+                case regions.Inline(opcode, operands, result, labels, written):
+                    results, span = (
+                        self._all([] if result is None else [result]),
+                        self._span(written) if written else None,
+                    )
+                    block.append(self._define(ir.Compute(opcode, self._all(operands), results, "", labels, span=span)))
                 case regions.PartStore():
                     block.append(self._part_store(node))
                 case regions.Branch():

@@ -26,12 +26,13 @@ class TracedCall:
 
 
 class Inline(NamedTuple):
-    """Warp writes this out with no call: a comparison, `and`, `or` or a field."""
+    """Warp writes this out with no call: a comparison, `and`, `or`, a field or an assertion."""
 
     opcode: Opcode
     operands: list[Any]
     result: Any
     labels: tuple[str, ...] = ()
+    node: ast.AST | None = None
 
 
 class Assignment(NamedTuple):

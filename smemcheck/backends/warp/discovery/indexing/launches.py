@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from smemcheck.backends.warp.discovery.indexing.constants import Constants
 from smemcheck.backends.warp.discovery.indexing.index import Index, Name
-from smemcheck.backends.warp.discovery.summaries.summary import Definition, LaunchSite
+from smemcheck.backends.warp.discovery.summaries.summary import Definition, LaunchSite, Value
 from smemcheck.backends.warp.sites import SourceLaunch
 from smemcheck.model.kernel import LARGEST_BLOCK
 
@@ -37,7 +37,7 @@ class Launches:
         if not kernel.nested:
             return sites
         # Which of the factory's kernels a site launches is not known, so its numbers may be for other sizes.
-        return tuple(replace(each, arguments={}, dim=each.dim and (None,) * len(each.dim)) for each in sites)
+        return tuple(replace(each.without_sizes(), dim=each.dim and (None,) * len(each.dim)) for each in sites)
 
     def in_file(self, file: str) -> list[int]:
         """Return the constant block_dim of each of a file's launches."""
@@ -52,19 +52,37 @@ class Launches:
         file = site.span.file
         certain, usual = _block_dim(self._constants, site), _block_dim(self._defaults, site)
         arguments = {at: self._constants.fold(file, value) for at, value in site.arguments.items()}
-        dim = self._constants.fold(file, site.dim)
-        axes = (dim,) if isinstance(dim, int) or self._constants.is_integer(file, site.dim) else dim
+        shapes = {at: self._extents(file, each) for at, each in site.shapes.items() if each.operator != "like"}
+        copies = {at: self._global(file, each.items[0]) for at, each in site.shapes.items() if each.operator == "like"}
+        dim, tiled = self._extents(file, site.dim), site.tiled
+        # A plain launch whose rows are its blocks is a tiled one by another name.
+        is_named_alike = bool(site.block_dim.reference) and site.dim.items[-1:] == [site.block_dim]
+        if not tiled and dim and len(dim) > 1 and (is_named_alike or (usual and dim[-1] == usual)):
+            dim, tiled = dim[:-1], True
         return SourceLaunch(
-            tiled=site.tiled,
+            tiled=tiled,
             block_dim=usual,
             overridable=usual != certain,
             differentiated=site.differentiated,
             is_certain=not self._is_of_a_variable(site),
             span=site.span,
-            dim=tuple(each if isinstance(each, int) else None for each in axes) if isinstance(axes, tuple) else None,
+            dim=dim,
             arguments={at: value for at, value in arguments.items() if isinstance(value, int)},
             sliced=tuple(site.sliced),
+            shapes={at: each for at, each in shapes.items() if each},
+            copies={at: each for at, each in copies.items() if each},
+            pinned=None if site.pins_the_rest else tuple(site.pinned),
         )
+
+    def _extents(self, file: str, value: Value) -> tuple[int | None, ...] | None:
+        folded = self._constants.fold(file, value)
+        axes = (folded,) if isinstance(folded, int) or self._constants.is_integer(file, value) else folded
+        return tuple(each if isinstance(each, int) else None for each in axes) if isinstance(axes, tuple) else None
+
+    def _global(self, file: str, value: Value) -> tuple[str, str] | None:
+        """Only one that is assigned once still has its value when the launch comes."""
+        name = self._index.resolve(file, value.reference) if value.reference else None
+        return (name.file, name.binding) if name and self._index.binding(name).value is not None else None
 
 
 def _block_dim(constants: Constants, site: LaunchSite) -> int | None:

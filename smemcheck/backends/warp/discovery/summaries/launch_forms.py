@@ -101,11 +101,11 @@ def _function(written: Written, text: str, steps: int) -> _Applied | None:
         form = _FORMS.get(reference.rpartition(".")[2])
         is_result = isinstance(node, ast.Call) and path_of(node.func) != ("getattr",)  # as in `jax_kernel(k)(x)`
         return None if form is None or is_result else _Applied(form, [], {})
-    value = _assigned(written) if steps and reference.startswith("#") else None
+    value = assigned(written) if steps and reference.startswith("#") else None
     return value and _function(value, text, steps - 1)
 
 
-def _assigned(written: Written) -> Written | None:
+def assigned(written: Written) -> Written | None:
     """Return the value of a name that is assigned just once."""
     node, scope = written
     owner = scope.owner_of(node.id) if isinstance(node, ast.Name) else None
@@ -118,7 +118,7 @@ def _unpacked(written: Written, text: str) -> dict[str, Written]:
     """Read `**options`. A name counts only if the file does nothing else with it, which might change the dictionary."""
     node, scope = written
     if isinstance(node, ast.Name) and len(re.findall(rf"(?<!\*\*)\b{node.id}\b", text)) == 1:
-        node, scope = _assigned(written) or written
+        node, scope = assigned(written) or written
     pairs: list[tuple[object, ast.expr]] = [(None, node)]
     if isinstance(node, ast.Dict):
         keys = [key.value if isinstance(key, ast.Constant) else None for key in node.keys]

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 
 from smemcheck.backends.warp.adapter.releases import DEFAULT_BLOCK_DIM
 from smemcheck.backends.warp.discovery.summaries import functions
-from smemcheck.backends.warp.discovery.summaries.launch_forms import UNPACKED, LaunchCall, Written, launch_in
+from smemcheck.backends.warp.discovery.summaries.launch_arguments import read_arguments
+from smemcheck.backends.warp.discovery.summaries.launch_forms import UNPACKED, LaunchCall, launch_in
 from smemcheck.backends.warp.discovery.summaries.nodes import DEEPEST_NESTING, Nodes, TooDeep, path_of
 from smemcheck.backends.warp.discovery.summaries.scopes import LexicalScope, is_foreign
 from smemcheck.backends.warp.discovery.summaries.summary import (
@@ -140,9 +141,20 @@ class _Scanner:
         if with_locals:
             for parameter in scope.nodes.of(ast.arg):
                 self._annotate(scope.prefix + parameter.arg, parameter.annotation, scope)
-        for node in scope.nodes.of(ast.Assign, ast.AnnAssign, ast.AugAssign):
+        self._assign_each(scope.nodes.of(ast.Assign, ast.AnnAssign, ast.AugAssign), scope, with_locals=with_locals)
+
+    def _assign_each(
+        self, nodes: Sequence[ast.Assign | ast.AnnAssign | ast.AugAssign], scope: LexicalScope, *, with_locals: bool
+    ) -> None:
+        for node in nodes:
             for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-                for part in target.elts if isinstance(target, ast.Tuple) else [target]:
+                parts = target.elts if isinstance(target, ast.Tuple) else [target]
+                if isinstance(target, ast.Tuple) and (pairs := _side_by_side(target, node.value)):
+                    self._assign_each(
+                        [ast.Assign([name], value) for name, value in pairs], scope, with_locals=with_locals
+                    )
+                    continue
+                for part in parts:
                     path = path_of(part.value if isinstance(part, ast.Subscript) else part)
                     if path is None:
                         continue
@@ -248,18 +260,17 @@ class _Scanner:
             span=Span(self._file, node.lineno, self._lines[node.lineno - 1].rstrip()),
             differentiated=_is_differentiated(node, launch, scope),
         )
-        inputs, outputs = given.get("inputs"), given.get("outputs")
-        for position, (argument, owner) in enumerate(_in_known_positions([inputs, outputs])):
-            path = path_of(argument)
-            is_field = path is not None and len(path) > 1 and owner.is_variable(path[0])
-            if not is_field and (value := owner.value(argument)) != Value():
-                site.arguments[position] = value
-            if owner.is_slice(argument):
-                site.sliced.append(position)
-        if outputs:  # they are the last arguments, even where it is not known how many inputs there are
-            last = getattr(outputs.node, "elts", [])
-            site.sliced += [at - len(last) for at, each in enumerate(last) if outputs.scope.is_slice(each)]
+        read_arguments(site, given, scope, self._text)
         self._summary.launches.append(site)
+
+
+def _side_by_side(targets: ast.Tuple, value: ast.expr | None) -> list[tuple[ast.expr, ast.expr]]:
+    """Pair the two sides of `rows, columns = 4, 32`."""
+    values = value.elts if isinstance(value, ast.Tuple) else []
+    is_plain = len(values) == len(targets.elts) and not any(
+        type(each) is ast.Starred for each in (*values, *targets.elts)
+    )
+    return list(zip(targets.elts, values, strict=True)) if is_plain else []
 
 
 def _role(node: ast.AST, is_device: bool, earlier: Role) -> Role:
@@ -299,13 +310,3 @@ def _callees(function: ast.FunctionDef, scope: LexicalScope) -> Iterator[Referen
             yield UNKNOWN_CALLEE
         else:
             yield scope.reference_to(path) or UNKNOWN_CALLEE
-
-
-def _in_known_positions(lists: Sequence[Written | None]) -> Iterator[Written]:
-    for node, scope in filter(None, lists):
-        if not isinstance(node, ast.List | ast.Tuple):
-            return
-        for each in node.elts:
-            if isinstance(each, ast.Starred):
-                return
-            yield Written(each, scope)

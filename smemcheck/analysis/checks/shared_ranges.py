@@ -1,0 +1,91 @@
+"""This check finds a range that the threads share out as if the block had another number of them."""
+
+import functools
+import itertools
+from collections import defaultdict
+from typing import Literal, NamedTuple
+
+import numpy
+
+from smemcheck.analysis.checks.check import Check
+from smemcheck.analysis.domain import lanes
+from smemcheck.analysis.domain.sources import BLOCK, DATA, LANE, OPAQUE
+from smemcheck.analysis.events import RangeTest
+from smemcheck.model.gpus import WARP_SIZE
+from smemcheck.model.source import Span
+from smemcheck.model.threads import OtherBlock
+
+
+class _Pass(NamedTuple):
+    """Each thread takes one position, from `start` on."""
+
+    test: RangeTest
+    start: int  # the known part
+    range: tuple[int | None, int]  # the hashes of the rest of the start, and of the stop
+
+
+class SharedRangeCheck(Check):
+    @functools.cached_property
+    def _passes(self) -> defaultdict[Span, list[_Pass]]:
+        return defaultdict(list)
+
+    def on_range_test(self, test: RangeTest) -> None:
+        position, stop, threads = test.position, test.stop, numpy.arange(self.launch.block_dim)
+        starts = lanes.spread(position.offset, threads) - threads
+        shared = (starts, position.symbolic_hash, stop.value_hash)
+        if position.sources & LANE and not position.sources & OPAQUE and all(map(lanes.is_uniform, shared)):
+            rest = None if position.symbolic_hash is None else int(lanes.at(position.symbolic_hash, 0))
+            found = _Pass(test, int(starts[0]), (rest, int(lanes.at(stop.value_hash, 0))))
+            self._passes[test.context.site.span].append(found)
+
+    def on_end(self) -> None:
+        starts = defaultdict[object, set[int]](set)
+        for each in itertools.chain(*self._passes.values()):
+            starts[each.range].add(each.start)
+        for first, *later in self._passes.values():
+            if not first.test.context.path.may.all() or first.test.context.timeline:
+                continue
+            own = sorted({each.start for each in (first, *later) if each.range == first.range})
+            has_grid_stride = first.test.position.sources & ~first.test.stop.sources & BLOCK
+            if len(own) > 1 and not has_grid_stride:
+                self._check_stride(first, own, sorted(starts[first.range]))
+            elif all(each.range == first.range for each in later) and len(starts[first.range]) == 1:
+                (self._check_pitch if has_grid_stride else self._check_rows)(first)
+
+    def _check_stride(self, first: _Pass, own: list[int], every: list[int]) -> None:
+        stride, block_dim = own[1] - own[0], self.launch.block_dim
+        is_steady = all((each - own[0]) % stride == 0 for each in every)  # else another loop fills in between
+        has_room = lanes.most(first.test.stop.high) > own[0] + min(stride, block_dim) or first.range[0] is not None
+        if is_steady and has_room and _is_another_block(stride, block_dim):
+            self._add(first, "stride", stride)
+
+    def _check_pitch(self, first: _Pass) -> None:
+        """Each block starts a fixed way after the last."""
+        position, block_dim = first.test.position, self.launch.block_dim
+        blocks = {lanes.wrapped(int(lanes.mix("block", axis)) * position.stride) for axis in range(3)}
+        is_by_block = first.range[0] in blocks and not position.sources & DATA and self.launch.is_tiled
+        if is_by_block and _is_another_block(position.stride, block_dim) and position.stride > block_dim:
+            self._add(first, "stride", position.stride)
+
+    def _check_rows(self, first: _Pass) -> None:
+        stop, line = first.test.stop, first.test.context.site.span.line
+        if first.start or first.range[0] is not None or first.test.position.sources != LANE:
+            return
+        # A stop that moves with a loop or the block is what is left of a longer range.
+        if stop.sources & (BLOCK | DATA) or (stop.is_exact and stop.sources & ~self.sources.launch):
+            return
+        self.record.want(stop.sources)
+        beside = [each[0] for span, each in self._passes.items() if span.line == line and each[0] is not first]
+        is_capacity = any(each.test.position.sources == LANE for each in beside)  # and the other test has the count
+        if stop.constant is not None and stop.constant > self.launch.block_dim and not is_capacity:
+            self._add(first, "rows", int(stop.constant))
+
+    def _add(self, first: _Pass, kind: Literal["stride", "rows"], expected: int) -> None:
+        context = first.test.context
+        fact = OtherBlock(context.site, "witness", kind, self.launch.block_dim, expected)
+        self.record.add(context.direction, fact, context.site.span.file, context.site.span.line)
+
+
+def _is_another_block(stride: int, block_dim: int) -> bool:
+    """Any other stride is more likely that of a window which slides, or of rows."""
+    return stride != block_dim and stride % WARP_SIZE == 0

@@ -1,0 +1,152 @@
+"""From the source alone, sizes that nothing pins are tried, and a kernel is held against the block that it gets."""
+
+import textwrap
+
+import pytest
+
+from tests.analysis.threads.twins import Twins, assert_only_the_faulty_twin_has, each_of
+from tests.support import RELEASE
+
+KERNEL = """
+@wp.kernel(enable_backward=False)
+def {name}(src: wp.array2d(dtype=float), n: int, m: int, dst: wp.array2d(dtype=float)):
+    block, lane = wp.tid()
+{body}
+
+def launch_{name}(src, n, m, dst, blocks):
+{before}
+    wp.{launch}({name}, dim={dim}, inputs=[src, {n}, m, dst], block_dim=128)
+"""
+ROW = 'row = wp.tile_load(src[block], shape=128, storage="shared")\n'
+STORE = "\nwp.tile_store(dst[block], row)"
+PADS = ROW + "if lane >= n:\n    row[lane] = 0.0" + STORE
+STRIDES = ROW + "for i in range(lane, src.shape[1], wp.block_dim()):\n    row[lane] = src[block, i]" + STORE
+HALO = """
+first = wp.max(block * 4 - 2, 0)
+strip = wp.tile_load(src, shape=({rows}, 32), offset=(first, 0), storage="shared")
+y = block * 4 + lane // 32
+total = float(0.0)
+for k in range(-2, 3):
+    if y + k >= 0 and y + k < src.shape[0]:
+        total += strip[y + k - first, lane % 32]
+dst[y, lane % 32] = total
+"""
+SUM = """
+total = float(0.0)
+for i in range(lane, n, wp.block_dim()):
+    total += src[block, i]
+whole = wp.tile_sum(wp.tile(total))[0]
+if lane == 0:
+    dst[block, 0] = whole
+"""
+HANGS = "divergent-barrier when n = 100"
+SITES = {
+    "an_argument": (HANGS, {"body": PADS}),
+    "a_literal": (None, {"body": PADS, "n": "128"}),
+    "a_multiple": (None, {"body": PADS, "n": "m * 128"}),
+    "a_rounded_variable": (None, {"body": PADS, "before": "size = (n + 127) // 128 * 128", "n": "size"}),
+    "asserted_on_the_host": (None, {"body": PADS, "before": "assert n % 128 == 0"}),
+    "refused_on_the_host": (None, {"body": PADS, "before": "if n < 128:\n    raise ValueError(n)"}),
+    "only_asserted_positive": (HANGS, {"body": PADS, "before": "assert n > 0"}),
+    "asserted_in_the_kernel": (None, {"body": "assert n % 128 == 0\n" + PADS}),
+    "asserted_to_fit": (HANGS, {"body": "assert n <= 128\n" + PADS}),
+    "a_length": ("divergent-barrier when src.shape[1] = 100", {"body": STRIDES}),
+    "an_even_allocation": (None, {"body": STRIDES, "array": "wp.zeros((8, 256))"}),
+    "an_even_global": (None, {"body": STRIDES, "array": "wp.array(EVEN)"}),
+    "a_ragged_global": ("divergent-barrier", {"body": STRIDES, "array": "wp.array(RAGGED)"}),
+    "two_ends": (
+        "divergent-barrier when n = 100 and m = 1",
+        {"body": ROW + "if m + lane < n:\n    row[lane] = 0.0" + STORE},
+    ),
+    "an_index_up_to_an_argument": (
+        None,
+        {"body": ROW.replace("128", "32") + "if lane < n:\n    dst[block, lane] = row[lane]"},
+    ),
+    "a_hole_past_the_count": (
+        "uninitialized-read when n = 100",
+        {
+            "body": 'row = wp.tile_empty(shape=128, dtype=float, storage="shared")\n'
+            "wp.tile_scatter_masked(row, lane, 1.0, lane < n)\nwp.tile_store(dst[block], wp.tile_sum(row))"
+        },
+    ),
+    "a_halo_in_inner_blocks": ("tile-overrun when src.shape[0] = 512 and dim[0] = 4", {"body": HALO.format(rows=6)}),
+    "a_whole_halo": (None, {"body": HALO.format(rows=8)}),
+    "one_thread_a_row": ("block-mismatch", {"body": SUM, "launch": "launch", "dim": "len(src)"}),
+    "rows_shorter_than_blocks": ("block-mismatch", {"body": SUM, "launch": "launch", "dim": "(blocks, 32)"}),
+    "rows_as_long_as_blocks": (None, {"body": SUM, "launch": "launch", "dim": "(blocks, 128)"}),
+}
+
+
+def source_of(name, body, before="pass", launch="launch_tiled", dim="[blocks]", n="n", array="src"):
+    parts = {"body": textwrap.indent(body.strip(), "    "), "before": textwrap.indent(before, "    ")}
+    return KERNEL.format(name=name, launch=launch, dim=dim, n=n, **parts).replace("inputs=[src", f"inputs=[{array}")
+
+
+@pytest.mark.skipif(RELEASE < (1, 20), reason="written in the language of Warp 1.20")
+def test_a_size_is_tried_unless_the_source_pins_it(workspace):
+    head = "import numpy as np\nimport warp as wp\nEVEN, RAGGED = np.zeros((8, 256)), np.zeros((8, 200))\n"
+    workspace.write("sizes.py", head + "".join(source_of(name, **site) for name, (_, site) in SITES.items()))
+    found = dict.fromkeys(SITES)
+    for each in workspace.report("check", "sizes.py")["findings"]:
+        _, when, sizes = each["message"].partition(" when ")
+        assert each["severity"] == "warning" or not when
+        found[each["kernel"]] = (found[each["kernel"]] or "") + each["rule"] + when + sizes
+    assert found == {name: expected for name, (expected, _) in SITES.items()}
+
+
+TOTAL = "total = float(0.0)\n"
+RESULT = "\nwp.tile_store(dst, wp.tile_sum(wp.tile(total)), offset=block)"
+WRITTEN_FOR = {
+    "a longer stride": Twins(TOTAL + "for i in range(lane, 256, <<128||64>>):  # !\n    total += src[i]" + RESULT),
+    "a shorter stride": Twins(TOTAL + "for i in range(lane, 256, <<32||64>>):  # !\n    total += src[i]" + RESULT),
+    "a range that one stride covers": Twins(
+        TOTAL + "for i in range(lane, <<100||64>>, 128):  # !\n    total += src[i]" + RESULT
+    ),
+    "a while loop": Twins(
+        TOTAL + "i = lane\nwhile i < ids[0]:  # !\n    total += src[i]\n    i += <<128||wp.block_dim()>>" + RESULT
+    ),
+    "an unrolled loop": Twins(
+        TOTAL
+        + "for k in range(2):\n    i = lane + k * <<128||64>>\n    if i < 200:  # !\n        total += src[i]"
+        + RESULT
+    ),
+    "a loop that is unrolled by hand": Twins(
+        TOTAL + "for i in range(lane, 256, 128):  # !\n    total += src[i]<<|| + src[i + 64]>>" + RESULT
+    ),
+    "no tile at all": Twins("for i in range(lane, 256, <<128||64>>):  # !\n    wp.atomic_add(dst, block, src[i])"),
+    "blocks that start too far apart": Twins("i = block * <<128||64>> + lane\nif i < n:  # !\n    dst[i] = 1.0", n=256),
+    "more rows than threads": Twins("if lane < n:  # !\n    out[block, lane] = 1.0", n=(100, 64), columns=128),
+    "what is left of a longer row": Twins(
+        """
+        for start in range(0, <<64||n>>, 64):
+            if lane < n<<|| - start>>:  # !
+                out[block, start + lane] = 1.0
+        """,
+        n=100,
+        columns=128,
+    ),
+}
+
+
+@each_of(WRITTEN_FOR)
+def test_a_kernel_that_is_written_for_another_block(twins, workspace):
+    assert_only_the_faulty_twin_has("block-mismatch", twins, workspace)
+
+
+BINS = 'bins = wp.tile_zeros(shape=32, dtype=float, storage="shared")\n'
+CONFINED = {
+    "a mask": "ids[lane] & <<63||31>>",
+    "a remainder": "ids[lane] % <<33||32>>",
+    "a clamp": "wp.clamp(ids[lane], 0, <<32||31>>)",
+    "no byte of a word": "ids[lane] & <<63||255>>",
+}
+
+
+@each_of(
+    {
+        name: Twins(BINS + f"wp.tile_scatter_add(bins, {index}, 1.0, True)  # !", severity="warning")
+        for name, index in CONFINED.items()
+    }
+)
+def test_an_index_that_is_confined_to_more_than_its_tile(twins, workspace):
+    assert_only_the_faulty_twin_has("tile-overrun", twins, workspace)
