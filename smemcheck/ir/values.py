@@ -78,6 +78,7 @@ class Value(Struct, frozen=True, eq=False):
     array_rank: int = 0
     itemsize: int = 0  # of an array that wraps an address
     vector_length: int = 0
+    size: int = 0  # the bytes of a number, a vector or a matrix
     unrolled_loops: tuple[int, ...] = ()  # those on whose iterations this constant is another
     function: str = ""  # the name of one that is passed, as to `tile_map`
     by_reference: bool = False  # a parameter through which the caller's own variable is reached

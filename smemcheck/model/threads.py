@@ -21,6 +21,7 @@ class Site(Struct, frozen=True):
     operation: str
     calls: tuple[Label, ...] = ()  # those that lead to it from the kernel, innermost first
     given: tuple[tuple[str, int], ...] = ()  # values of the launch that nothing rules out, and that the fact needs
+    is_on_cpu: bool = False  # the fact holds only there, where a block is one thread
     is_native: bool = False  # it is a line of C++, which no fix rewrites
 
 

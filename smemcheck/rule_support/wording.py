@@ -75,10 +75,10 @@ def on_threads(
     return on_kernel(
         kernel,
         rule,
-        message + _given_text(site.given) + _CAVEATS.get(basis, ""),
+        message + _given_text(site.given) + " on the CPU" * site.is_on_cpu + _CAVEATS.get(basis, ""),
         direction=direction,
         labels=[*labels, *site.calls],
-        help=help,
-        remedies=() if site.is_native else remedies,
+        help=f"{help}; on the CPU a block is one thread, whatever its block_dim" if site.is_on_cpu else help,
+        remedies=() if site.is_native or site.is_on_cpu else remedies,
         severity=at_most if basis == "witness" else "warning",
     )

@@ -7,9 +7,10 @@ from typing import NamedTuple
 from smemcheck.model import fit
 from smemcheck.model.binary import Binary, CudaKernel
 from smemcheck.model.diagnostics import Diagnostic, on_kernel
-from smemcheck.model.gpus import STATIC_LIMIT, Gpu
-from smemcheck.model.kernel import LARGEST_BLOCK, Kernel, Pass
+from smemcheck.model.gpus import REGISTERS_PER_SM, STATIC_LIMIT, WARP_SIZE, Gpu
+from smemcheck.model.kernel import LARGEST_BLOCK, Direction, Kernel, Pass, Static
 from smemcheck.model.launch_limits import BLOCK_LIMITS, GRID_LIMITS, bad_axis
+from smemcheck.model.occupancy import blocks_by_registers
 from smemcheck.model.specialization import Specialization, TritonKernel
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 
@@ -18,9 +19,10 @@ The driver or the launcher would refuse a launch.
 
 A grid has at most 65,535 blocks on its y and z axes. A block has at most 1,024 threads, and no more than the kernel's
 `__launch_bounds__`. A CUDA kernel needs an opt-in before its static and dynamic shared memory together pass 48 KiB.
+A Warp kernel's registers times its block_dim may be at most 65,536, which only a block of over 256 threads can pass.
 Triton also refuses a tensor in host memory, and a kernel that makes tensor descriptors when no allocator is set.
 
-Triton raises an error. CUDA only returns one, so a program that does not ask goes on with a kernel that never ran.
+Warp and Triton raise an error. CUDA only returns one, so a program that does not ask goes on with a kernel that never ran.
 """
 
 EXAMPLE = Example.edited(
@@ -58,6 +60,28 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
                 yield on_kernel(
                     kernel, RULE.name, f"{subject} {refusal.message}", direction="forward", help=refusal.advice
                 )
+    for kernel, direction, usage in evidence.passes():
+        if not isinstance(kernel, CudaKernel | TritonKernel):
+            yield from _registers(kernel, direction, usage, evidence.settings.targets_of(kernel))
+
+
+def _registers(kernel: Kernel, direction: Direction, usage: Pass, gpus: Sequence[Gpu]) -> Iterator[Diagnostic]:
+    block_dim = kernel.block_dim
+    counts = {gpu.name: count for gpu in gpus if (count := usage.static_by_gpu.get(gpu.name, Static()).registers)}
+    short = {name: count for name, count in counts.items() if block_dim and not blocks_by_registers(count, block_dim)}
+    if not block_dim or not short or (direction == "backward" and kernel.backward_use == "unused"):
+        return
+    name, count = max(short.items(), key=lambda each: each[1])
+    most = max(size for size in range(WARP_SIZE, block_dim, WARP_SIZE) if blocks_by_registers(count, size))
+    yield on_kernel(
+        kernel,
+        RULE.name,
+        f"{kernel.subject(direction)} takes {count} registers a thread on {name}, so that a block of {block_dim:,} "
+        f"passes the limit of {REGISTERS_PER_SM:,}",
+        direction=direction,
+        help=f"use a block_dim of at most {most:,}, or have the compiler spill with `launch_bounds={block_dim}`",
+        severity="warning" if direction == "backward" and kernel.backward_use == "unknown" else "error",
+    )
 
 
 def _refusals(kernel: Kernel, gpus: Sequence[Gpu]) -> Iterator[_Refusal]:

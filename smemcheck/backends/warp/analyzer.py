@@ -1,10 +1,12 @@
 """The analyzer takes live Warp kernels through the pipeline for each target, and makes the model of each."""
 
+import functools
 import weakref
 from collections.abc import Container, Sequence
 
 from msgspec.structs import replace
 
+from smemcheck.analysis.launches import ThreadAnalysis
 from smemcheck.backends.warp.adapter.inspection import kernels
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.adapter.inspection.screening import may_use_shared
@@ -100,7 +102,17 @@ class Analyzer:
             # Built, it is known whether it has the allocator, so that every byte beyond that is its own.
             idle_static=aligned(built.sizes.passes["forward"].static.low),
         )
-        return SizedKernel(model, built.threads, wants_gradients=not kernels.file_disables_backward(kernel))
+        sized = SizedKernel(model, built.threads, wants_gradients=not kernels.file_disables_backward(kernel))
+        if kernels.cpu_block_dim(built.build.block_dim) == built.build.block_dim:
+            return sized
+        cpu_threads = functools.cache(functools.partial(self._with_one_thread, weakref.ref(kernel), apart))
+        return sized._replace(cpu_threads=cpu_threads, targets_cpu=on_cpu is not None)
+
+    def _with_one_thread(self, held: weakref.ref[WarpKernel], apart: Container[WarpKernel]) -> ThreadAnalysis | None:
+        """Return None for a kernel that Warp refuses to build so, since its launch on the CPU says that itself."""
+        kernel = held()
+        built = self._builder.build([kernel], Target(1, None), apart)[kernel] if kernel else None
+        return built.threads if isinstance(built, BuiltKernel) else None
 
     def _static(self, kernel: WarpKernel, built: BuiltKernel, apart: Container[WarpKernel]) -> StaticMemory:
         static = StaticMemory(built, self._settings, self._outcome)

@@ -1,6 +1,7 @@
 """This module adds to a kernel's model what the threads of a launch do."""
 
 import re
+from collections import ChainMap
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from msgspec.structs import astuple, replace
 
 from smemcheck.analysis.launches import LaunchResult, ThreadAnalysis
 from smemcheck.analysis.record import Record
+from smemcheck.backends.warp.cpu_blocks import with_one_thread
 from smemcheck.backends.warp.sites import SourceLaunch
 from smemcheck.model import variables
 from smemcheck.model.accesses import AccessSite
@@ -24,14 +26,16 @@ class SizedKernel(NamedTuple):
     model: Kernel
     threads: ThreadAnalysis | None = None  # None for one that was not built
     wants_gradients: bool = True
+    cpu_threads: Callable[[], ThreadAnalysis | None] = lambda: None  # where the CPU has another block
+    targets_cpu: bool = False
 
     def with_backward(self, *, is_launched: bool) -> "SizedKernel":
         model = replace(self.model, backward_use="launched" if is_launched else "unused")
         threads = self.threads.differentiated if self.threads and is_launched and model.backward else self.threads
         return self._replace(model=model, threads=threads)
 
-    def at_launch(self, values: Mapping[str, int]) -> Kernel:
-        return self._at([values], ThreadAnalysis.at_launch)
+    def at_launch(self, values: Values, *, is_on_cpu: bool = False) -> Kernel:
+        return self._at([ChainMap({"device.cpu": 1}, values) if is_on_cpu else values], ThreadAnalysis.at_launch)  # type: ignore[arg-type]
 
     def at_sites(self, sites: Sequence[SourceLaunch], *, block_dim_known: bool) -> Kernel:
         """Go by what the source says of its launches. That may be nothing."""
@@ -48,7 +52,7 @@ class SizedKernel(NamedTuple):
         if threads is None:
             return model
         try:
-            seen = [analyze(threads, values) for values in launches]
+            seen = [self._with_cpu(analyze(threads, values), values) for values in launches]
             seen.append(threads.at_every_launch)
         except Exception as error:
             return replace(model, gaps=(*model.gaps, Gap.of(InternalError(error))))
@@ -56,6 +60,11 @@ class SizedKernel(NamedTuple):
         if self.wants_gradients or model.backward_use == "launched":
             return merged
         return replace(merged, backward=model.backward)
+
+    def _with_cpu(self, seen: LaunchResult, values: Values) -> LaunchResult:
+        is_on_cpu = (self.targets_cpu or values.get("device.cpu")) and "dim.tiled" in values
+        threads = self.cpu_threads() if is_on_cpu and self.threads and self.threads.cooperates(values) else None
+        return with_one_thread(seen, threads, values) if threads else seen
 
 
 def _advised(gap: Gap, assumed: int | None) -> Gap:
@@ -71,10 +80,12 @@ def values_at(site: SourceLaunch, parameters: list[str]) -> dict[str, int]:
     for at, name in enumerate(parameters):
         values |= {f"{name}.shape[{axis}]": n for axis, n in enumerate(site.shapes.get(at, ())) if n is not None}
         values |= {f"{name}.pinned": 1} if site.pinned is None or at in site.pinned else {}
-    values["dim.tiled"] = int(site.tiled)
+    values |= {"dim.tiled": int(site.tiled), "dim.follows_block": int(site.tiled and not site.is_by_hand)}
+    values["device.cpu"] = int(site.is_on_cpu)
     if site.dim is not None:
         values["dim.rank"] = len(site.dim) + site.tiled
-        values |= {f"dim[{axis}]": extent for axis, extent in enumerate(site.dim) if extent is not None}
+        extents = (*site.dim, site.block_dim) if site.is_by_hand else site.dim
+        values |= {f"dim[{axis}]": extent for axis, extent in enumerate(extents) if extent is not None}
     return values
 
 

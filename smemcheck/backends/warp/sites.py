@@ -20,6 +20,8 @@ class SourceLaunch(Struct, frozen=True, kw_only=True):
     pinned: tuple[int, ...] | None = ()  # the arguments that cannot have just any size; None for all
     differentiated: bool = False  # a tape records it, or it launches the adjoint
     is_certain: bool = True  # else it launches a variable, which may never hold this kernel there
+    is_by_hand: bool = False  # it is `tiled` only in that a plain launch's last extent is its block_dim
+    is_on_cpu: bool = False  # it names that device
     overridable: bool = False  # block_dim is the default of a field
 
     def without_sizes(self) -> "SourceLaunch":

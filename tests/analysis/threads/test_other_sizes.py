@@ -4,8 +4,9 @@ import textwrap
 
 import pytest
 
+import smemcheck
 from tests.analysis.threads.twins import Twins, assert_only_the_faulty_twin_has, each_of
-from tests.support import RELEASE
+from tests.support import RELEASE, rules
 
 KERNEL = """
 @wp.kernel(enable_backward=False)
@@ -150,3 +151,69 @@ CONFINED = {
 )
 def test_an_index_that_is_confined_to_more_than_its_tile(twins, workspace):
     assert_only_the_faulty_twin_has("tile-overrun", twins, workspace)
+
+
+ON_THE_CPU = """
+import warp as wp
+
+@wp.kernel(enable_backward=False)
+def ranks(out: wp.array2d(dtype=int)):
+    block, lane = wp.tid()
+    out[block, lane] = wp.tile_scan_inclusive(wp.tile(lane % 2))[lane]
+
+@wp.kernel(enable_backward=False)
+def fill(out: wp.array2d(dtype=int)):
+    block, lane = wp.tid()
+    for i in range(lane, out.shape[1], 64):
+        out[block, i] = 1
+
+out = wp.zeros((2, 64), dtype=int, device="{0}")
+wp.launch(ranks, dim=(2, 64), inputs=[out], block_dim=64, device="{0}")
+wp.launch_tiled(fill, dim=2, inputs=[out], block_dim=64, device="{0}")
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["check", "run"])
+@pytest.mark.parametrize("device", ["cpu", "cuda:0"])
+def test_a_launch_on_the_cpu_is_also_judged_as_one_thread(workspace, command, device):
+    workspace.write("main.py", ON_THE_CPU.format(device))
+    found = {
+        (each["kernel"], each["rule"], each["severity"]) for each in workspace.report(command, "main.py")["findings"]
+    }
+    on_cpu = {("ranks", "tile-overrun", "error"), ("fill", "block-mismatch", "warning")}
+    assert found == (on_cpu if device == "cpu" else set())
+
+
+POWERS = """
+import warp as wp
+
+Matrix = wp.types.matrix(({side}, {side}), float)
+
+@wp.kernel(enable_backward=False{bounds})
+def kernel(src: wp.array(dtype=Matrix), steps: int, dst: wp.array(dtype=float)):
+    block, lane = wp.tid()
+    step = src[lane]
+    power = step
+    for _k in range(steps):
+        power = power @ step
+    wp.tile_store(dst, wp.tile_sum(wp.tile(wp.trace(power))), offset=block)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("side", "block_dim", "bounds", "expected", "compiles"),
+    [
+        (8, 1024, "", ["invalid-launch"], True),
+        (8, 1024, ", launch_bounds=1024", [], True),
+        (8, 256, "", [], False),
+        (2, 1024, "", [], False),
+    ],
+)
+def test_registers_are_counted_only_where_a_block_can_pass_their_limit(
+    workspace, side, block_dim, bounds, expected, compiles
+):
+    kernel = workspace.load(POWERS.format(side=side, bounds=bounds)).kernel
+    report = smemcheck.analyze(kernel, block_dim, ["sm_90"], dim=[1])
+    assert (rules(report), report.kernels[0].forward.gpus["sm_90"].static_exact) == (expected, compiles)

@@ -137,6 +137,12 @@ def vector_length(kind: Any) -> int:
     return int(kind._length_) if warp_types.type_is_vector(kind) else 0
 
 
+def value_size(kind: Any) -> int:
+    """Return the bytes of a number, a vector or a matrix, and 0 for any other type."""
+    element = getattr(kind, "_type_", None) if isinstance(kind, type) else None
+    return ctypes.sizeof(element) * int(getattr(kind, "_length_", 1)) if isinstance(element, type) else 0
+
+
 def module_stamp(module: Any) -> object:
     """An object that Warp replaces whenever the module's kernels, functions or options change."""
     return module.hashers

@@ -44,4 +44,4 @@ def analyze_live(live: LiveKernel, settings: Settings, outcome: Outcome) -> bool
 def _grid_of(live: LiveKernel, block_dim: int) -> Grid:
     if live.dim is None or 0 in live.dim:
         return Grid()
-    return Grid.of((*live.dim, block_dim) if live.tiled else live.dim, block_dim)
+    return Grid.of((*live.dim, block_dim) if live.tiled else live.dim, block_dim, is_replaced=live.tiled)

@@ -73,7 +73,8 @@ class LaunchModels:
         if launch.block_dim is None:
             model = sized.at_sites([], block_dim_known=block_dim.origin != WARPS_DEFAULT)
         else:
-            model = sized.model if settings.sizes_only else sized.at_launch(launch.values)
+            is_on_cpu = launch.device.is_cpu
+            model = sized.model if settings.sizes_only else sized.at_launch(launch.values, is_on_cpu=is_on_cpu)
         if settings.banks and launch.occasion == "launch":
             self._banks = self._banks or BankCounter(settings, self._outcome)
             model = self._banks.with_counts(kernel, model, launch.values)

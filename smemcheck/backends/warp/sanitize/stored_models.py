@@ -37,7 +37,9 @@ class StoredModels:
         return self._through_store(launch, company) if company else self._models.model_of(launch, self._settings)
 
     def _through_store(self, launch: Launch, company: list[Content]) -> Kernel:
-        question = repr((self._settings, kernels.outline(launch.kernel, launch.block_dim), launch.use))
+        question = repr(
+            (self._settings, kernels.outline(launch.kernel, launch.block_dim), launch.use, launch.device.is_cpu)
+        )
         subject = digest(own_version(), installed_version(), question, *(each.digest for each in company))
         places = [place for each in company for place in each.places]
         known = msgspec.msgpack.decode(cache_read("kernels", subject) or b"\x90", type=list[_Names])

@@ -6,11 +6,13 @@ module's largest static block, so there the figure depends on all siblings.
 """
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from smemcheck.analysis.sizes import registers
 from smemcheck.backends.warp.adapter.compiling import compiler
 from smemcheck.backends.warp.adapter.releases import allocator_bytes
 from smemcheck.backends.warp.pipeline import BuiltKernel
@@ -115,7 +117,13 @@ class StaticMemory:
         if self._settings.compile != "auto":
             return self._settings.compile == "always"
         block_dim = self._kernel.build.block_dim
+        if self._has_many_values and fit.fits(usage, gpu):
+            return True
         return is_doubtful or (self._settings.exact_occupancy and occupancy.in_doubt(usage, gpu, block_dim))
+
+    @functools.cached_property
+    def _has_many_values(self) -> bool:
+        return registers.may_pass_the_limit(self._kernel.build, self._kernel.entry.function)
 
     def _is_asked_for(self, usage: Pass, gpu: Gpu) -> bool:
         return self._settings.compile == "always" and fit.fits(usage, gpu)

@@ -314,6 +314,7 @@ class _FunctionLowering:
             stack=stack,
             array_rank=int(getattr(kind, "ndim", 1)) if internals.warp_types.is_array(kind) else 0,
             vector_length=internals.vector_length(kind),
+            size=internals.value_size(kind),
             unrolled_loops=tuple(map(id, self._trace.varies_with.get(variable, ()))),
         )
 

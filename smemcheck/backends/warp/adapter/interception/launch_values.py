@@ -29,6 +29,7 @@ class Grid(NamedTuple):
 
     dim: tuple[int, ...] | None = None
     tiled: bool | None = None
+    is_replaced: bool = False  # on the CPU its last extent is 1, as its block_dim is
 
     @classmethod
     def of(cls, dim: tuple[int, ...] | None, block_dim: int, *, is_replaced: bool = False) -> "Grid":
@@ -37,7 +38,7 @@ class Grid(NamedTuple):
             return cls()
         if is_replaced:
             dim = (*dim[:-1], block_dim)
-        return cls(dim, len(dim) > 1 and dim[-1] == block_dim)
+        return cls(dim, len(dim) > 1 and dim[-1] == block_dim, is_replaced)
 
     def layout(self) -> dict[str, int]:
         """Return the values that say nothing of its size."""
@@ -45,6 +46,8 @@ class Grid(NamedTuple):
 
     def values(self) -> dict[str, int]:
         found = {} if self.tiled is None else {"dim.tiled": int(self.tiled)}
+        if self.is_replaced:
+            found["dim.follows_block"] = 1
         if self.dim is not None:
             found["dim.rank"] = len(self.dim)
             found.update(zip(_AXIS_KEYS, self.dim, strict=False))
@@ -136,7 +139,7 @@ def params_reader(kernel: Any, keys: Sequence[str], params: Sequence[Any]) -> Re
 
 
 def _is_of_grid(key: str) -> bool:
-    return key in _AXIS_KEYS or key in ("dim.rank", "dim.tiled")
+    return key in _AXIS_KEYS or key in ("dim.rank", "dim.tiled", "dim.follows_block")
 
 
 def _grid_terms(keys: Sequence[str], dim: Any) -> list[str]:

@@ -61,6 +61,8 @@ class Launches:
             dim, tiled = dim[:-1], True
         return SourceLaunch(
             tiled=tiled,
+            is_by_hand=tiled and not site.tiled,
+            is_on_cpu=site.is_on_cpu,
             block_dim=usual,
             overridable=usual != certain,
             differentiated=site.differentiated,

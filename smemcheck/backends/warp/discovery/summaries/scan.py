@@ -259,6 +259,7 @@ class _Scanner:
             dim=values.get("dim", Value()),
             span=Span(self._file, node.lineno, self._lines[node.lineno - 1].rstrip()),
             differentiated=_is_differentiated(node, launch, scope),
+            is_on_cpu="device" in given and getattr(given["device"].node, "value", None) == "cpu",
         )
         read_arguments(site, given, scope, self._text)
         self._summary.launches.append(site)

@@ -97,6 +97,7 @@ class LaunchSite(Struct, omit_defaults=True):
     pinned: list[int] = []  # the arguments whose sizes the source checks or rounds
     pins_the_rest: bool = False  # it checks some sizes, and its arguments cannot all be read
     differentiated: bool = False
+    is_on_cpu: bool = False
 
 
 class Summary(Struct, omit_defaults=True):
