@@ -81,8 +81,8 @@ def _is_free(key: str, values: Mapping[str, int]) -> bool:
 
 def _given(fact: Fact, given: Mapping[str, int]) -> Fact:
     """One that needs particular data as well holds at any size, so it names none."""
-    if fact.basis == "data":
-        return fact
+    if fact.basis == "data" or (isinstance(fact, DivergentBarrier) and fact.arrived is None):
+        return fact if fact.basis != "witness" else replace(fact, basis="data")
     basis, named = "data" if fact.basis == "witness" else fact.basis, tuple(given.items())
     if isinstance(fact, Race):
         first, second = (replace(each, site=replace(each.site, given=named)) for each in (fact.first, fact.second))

@@ -183,6 +183,7 @@ class OtherBlock(Struct, frozen=True):
     block_dim: int
     expected: int
     indices_at: Span | None = None  # its `wp.tid()`
+    launched_at: Span | None = None  # where it is known from the source
 
 
 class UnevenArgument(Struct, frozen=True):

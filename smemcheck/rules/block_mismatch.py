@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.kernel import Direction, Kernel
 from smemcheck.model.remedies import AuthorsChoice, EnlargeStack, Remedy
+from smemcheck.model.report import LAUNCHED_HERE
 from smemcheck.model.source import Label
 from smemcheck.model.threads import BlockNeed, DivergentBarrier, OtherBlock, StackPush, UnevenArgument
 from smemcheck.rule_support.rule import Evidence, Example, Rule
@@ -125,6 +126,8 @@ def _other_block(kernel: Kernel, direction: Direction, other: OtherBlock) -> Dia
     labels = [Label(other.site.span, text)]
     if other.indices_at is not None and other.kind == "rank":
         labels.append(Label(other.indices_at, f"the launch has {figure} of these indices, so the last is always 0"))
+    if other.launched_at is not None and kernel.launch is None:
+        labels.append(Label(other.launched_at, LAUNCHED_HERE))
     return on_threads(
         kernel,
         RULE.name,

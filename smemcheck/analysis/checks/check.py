@@ -2,7 +2,16 @@
 
 from smemcheck.analysis.domain.grid import Launch
 from smemcheck.analysis.domain.sources import Sources
-from smemcheck.analysis.events import Access, AdjointBarrier, Barrier, BrokenAssertion, Context, RangeTest, Taped, Unknown
+from smemcheck.analysis.events import (
+    Access,
+    AdjointBarrier,
+    Barrier,
+    BrokenAssertion,
+    Context,
+    RangeTest,
+    Taped,
+    Unknown,
+)
 from smemcheck.analysis.record import Record
 from smemcheck.model.threads import Witness
 

@@ -14,7 +14,8 @@ from smemcheck.backends.warp.sites import SourceLaunch
 from smemcheck.model import variables
 from smemcheck.model.accesses import AccessSite
 from smemcheck.model.kernel import Gap, Kernel
-from smemcheck.model.threads import ThreadFacts
+from smemcheck.model.source import Span
+from smemcheck.model.threads import OtherBlock, ThreadFacts
 from smemcheck.support.errors import InternalError
 
 Values = Mapping[str, int]
@@ -35,7 +36,8 @@ class SizedKernel(NamedTuple):
         return self._replace(model=model, threads=threads)
 
     def at_launch(self, values: Values, *, is_on_cpu: bool = False) -> Kernel:
-        return self._at([ChainMap({"device.cpu": 1}, values) if is_on_cpu else values], ThreadAnalysis.at_launch)  # type: ignore[arg-type]
+        on_device = ChainMap({"device.cpu": 1}, values) if is_on_cpu else values  # type: ignore[arg-type]
+        return self._at([(on_device, None)], ThreadAnalysis.at_launch)
 
     def at_sites(self, sites: Sequence[SourceLaunch], *, block_dim_known: bool) -> Kernel:
         """Go by what the source says of its launches. That may be nothing."""
@@ -43,20 +45,22 @@ class SizedKernel(NamedTuple):
         if not block_dim_known and model.forward.requested is None:
             return replace(model, gaps=tuple(_advised(gap, model.block_dim) for gap in model.gaps))
         parameters = [each.name for each in self.threads.kernel.parameters] if self.threads else []
-        distinct = {repr(values): values for values in (values_at(site, parameters) for site in sites)}
+        distinct = {repr(values := values_at(site, parameters)): (values, site.span) for site in reversed(sites)}
         analyze = ThreadAnalysis.at_site if block_dim_known else ThreadAnalysis.at_any_block_dim
-        return self._at(list(distinct.values()) or [{}], analyze)
+        return self._at(list(reversed(distinct.values())) or [({}, None)], analyze)
 
-    def _at(self, launches: Sequence[Values], analyze: Callable[[ThreadAnalysis, Values], LaunchResult]) -> Kernel:
+    def _at(
+        self, launches: Sequence[tuple[Values, Span | None]], analyze: Callable[[ThreadAnalysis, Values], LaunchResult]
+    ) -> Kernel:
         model, threads = self.model, self.threads
         if threads is None:
             return model
         try:
-            seen = [self._with_cpu(analyze(threads, values), values) for values in launches]
+            seen = [_launched_at(self._with_cpu(analyze(threads, values), values), span) for values, span in launches]
             seen.append(threads.at_every_launch)
         except Exception as error:
             return replace(model, gaps=(*model.gaps, Gap.of(InternalError(error))))
-        merged = replace(_merged(model, seen), cooperates=any(map(threads.cooperates, launches)))
+        merged = replace(_merged(model, seen), cooperates=any(threads.cooperates(values) for values, _ in launches))
         if self.wants_gradients or model.backward_use == "launched":
             return merged
         return replace(merged, backward=model.backward)
@@ -65,6 +69,15 @@ class SizedKernel(NamedTuple):
         is_on_cpu = (self.targets_cpu or values.get("device.cpu")) and "dim.tiled" in values
         threads = self.cpu_threads() if is_on_cpu and self.threads and self.threads.cooperates(values) else None
         return with_one_thread(seen, threads, values) if threads else seen
+
+
+def _launched_at(seen: LaunchResult, span: Span | None) -> LaunchResult:
+    """Where a kernel and a launch do not go together, the launch may be the one to mend."""
+    facts = {
+        key: (direction, replace(fact, launched_at=span) if isinstance(fact, OtherBlock) else fact)
+        for key, (direction, fact) in seen.facts.items()
+    }
+    return seen._replace(facts=facts)
 
 
 def _advised(gap: Gap, assumed: int | None) -> Gap:

@@ -12,7 +12,13 @@ from smemcheck.backends.warp.discovery.block_dims import sites_at
 from smemcheck.backends.warp.discovery.probes.call_sites import call_sites
 from smemcheck.backends.warp.discovery.probes.faults import OUT_OF_RANGE, Fault, fault_of, faults_in, with_only
 from smemcheck.backends.warp.discovery.probes.guessing import THREADS, Guess, Sizing, Variant
-from smemcheck.backends.warp.discovery.probes.ragged import may_diverge, ragged_sizes, with_ragged_barriers
+from smemcheck.backends.warp.discovery.probes.ragged import (
+    may_diverge,
+    may_lack_threads,
+    ragged_sizes,
+    with_ragged_barriers,
+    with_too_few_threads,
+)
 from smemcheck.backends.warp.discovery.work import Argument, FactoryCall, Sites
 from smemcheck.model.gpus import KNOWN
 from smemcheck.model.kernel import LARGEST_BLOCK, Kernel
@@ -27,6 +33,7 @@ _IF_REFUSED = (Sizing(16, 64), Sizing(256, 256), Sizing(4, 32))
 # Odd and even, small and large; below, equal to and above the block_dim.
 _UNLIKE = (Sizing(8, 4), Sizing(3, 64), Sizing(16, 256), Sizing(96, 32, "float64"), Sizing(64, 64), Sizing(128, 128))
 _LARGE = (Sizing(256, 256), Sizing(1024, 128), Sizing(8192, 256))
+_LONGER = Sizing(48, 32)
 _FEWEST_CONFIRMATIONS = 2
 _MOST_VARIANTS = ((400, 1), (100, 2), (0, 4))  # by a factory's length, since a long one is dear to build
 _MOST_APART = 3
@@ -132,6 +139,19 @@ class _Prober:
         self._host.outcome.add(with_only(model, faults))
         if may_diverge(model):
             self._add_ragged(model, trial.guess, variant)
+        is_block_free = not (self._known or self._block_dims or trial.guess.threads)
+        if is_block_free and may_lack_threads(model):
+            self._add_longer(variant)
+
+    def _add_longer(self, variant: Variant) -> None:
+        """Add the kernel at a size that is longer than the block, if that leaves elements with no thread."""
+        trial = self._try(variant, _LONGER)
+        if trial.model is not None:
+            short = with_too_few_threads(trial.model, _LONGER.size)
+            faults = {fault_of(each, "forward") for each in short.forward.threads.other_blocks}
+            if faults := self._in_most_modes(faults - self._reported, trial, variant, _LONGER):
+                self._reported |= faults
+                self._host.outcome.add(with_only(short, faults))
 
     def _in_most_modes(self, faults: set[Fault], trial: _Trial, variant: Variant, sizing: Sizing) -> set[Fault]:
         """A combination of values may be one that no caller makes. A single value is there to be used."""

@@ -44,6 +44,31 @@ def with_ragged_barriers(model: Kernel) -> Kernel:
     return replace(model, forward=replace(model.forward, threads=ThreadFacts(divergent_barriers=barriers)))
 
 
+def with_too_few_threads(model: Kernel, size: int) -> Kernel:
+    """Keep only the tests that give each of `size` elements a thread of its own."""
+    facts = model.forward.threads.other_blocks
+    kept = tuple(replace(each, basis="guessed-sizes") for each in facts if (each.kind, each.expected) == ("rows", size))
+    return replace(model, forward=replace(model.forward, threads=ThreadFacts(other_blocks=kept)))
+
+
+def may_lack_threads(model: Kernel) -> bool:
+    """Tell whether it tests the thread against a size of its factory, though it asks `wp.block_dim()` for its block.
+
+    One that does not ask may be meant for a block that fits its sizes.
+    """
+    function = next(
+        (_parsed(each) for each in model.forward.variables if each.definition.line == model.span.line), None
+    )
+    nodes = list(ast.walk(function)) if function else []
+    if function is None or not any(getattr(each, "attr", "") == "block_dim" for each in nodes):
+        return False
+    own = {each.id for each in nodes if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
+    own |= {each.arg for each in function.args.args}
+    tests = [(each.left, each.comparators[0]) for each in nodes if isinstance(each, ast.Compare)]
+    names = [(left.id, right.id) for left, right in tests if isinstance(left, ast.Name) and isinstance(right, ast.Name)]
+    return any(left in _from_thread(function) and right not in own for left, right in names)
+
+
 def may_diverge(model: Kernel) -> bool:
     """Tell from its source whether a test of the thread may guard a barrier. If none does, a build is saved."""
     functions = [(each, _parsed(each)) for each in model.forward.variables]
