@@ -8,12 +8,12 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from smemcheck.analysis import limits
-from smemcheck.analysis.checks.launch_form import rows_that_are_no_blocks
 from smemcheck.analysis.domain.grid import Launch
 from smemcheck.analysis.events import Unknown
 from smemcheck.analysis.interpreter.slicing import Slicer
 from smemcheck.analysis.interpreter.taping import TapingSlicer
 from smemcheck.analysis.interpreter.variables import variables_of
+from smemcheck.analysis.launch_form import rows_that_are_no_blocks
 from smemcheck.analysis.open_queries import overwritten_queries
 from smemcheck.analysis.record import Key
 from smemcheck.analysis.search import Search

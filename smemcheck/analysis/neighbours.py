@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from smemcheck.analysis.checks.array_pairs import Touch, meetings, race_of
 from smemcheck.analysis.domain import constraints, lanes
 from smemcheck.analysis.domain.grid import Launch
-from smemcheck.analysis.domain.sources import OPAQUE, Sources
+from smemcheck.analysis.domain.sources import OPAQUE, STORED_VALUES, Sources
 from smemcheck.analysis.events import Access, Event
 from smemcheck.analysis.interpreter import machine
 from smemcheck.analysis.interpreter.dependence import Dependence
 from smemcheck.analysis.interpreter.run import Run
-from smemcheck.analysis.interpreter.slicing import STORED_VALUES, Slicer
+from smemcheck.analysis.interpreter.slicing import Slicer
 from smemcheck.ir.program import Function
 from smemcheck.model.threads import ArrayRace, Basis
 
@@ -24,19 +24,22 @@ _ENDS = 2  # a statement's first and last accesses are those that reach a neighb
 class Neighbours:
     def __init__(self, kernel: Function, slicer: Slicer, launch: Launch) -> None:
         self._kernel, self._slicer, self._sources = kernel, slicer, Sources()
-        self._axes = [axis for axis in range(len(launch.extents)) if launch.has_several_blocks(axis)]
-        # An axis whose length is not known is taken to have a second block.
-        self._guessed = {
-            f"dim[{axis}]": 2 * (launch.block_dim if axis + 1 == len(launch.extents) else 1)
+        indices = [each.results for each in kernel.computed_by.values() if each.opcode == "tid"]
+        used = {axis for results in indices for axis, index in enumerate(results) if index in kernel.used}
+        # An axis whose length is not known is taken to have a second block, if the kernel asks where it is on it.
+        lengths = {
+            f"dim[{axis}]": (1 + (axis in used)) * (launch.block_dim if axis + 1 == len(launch.extents) else 1)
             for axis, extent in enumerate(launch.extents)
             if extent is None
         }
-        self._launch = launch._replace(values={**launch.values, **self._guessed}, ranges={})
+        self._launch = launch._replace(values={**launch.values, **lengths}, ranges={})
+        self._axes = [axis for axis in range(len(launch.extents)) if self._launch.has_several_blocks(axis)]
+        self._guessed = {key: lengths[key] for key in map("dim[{}]".format, self._axes) if key in lengths}
         self._dependence = Dependence(kernel)
         self.steps = 0
 
     def races(self) -> Iterator[ArrayRace]:
-        launch, first = self._launch, self._touches(0)
+        launch, first = self._launch, self._touches(0) if self._axes else {}
         for axis in self._axes:
             threads = math.prod(filter(None, launch.extents[axis + 1 :]))
             block = -(-threads // launch.block_dim)

@@ -265,6 +265,10 @@ class Function(Struct, frozen=True, eq=False, dict=True):
         return {result: each for each in self.statements if type(each) is Compute for result in each.results}
 
     @cached_property
+    def used(self) -> frozenset[Value]:
+        return frozenset(value for statement in self.statements for value in inputs_of(statement))
+
+    @cached_property
     def mutable(self) -> frozenset[Value]:
         return frozenset(value for statement in self.statements for value in changed_by(statement))
 

@@ -12,9 +12,8 @@ from smemcheck.analysis.checks.check import Check
 from smemcheck.analysis.domain import constraints, lanes
 from smemcheck.analysis.domain.constraints import Verdict
 from smemcheck.analysis.domain.lanes import Vector
-from smemcheck.analysis.domain.sources import OPAQUE, TILE_DATA, is_of_data, sources_of
+from smemcheck.analysis.domain.sources import OPAQUE, STORED_VALUES, TILE_DATA, is_of_data, sources_of
 from smemcheck.analysis.events import Access, Barrier
-from smemcheck.analysis.interpreter.slicing import STORED_VALUES
 from smemcheck.model.gpus import WARP_SIZE
 from smemcheck.model.threads import Basis
 

@@ -12,6 +12,8 @@ MIXED = 32  # a vector or struct whose parts may differ in whether threads agree
 TILE_DATA = 64  # read from a tile, and so from any array
 UNREAD = 128  # made by C++ that is not followed
 GENERAL = DATA | ARGUMENT | OPAQUE | MIXED
+# What is stored in arrays takes most of a kernel to work out, so a run leaves it out until a question turns on it.
+STORED_VALUES = "stored values"
 
 
 class Sources:

@@ -9,7 +9,7 @@ from smemcheck.analysis import limits
 from smemcheck.analysis.domain import arithmetic, lanes, numbers
 from smemcheck.analysis.domain.numbers import Number
 from smemcheck.analysis.domain.paths import Condition, Path
-from smemcheck.analysis.domain.sources import DATA, OPAQUE, TILE_DATA
+from smemcheck.analysis.domain.sources import DATA, OPAQUE, STORED_VALUES, TILE_DATA
 from smemcheck.analysis.domain.values import AbstractValue, Buffer, Contents, Fields, Several, Shared
 from smemcheck.analysis.events import Barrier, Unknown
 from smemcheck.analysis.interpreter import (
@@ -24,7 +24,7 @@ from smemcheck.analysis.interpreter import (
     views,
 )
 from smemcheck.analysis.interpreter.run import Activation, Escape, Run, State, untracked
-from smemcheck.analysis.interpreter.slicing import SMALL, STORED_VALUES
+from smemcheck.analysis.interpreter.slicing import SMALL
 from smemcheck.ir import native
 from smemcheck.ir.builtin import VIEW_ROLES
 from smemcheck.ir.program import (

@@ -16,8 +16,6 @@ from smemcheck.ir.program import Assign, Call, Compute, Function, If, Jump, Loop
 from smemcheck.ir.values import Value
 
 SMALL = 32  # the size of a helper that costs next to nothing to follow
-# What is stored in arrays takes most of a kernel to work out, so a run leaves it out until a question turns on it.
-STORED_VALUES = "stored values"
 
 
 @dataclass

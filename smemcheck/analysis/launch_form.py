@@ -1,4 +1,4 @@
-"""This check finds a kernel that is written for one block a row, and gets a plain launch whose blocks are no rows.
+"""This module finds a kernel that is written for one block a row, and gets a plain launch whose blocks are no rows.
 
 It needs no run, only the IR and the grid.
 """
@@ -19,7 +19,7 @@ def rows_that_are_no_blocks(kernel: ir.Function, slicer: Slicer, launch: Launch)
     if launch.is_tiled or not extents or indices is None or launch.block_dim == 1:
         return
     lane = indices.results[-1]
-    if not any(lane in ir.inputs_of(each) for each in kernel.statements):
+    if lane not in kernel.used:
         return
     shared = next((each for each in kernel.operations if _spans_the_block(each, slicer)), None)
     if shared is None:
