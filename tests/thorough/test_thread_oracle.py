@@ -20,7 +20,7 @@ COUNT = 160
 def rows(tmp_path_factory):
     folder = tmp_path_factory.mktemp("generated")
     batches.prepare()
-    return in_fork(lambda: campaign.measure_programs(programs(seed=0, count=COUNT, block_dims=[64]), folder), 900)
+    return in_fork(lambda: campaign.measure_programs(programs(seed=0, count=COUNT), folder), 900)
 
 
 def categories(row, findings):
@@ -44,7 +44,7 @@ def test_no_finding_is_false_and_few_faults_are_missed(rows):
 
 
 def test_the_command_line_has_the_findings_of_the_launch(rows, tmp_path):
-    paths = [each.save(tmp_path) for each in programs(seed=0, count=20, block_dims=[64])]
+    paths = [each.save(tmp_path) for each in programs(seed=0, count=20)]
     reported = {name: {each["rule"] for each in found} for name, found in verdicts.findings_of(paths, "run").items()}
     assert reported == {path.name: {each["rule"] for each in rows[path.name]["findings"]} for path in paths}
 

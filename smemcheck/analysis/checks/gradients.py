@@ -89,7 +89,8 @@ class GradientCheck(Check):
         racing = {access.site.span for race in races for access in (race.first, race.second)}
         for fact in self._found:
             if fact.cause not in ("race", "repeated-store") or fact.site.span not in racing:
-                self.record.add("backward", fact, fact.cause, fact.loop or fact.site.span, fact.subject)
+                place = fact.loop if fact.cause == "not-replayed" else None
+                self.record.add("backward", fact, fact.is_race, place or fact.site.span, fact.subject)
 
     def _finish_statement(self) -> None:
         accesses, self._accesses = self._accesses, []

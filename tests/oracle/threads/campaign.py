@@ -38,6 +38,7 @@ from tests.oracle.workers import in_fork
 PROGRAMS_PER_SEED = 200
 PROGRAMS_PER_REPORT = 50
 SECONDS_PER_SEED = 1800
+_TO_WARM_UP = 24
 
 
 def measure_programs(generated, folder, level=0):
@@ -65,7 +66,8 @@ def measure(folder, first, seeds, level):
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         batches.prepare()
-        gc.freeze()
+        measure_programs(programs(0, _TO_WARM_UP), Path(scratch))  # no fork then has to import or read anything
+        gc.disable()  # it would walk every model again and again, and each fork ends soon
         for seed in range(first, first + seeds):
             if not (path := folder / f"seed{seed}.jsonl").exists():
                 _measure_seed(programs(seed, PROGRAMS_PER_SEED), Path(scratch), path, level)

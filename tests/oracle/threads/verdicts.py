@@ -79,7 +79,7 @@ def disagreements(row, findings):
     for finding in findings:
         if finding["severity"] == "unchecked":
             wrong.append(Disagreement(name, "unchecked", kind_of(row), finding["message"]))
-        elif finding["rule"] not in broken and row["complete"]:  # else the run may not have got there
+        elif finding["rule"] not in broken and _is_judged(finding, row):
             detail = f"line {finding['line']}: {finding['message']}"
             wrong.append(Disagreement(name, f"false {finding['severity']}", finding["rule"], detail))
     named = broken & {finding["rule"] for finding in findings}
@@ -89,8 +89,16 @@ def disagreements(row, findings):
     return wrong
 
 
+def _is_judged(finding, row):
+    """A run that stopped may not have got there, and a faulty forward pass has no slope to measure."""
+    has_slope = not any(fault["pass"] == "forward" for fault in row["faults"])
+    return row["complete"] and (has_slope or finding["rule"] != "wrong-gradient")
+
+
 def _names_for(fault, row):
-    """Threads that each take one gradient race for it, and so do those that each read an element and write it back."""
+    """Threads that each take one gradient race for it. More threads than a stack has slots are a mismatch too."""
+    if "slots taken" in fault["witness"]:
+        return {fault["rule"], "block-mismatch"}
     if fault["pass"] == "results":
         return {each["rule"] for each in row["faults"] if each["pass"] == "results"}
     return {fault["rule"], *["wrong-gradient"] * ((fault["rule"], fault["pass"]) == ("data-race", "backward"))}

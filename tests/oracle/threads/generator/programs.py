@@ -18,7 +18,7 @@ from tests.oracle.threads.generator.scenes import (
 )
 from tests.oracle.threads.generator.writer import Writer
 
-BLOCK_DIMS = (32, 64, 64, 64, 96, 128, 128)
+BLOCK_DIMS = (64, 128, 32, 64, 96, 64, 128)
 AS_MEANT = "as meant"
 # Each scene, and how often it is drawn.
 DIFFERENTIABLE = {
@@ -117,28 +117,29 @@ class Program:
         return path
 
 
-def programs(seed, count, block_dims=BLOCK_DIMS):
-    """A pair depends only on the seed and its own number, so a longer run begins with a shorter one."""
-    pairs = (_pair(f"seed{seed}_{number:04}", block_dims) for number in range((count + 1) // 2))
+def programs(seed, count):
+    """A pair depends only on the seed and its own number. A seed has one block_dim, so that it compiles as one file."""
+    block_dim = BLOCK_DIMS[seed % len(BLOCK_DIMS)]
+    pairs = (_pair(f"seed{seed}_{number:04}", block_dim) for number in range((count + 1) // 2))
     return [program for pair in pairs for program in pair][:count]
 
 
-def _pair(name, block_dims):
-    meant = _write(name, block_dims, slip=None)
+def _pair(name, block_dim):
+    meant = _write(name, block_dim, slip=None)
     labels, rng = meant.slip_labels, random.Random(f"{name} slip")
     # First the kind of slip, since a kernel has many more indices than anything else.
     kind = rng.choice(sorted({label.split(":")[0] for label in labels}))
     slip = rng.choice([number for number, label in enumerate(labels) if label.startswith(kind)])
-    slipped = _write(name, block_dims, slip)
+    slipped = _write(name, block_dim, slip)
     return [
         Program(f"{name}_a", AS_MEANT, meant.source(AS_MEANT)),
         Program(f"{name}_b", labels[slip], slipped.source(labels[slip])),
     ]
 
 
-def _write(name, block_dims, slip):
+def _write(name, block_dim, slip):
     rng = random.Random(name)
-    code = Writer(rng, rng.choice(block_dims), slip)
+    code = Writer(rng, block_dim, slip)
     if not code.backward and code.chance(0.04):
         accesses.plain_launch(code)
     elif not code.backward and code.chance(0.02):
