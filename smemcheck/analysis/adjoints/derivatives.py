@@ -49,6 +49,8 @@ def derivative_of(statement: Compute | Assign | Operation) -> Derivative:
         covers = statement.is_whole and not statement.field
         reads = statement.operands if covers else operands
         return Derivative(reads, dict.fromkeys(filter(is_differentiable, reads), ()), (), statement.target, covers)
+    if isinstance(statement, TileOperation) and statement.role == "rebind" and statement.operands[0].is_view:
+        return copying(statement.operands[1], statement.operands[0])
     results = tuple(each for each in statement.results if each.constant is None)
     operands = tuple(each for each in operands if each not in results)
     target, covers, accumulates = _target_of(statement)

@@ -9,7 +9,7 @@ from smemcheck.model.threads import Site, Staleness
 
 
 class Place(NamedTuple):
-    """A statement, as one chain of calls reaches it. Inside a helper that no thread analysis enters, it is the call."""
+    """A statement, as one chain of calls reaches it. Inside the function of a `tile_map`, it is the map."""
 
     statement: Statement
     calls: tuple[Span, ...]

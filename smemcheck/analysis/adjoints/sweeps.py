@@ -11,7 +11,7 @@ gradient that flows from one array to another. Whether a launch gets there is le
 
 import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
@@ -58,6 +58,10 @@ class _Step:
     is_whole: bool = True  # it writes all of its target's memory
 
     @property
+    def adds_to_target(self) -> bool:
+        return self.derivative.target in self.derivative.reads or getattr(self.statement, "role", "") == "update"
+
+    @property
     def place(self) -> Place:
         return self.scope.anchor or Place(self.statement, tuple(each.span for each in self.scope.calls))
 
@@ -94,14 +98,13 @@ class _Frame(dict[Value, _Cell]):
         return self.setdefault(value, _Cell(value.name))
 
 
-def gradient_flow(kernel: Function, is_entered: Callable[[Function], bool]) -> GradientFlow:
-    """`is_entered` tells whether the thread analysis follows a helper."""
-    return _Sweeps(kernel, is_entered).run()
+def gradient_flow(kernel: Function) -> GradientFlow:
+    return _Sweeps(kernel).run()
 
 
 class _Sweeps:
-    def __init__(self, kernel: Function, is_entered: Callable[[Function], bool]) -> None:
-        self._kernel, self._is_entered = kernel, is_entered
+    def __init__(self, kernel: Function) -> None:
+        self._kernel = kernel
         self._arrays: dict[str, _Cell] = {}
         self._steps: list[_Step] = []
         self._derivatives: dict[Statement, Derivative] = {}
@@ -201,8 +204,7 @@ class _Sweeps:
             if len(scope.calls) > limits.DEEPEST_CALLS:
                 raise limits.PastLimit(f"its calls nest deeper than the limit of {limits.DEEPEST_CALLS}")
             calls = (Label(call.span, f"`{scope.function.name}` calls `{callee.name}`"), *scope.calls)
-            is_entered = isinstance(call, Call) and self._is_entered(callee)
-            here = None if is_entered else Place(call, tuple(each.span for each in scope.calls))
+            here = None if isinstance(call, Call) else Place(call, tuple(each.span for each in scope.calls))
             scope.children[call] = _Scope(callee, calls, scope.loops, scope.anchor or here)
         inner = _Frame()
         passed = [each for each in call.operands if not each.function and each not in call.results]
@@ -395,14 +397,15 @@ def _reaching(cell: _Cell, reader: _Step, is_contents: bool) -> list[_Definition
 
 
 def _differences(reader: _Step, cell: _Cell, then: list[_Step], now: list[_Definition]) -> Iterator[Cause]:
-    """A definition that both passes have may hide all older ones, so only what is newer counts."""
+    """A definition that both passes have may hide all older ones unless it adds to them, and then they do not count."""
     common = set(then).intersection(each.step for each in now)
     for definition in now:
         if definition.step in common:
             yield from definition.causes
-    extra = _before_any([each.step for each in now], common)
+    hiding = {each for each in common if not each.adds_to_target}
+    extra = [each for each in _before_any([each.step for each in now], hiding) if each not in common]
     overwriters = [each for each in extra if each.time >= reader.time]
-    for writer in overwriters or _before_any(then, common):
+    for writer in overwriters or [each for each in _before_any(then, hiding) if each not in common]:
         yield _cause(reader, writer, cell)
 
 

@@ -59,6 +59,8 @@ class TapedAccess:
         if operation.role == "window":
             source = operation.arguments["src"].tile
             return "take" if source and not source.shared else None
+        if operation.name in ("add_inplace", "sub_inplace") and event.operand == "a":
+            return "read" if event.writes else None
         is_plain = operation.role in ("store", "untile", "map") and not operation.builtin.written
         return "add" if is_plain and sum(each.tile.shared for each in operation.operands if each.tile) == 1 else None
 

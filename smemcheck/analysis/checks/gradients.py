@@ -167,7 +167,8 @@ class GradientCheck(Check):
 
     def _shows(self, cause: Cause, reader: _Execution, writer: _Execution) -> bool:
         """Tell whether the two come in the order of the cause, and meet."""
-        if (writer.time > reader.time) != cause.is_later:
+        is_within_map = cause.reader == cause.writer and getattr(cause.reader.statement, "callbacks", ())
+        if (writer.time > reader.time) != cause.is_later and not is_within_map:
             return False
         if not cause.memory:
             return bool((reader.path.may & writer.path.may).any())

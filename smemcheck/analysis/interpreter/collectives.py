@@ -70,7 +70,8 @@ class _Collective:
         self._pass_pointers()
         has_barrier, workers = any(map(self._is_barrier, self._steps)), self._workers()
         operands = {name: self._tiles[name] for name in self._operands if name in self._tiles}
-        has_shared = any(isinstance(each, Shared) for name, each in operands.items() if name != "indices")
+        unchanged = {"indices"} | ({"a"} & builtin.written)  # no adjoint adds to the gradients of these
+        has_shared = any(isinstance(each, Shared) for name, each in operands.items() if name not in unchanged)
         if builtin.adjoint_barrier == "always" or (builtin.adjoint_barrier == "if-shared" and has_shared):
             run.adjoint_barrier(self._context, is_replayed=has_barrier)
         if builtin.trait == "permutes" and self._tiles.get("keys") is self._tiles.get("values"):

@@ -191,6 +191,7 @@ def _call(run: Run, operation: Call, callee: Function, state: State) -> None:
     # A large helper that returns no integer is followed only once a question turns on it.
     is_followed = summary.cooperates or (wanted and summary.size <= SMALL) or (has_numbers and summary.returns_integers)
     is_followed = bool(is_followed or callee in run.in_full or operation in run.frame.code.array_accesses)
+    is_followed |= run.tape is not None and operation in run.tape.watched
     returned = _invoke(run, operation, callee, arguments, state, for_result=bool(wanted)) if is_followed else None
     if wanted and not is_followed:
         run.emit(Unknown("approximation", operation.span, f"the result of `{callee.name}` is not worked out"))

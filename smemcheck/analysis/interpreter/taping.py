@@ -24,18 +24,18 @@ class TapingSlicer(Slicer):
     @cached_property
     def flow(self) -> GradientFlow:
         try:
-            return gradient_flow(self._kernel, self._is_entered)
+            return gradient_flow(self._kernel)
         except limits.PastLimit as error:
             self.past_limit = error
             return GradientFlow({}, {}, Activity())
 
-    def _is_entered(self, helper: Function) -> bool:
-        return self.summaries[helper].cooperates or bool(self.arrays.accesses_in(helper))
-
     @cached_property
-    def _watched(self) -> set[Statement]:
-        places = (place for each in self.flow.stale for place in (each.user, each.cause.reader, each.cause.writer))
-        return {place.statement for place in places}
+    def watched(self) -> set[Statement]:
+        """These are the statements behind the stale values, and the calls that lead to them."""
+        places = {place for each in self.flow.stale for place in (each.user, each.cause.reader, each.cause.writer)}
+        spans = {span for place in places for span in place.calls}
+        operations = (each for function in self.call_graph.reachable(self._kernel) for each in function.operations)
+        return {place.statement for place in places} | {each for each in operations if each.span in spans}
 
     @cached_property
     def _stale(self) -> dict[Place, dict[StaleValue, Activity]]:
@@ -45,12 +45,12 @@ class TapingSlicer(Slicer):
         return dict(found)
 
     def _is_seed(self, statement: Statement, for_result: bool) -> bool:
-        return statement in self._watched or super()._is_seed(statement, for_result)
+        return statement in self.watched or super()._is_seed(statement, for_result)
 
     def event_of(self, statement: Statement, calls: tuple[Label, ...], path: Path) -> Taped | None:
         """Every statement that can touch memory has one."""
         touches_memory = isinstance(statement, Operation) or (type(statement) is Compute and statement.effect != "none")
-        if not touches_memory and statement not in self._watched:
+        if not touches_memory and statement not in self.watched:
             return None
         place = Place(statement, tuple(each.span for each in calls))
         flow = self.flow

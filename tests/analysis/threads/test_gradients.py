@@ -33,6 +33,15 @@ WRONG = {
         "out[block, lane] = wp.sin(summed(src, n))",
         helpers=SUMMING + "        total += src[k]\n    return <<total * total||total>>  # !",
     ),
+    "sum of a loop, added to behind a flag that is off": differentiated(
+        ROW + "for k in range(<<n||2>>):\n    row += wp.tile_load(src, shape=N)\nif n < 0:\n    row += row\n"
+        "wp.tile_store(out[block], wp.tile_map(wp.sin, row))  # !"
+    ),
+    "state of a loop in a helper": differentiated(
+        "out[block, lane] = power(src[lane], n)",
+        helpers="@wp.func\ndef power(x: float, n: int):\n    y = float(1.0)\n    for k in range(<<n||3>>):\n"
+        "        y = y * x  # !\n    return y",
+    ),
     "state of a loop": differentiated(
         "x = 1.0 * src[lane]\nfor k in range(<<n||3>>):\n    x = wp.sin(x)  # !\nout[block, lane] = x"
     ),
@@ -80,6 +89,10 @@ RACING = {
     ),
     "element set and then added to": differentiated(
         ROW + "row[lane] = src[lane] * 2.0  # !\nrow[<<N - 1 - ||>>lane] += src[lane]\nwp.tile_store(out[block], row)"
+    ),
+    "element read and the tile then added to": differentiated(
+        ROW + "wp.atomic_add(dst, 0, row[<<1||lane>>])\nrow += wp.tile_load(src, shape=N)  # !\n"
+        "wp.tile_store(out[block], row)"
     ),
     "adjoint snippet": differentiated(
         "dst[lane] = mirror(src[lane])  # !", helpers=MIRROR.replace("FIRST", "<<||__syncthreads();>>")
