@@ -146,7 +146,7 @@ class _Interval:
             byte=None if conflict.address is None else conflict.address - first.buffer.base,
             is_one_operation=first.event.context.time == second.event.context.time,
             is_within_warps=conflict.is_within_warps or len(first.path.may) <= WARP_SIZE,
-            is_one_element=is_one_element,
+            is_one_element=is_one_element and len(second.footprint.addresses) > 1,
             is_scratch=first.buffer.is_scratch,
             is_reused=is_reused,
             is_variable=second.event.pointer is not None,
