@@ -21,12 +21,25 @@ def dense_strides(shape: tuple[int, ...], column_major: bool = False) -> tuple[i
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
-def extent(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, int]:
-    """Return the lowest element that a layout addresses and one past the highest, counted from its first."""
-    if 0 in shape:
-        return 0, 0
-    steps = [(length - 1) * stride for length, stride in zip(shape, strides, strict=False)]
-    return sum(min(step, 0) for step in steps), sum(max(step, 0) for step in steps) + 1
+class Layout(NamedTuple):
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # in elements
+
+    @property
+    def extent(self) -> tuple[int, int]:
+        """These are the lowest element that it addresses and one past the highest, counted from its first."""
+        if 0 in self.shape:
+            return 0, 0
+        steps = [(length - 1) * stride for length, stride in zip(self.shape, self.strides, strict=False)]
+        return sum(min(step, 0) for step in steps), sum(max(step, 0) for step in steps) + 1
+
+    def has_strides(self, strides: tuple[int, ...]) -> bool:
+        """An axis of length 1 is never stepped along."""
+        return all(length == 1 or own == other for length, own, other in zip(*self, strides, strict=False))
+
+    @property
+    def is_dense(self) -> bool:
+        return self.has_strides(dense_strides(self.shape))
 
 
 class ScalarType(NamedTuple):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from smemcheck.analysis.domain import numbers
 from smemcheck.analysis.domain.lanes import Vector
 from smemcheck.analysis.domain.numbers import Number
-from smemcheck.ir.values import dense_strides
+from smemcheck.ir.values import Layout
 from smemcheck.model.source import Span
 
 
@@ -83,15 +83,13 @@ class Shared(NamedTuple):
             address = numbers.add(address, numbers.scaled(coordinate, stride))
         return address
 
-    def has_strides(self, strides: tuple[int, ...]) -> bool:
-        """An axis of length 1 is never stepped along."""
-        return all(
-            length == 1 or own == other for length, own, other in zip(self.shape, self.strides, strides, strict=False)
-        )
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.shape, self.strides)
 
     @property
     def is_dense(self) -> bool:
-        return self.has_strides(dense_strides(self.shape))
+        return self.layout.is_dense
 
 
 class Registers(NamedTuple):

@@ -131,7 +131,7 @@ class _Collective:
             tile = tiles.get(name)
             if isinstance(tile, Shared) and tile.buffer and (declared := operation.arguments[name].tile):
                 assumed = operation.pointer_strides(declared)
-                if not tile.has_strides(assumed):
+                if not tile.layout.has_strides(assumed):
                     layout = AssumedLayout(
                         "annotation" if operation.mathdx == "strided" else "bare-pointer", name, tile, assumed
                     )

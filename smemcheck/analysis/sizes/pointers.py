@@ -11,7 +11,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from smemcheck.ir.program import Call, Function, Operation, Return, ThreadOperation, TileOperation
-from smemcheck.ir.values import TileType, Value, extent
+from smemcheck.ir.values import Layout, TileType, Value
+from smemcheck.ir.views import View, view_of
 from smemcheck.model.layouts import DanglingCause, DanglingView, Operand, Overrun, OverrunCause
 from smemcheck.model.source import Label
 
@@ -28,7 +29,7 @@ class Pointer(NamedTuple):
 
     def byte_range(self, tile: TileType, strides: tuple[int, ...]) -> tuple[int, int]:
         """Return the bytes that a layout addresses from here; at an unknown offset, from where it reaches least far."""
-        low, high = (each * tile.itemsize for each in extent(tile.shape, strides))
+        low, high = (each * tile.itemsize for each in Layout(tile.shape, strides).extent)
         offset = -low if self.offset is None else self.offset
         return offset + low, offset + high
 
@@ -174,19 +175,28 @@ class _Visitor:
 
     def _view(self, operation: TileOperation) -> None:
         parent, view = operation.operands[0], operation.results[0].tile
-        if view is None or parent.tile is None:
-            return
         moved = set()
         for pointer in _ordered(self._of(parent)):
-            placed = _moved(pointer, list(map(self._constant, operation.indices)), view.itemsize)
+            mapping = view_of(operation, pointer.strides)
+            if mapping is None or view is None or parent.tile is None:
+                continue
+            placed = self._moved(pointer, mapping, view.itemsize)
             if not placed.holds(view, view.strides):
                 if pointer.strides != parent.tile.strides:
                     self._check("parameter-layout", operation, parent, view, view.strides, placed)
-                elif operation.role != "view":
+                elif not mapping.extents:
                     self._check("dense-operand", operation, parent, view, view.strides, placed)
                 placed = placed._replace(is_lost=True)
             moved.add(placed)
         self._alias(operation.results[0], frozenset(moved))
+
+    def _moved(self, pointer: Pointer, view: View, itemsize: int) -> Pointer:
+        offset = pointer.offset
+        for index, stride in view.offset:
+            if stride and offset is not None:
+                coordinate = self._constant(index)
+                offset = None if coordinate is None else offset + coordinate * stride * itemsize
+        return pointer._replace(offset=offset)
 
     def _rebind(self, operation: Operation) -> None:
         """A view that is reassigned in a loop points at the new tile and keeps its own strides."""
@@ -332,14 +342,6 @@ def _overrun(
 def _as_passed(operand: Operand, call: Operation) -> Operand:
     """A helper's parameter is mended where the helper is called."""
     return operand if operand.span else replace(operand, span=call.span)
-
-
-def _moved(pointer: Pointer, coordinates: list[int | None], itemsize: int) -> Pointer:
-    offset = pointer.offset
-    for coordinate, stride in zip(coordinates, pointer.strides, strict=False):
-        if stride and offset is not None:
-            offset = None if coordinate is None else offset + coordinate * stride * itemsize
-    return pointer._replace(offset=offset)
 
 
 def _ordered(pointers: Pointers) -> list[Pointer]:

@@ -13,6 +13,7 @@ from smemcheck.backends.cuda.ptx.opcode import opcode
 from smemcheck.backends.cuda.trace.arithmetic import binary, widened
 from smemcheck.backends.cuda.trace.frame import Frame, split_address
 from smemcheck.backends.cuda.trace.lanes import Number, number_from, numbers_of
+from smemcheck.backends.cuda.trace.shared import lanes_with_rows
 from smemcheck.backends.cuda.trace.values import Value, is_address
 from smemcheck.model.gpus import WARP_SIZE
 
@@ -21,7 +22,6 @@ SHARED_WINDOW = 1 << 32  # where shared memory starts among generic addresses
 _UNKNOWN = -1
 _ADD, _SUBTRACT = opcode("add.u64"), opcode("sub.u64")
 _PRIVATE_SPACES = {"local", "param", "const"}
-_ROWS_USED = {"x1": 8, "x2": 16}  # the lanes that give `ldmatrix` a row
 
 
 class DeviceMemory:
@@ -77,7 +77,7 @@ class DeviceMemory:
     def matrix(self, frame: Frame, instruction: Instruction) -> bool:
         """`ldmatrix` and `stmatrix` move a row of 16 B for each lane that gives an address."""
         is_write = instruction.op.name == "stmatrix"
-        rows = next((_ROWS_USED[word] for word in instruction.op.modifiers if word in _ROWS_USED), WARP_SIZE)
+        rows = lanes_with_rows(instruction)
         addresses = _addresses(frame, instruction.operands[not is_write], is_shared=instruction.op.addresses_shared)
         if addresses is not None:
             addresses = np.where(np.arange(addresses.size) % WARP_SIZE < rows, addresses, IDLE)

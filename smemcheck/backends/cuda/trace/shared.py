@@ -12,13 +12,17 @@ from smemcheck.backends.cuda.trace.run import Access, Extent, Stray, ThreadSet, 
 from smemcheck.backends.cuda.trace.values import InstructionSite, Pointer, Region, Value, atoms
 from smemcheck.model.gpus import WARP_SIZE
 
-# Each matrix takes its rows from eight lanes, and the addresses in the other lanes are ignored.
 _LANES_USED = {"x1": 8, "x2": 16}
 
 
 class _Start(NamedTuple):
     offset: int
     thread: int | None
+
+
+def lanes_with_rows(instruction: Instruction) -> int:
+    """`ldmatrix` and `stmatrix` take each matrix's rows from eight lanes, and ignore the addresses in the others."""
+    return next((_LANES_USED[word] for word in instruction.op.modifiers if word in _LANES_USED), WARP_SIZE)
 
 
 def touch(frame: Frame, instruction: Instruction, address: Value, width: int) -> None:
@@ -61,8 +65,7 @@ def _starts(frame: Frame, instruction: Instruction, offset: Number) -> tuple[_St
         return (_Start(signed(offset, 4), None),) * 2
     threads = np.flatnonzero(frame.threads)
     if instruction.op.name in ("ldmatrix", "stmatrix"):
-        used = next((_LANES_USED[word] for word in instruction.op.modifiers if word in _LANES_USED), WARP_SIZE)
-        threads = threads[threads % WARP_SIZE < used]
+        threads = threads[threads % WARP_SIZE < lanes_with_rows(instruction)]
     if not threads.size:
         return None
     offsets = np.broadcast_to(numbers_of(offset), frame.threads.shape)[threads].astype(np.int32)

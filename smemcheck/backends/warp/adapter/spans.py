@@ -27,6 +27,13 @@ def span_of(adj: Any, node: ast.AST) -> Span:
     return Span(absolute(adj.filename), line, text, column(node.col_offset), column(end))
 
 
+def statement_span(adj: Any, statement: str, relative_line: int | None) -> Span | None:
+    """Return the line from which Warp generates a statement of C++, or None for a comment or one with no line."""
+    if relative_line is None or not statement.strip() or statement.lstrip().startswith("//"):
+        return None
+    return span_of(adj, ast.alias("", lineno=relative_line + 1))
+
+
 def definition_span(adj: Any) -> Span:
     return span_of(adj, adj.tree.body[0])
 

@@ -1,5 +1,6 @@
 """This module compiles each pass of a kernel to PTX, runs one block of it, and adds the counts to its model."""
 
+import functools
 import re
 import weakref
 from collections.abc import Mapping
@@ -44,13 +45,17 @@ class BankCounter:
         if not model.takes_memory or model.block_dim is None or model.forward.requested is None:
             return model
         passes, gaps = dict(model.passes()), model.gaps
+        # One build serves both passes, and is made only if one of them is counted.
+        build = functools.cache(
+            functools.partial(numbered_build, kernel, model.block_dim, self._gpu.arch, cache=self._cache)
+        )
         for direction, usage in model.passes():
             if (direction == "backward" and model.backward_use == "unused") or not fit.fits(usage, self._gpu):
                 continue
             known, key = self._counted.setdefault(kernel, {}), (model.block_dim, direction)
             if key not in known:
                 try:
-                    known[key] = self._counted_pass(kernel, model.block_dim, direction, usage, values)
+                    known[key] = self._counted_pass(kernel, build(), direction, usage, values)
                 except CannotCheck as error:
                     known[key] = Gap(f"its bank conflicts were not counted: {error}")
                 except Exception as error:  # its other findings still hold
@@ -62,10 +67,9 @@ class BankCounter:
         return replace(model, forward=passes["forward"], backward=passes.get("backward"), gaps=gaps)
 
     def _counted_pass(
-        self, kernel: WarpKernel, block_dim: int, direction: Direction, usage: Pass, values: Mapping[str, int]
+        self, kernel: WarpKernel, numbered: NumberedBuild, direction: Direction, usage: Pass, values: Mapping[str, int]
     ) -> Pass:
-        gpu = self._gpu
-        numbered = numbered_build(kernel, block_dim, gpu.arch, cache=self._cache)
+        gpu, block_dim = self._gpu, numbered.build.block_dim
         symbol = numbered.build.entries[0].symbols[direction]
         source = _source_of(numbered, symbol)
         with self._outcome.compiling():

@@ -11,7 +11,7 @@ from smemcheck.backends.warp.execution import runtime
 from smemcheck.backends.warp.execution.sites import Locations
 
 # The runtime's `Action`, as far as a trace has it.
-READS, WRITES, BARRIER = (0, 2), (1, 3, 4, 5), 6
+WRITES, BARRIER = (1, 3, 4, 5), 6
 
 
 class Trace(NamedTuple):

@@ -1,6 +1,5 @@
 """The CUDA that Warp generates for one kernel, with the Python line of each statement."""
 
-import ast
 import inspect
 import re
 from typing import Any
@@ -39,9 +38,8 @@ def _generate(kernel: Any, block_dim: int, arch: int) -> CudaSource:
     snippets: list[Snippet] = []
 
     def line_directive(original: Any, adj: Any, statement: str, relative_lineno: int | None = None) -> str | None:
-        if relative_lineno is None or not statement.strip() or statement.lstrip().startswith("//"):
+        if (span := spans.statement_span(adj, statement, relative_lineno)) is None:
             return None
-        span = spans.span_of(adj, ast.alias("", lineno=relative_lineno + 1))
         return f"#line {lines.setdefault(span, len(lines))}"
 
     def snippet_function(original: Any, adj: Any, *arguments: Any, **keywords: Any) -> Any:

@@ -1,6 +1,5 @@
 """This module generates a kernel's CUDA with a number for each statement's line, which its PTX then carries."""
 
-import ast
 import re
 from typing import Any, NamedTuple
 
@@ -35,9 +34,8 @@ def numbered_build(kernel: Any, block_dim: int, arch: int, *, cache: bool) -> Nu
     numbers: dict[Statement, int] = {}
 
     def line_directive(original: Any, adj: Any, statement: str, relative_lineno: int | None = None) -> str | None:
-        if relative_lineno is None or not statement.strip() or statement.lstrip().startswith("//"):
+        if (span := spans.statement_span(adj, statement, relative_lineno)) is None:
             return None
-        span = spans.span_of(adj, ast.alias("", lineno=relative_lineno + 1))
         numbered = Statement(span, spans.definition_span(adj), is_adjoint=bool(_ADJOINT_CALL.match(statement)))
         number = numbers.setdefault(numbered, len(numbers) + 1)
         return f'#line {number * SPACING} "{NUMBERED_FILE}"'
