@@ -14,6 +14,7 @@ from smemcheck.model.gpus import Gpu
 from smemcheck.model.kernel import Definition, Kernel
 from smemcheck.model.outcome import Outcome
 from smemcheck.model.source import Span
+from smemcheck.support.accounting import Body
 
 Verdict = Callable[[Kernel, Settings], None]  # stops a launch by raising
 Guard = Callable[[], AbstractContextManager[None]]  # can be entered many times, and remembers what it has checked
@@ -52,6 +53,15 @@ class LiveKernel(NamedTuple):
     inputs: Sequence[Any] | None = None
     dim: tuple[int, ...] | None = None  # as it is passed to the launch
     tiled: bool = True  # whether that launch adds an axis of `block_dim` threads
+
+
+class Replay(Struct, frozen=True):
+    """This is one launch of a dry run, as its back end can analyse it again without the program."""
+
+    definition: Span
+    launch: Span | None
+    bodies: tuple[Body, ...]  # the device functions that its analysis read
+    recipe: bytes  # empty where only the program can make the launch
 
 
 class Host(Protocol):
@@ -117,6 +127,14 @@ class Job(Struct, frozen=True, tag=True):
         """Return the preloads, outermost first. What they read counts as read by this job."""
         return ()
 
+    def without_places(self) -> "tuple[Job, tuple[Span, ...]]":
+        """Return what is the same wherever its lines move, and then the lines that it is to work on."""
+        return self, ()
+
+    def replaying(self, replays: Sequence[Replay]) -> "Job | None":
+        """Return a job that analyses just these of its launches."""
+        return None
+
     def run(self, started: Any, host: Host) -> None:
         raise NotImplementedError
 
@@ -164,6 +182,9 @@ class Backend:
     def dry_run(self, gpu: Gpu, settings: Settings, outcome: Outcome) -> AbstractContextManager[object]:
         """Inside, the program sees `gpu`, and its launches are checked. With `settings.executes`, they may also run."""
         return contextlib.nullcontext()
+
+    def replay(self, replays: Sequence[Replay], settings: Settings, outcome: Outcome) -> None:
+        """Inside a dry run, analyse launches that an earlier one made. Raise where that is not sure to be the same."""
 
     def sanitize(
         self, gpu: Gpu, settings: Settings, referee: Referee

@@ -6,12 +6,12 @@ import os
 import runpy
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from smemcheck.backends import registry
-from smemcheck.backends.protocol import Host, Job
+from smemcheck.backends.protocol import Host, Job, Replay
 from smemcheck.backends.stopping import stopped_early
 from smemcheck.config.settings import Settings
 from smemcheck.config.variables import DRY_RUN_VARIABLE, SANITIZE_VARIABLE
@@ -35,8 +35,11 @@ class DryRunJob(Job, frozen=True):
     folder: str
     gpu: str
 
+    def replaying(self, replays: Sequence[Replay]) -> Job:
+        return ReplayJob(self.folder, self.gpu, tuple(replays), self.span)
+
     @contextlib.contextmanager
-    def dry_run(self, host: Host, outcome: Outcome) -> Iterator[None]:
+    def dry_run(self, host: Host, outcome: Outcome) -> Iterator[Settings]:
         from smemcheck.workers.children import enter_with_children
 
         host.restart_clock()
@@ -45,8 +48,26 @@ class DryRunJob(Job, frozen=True):
         os.chdir(self.folder)
         os.environ[SANITIZE_VARIABLE if settings.executes else DRY_RUN_VARIABLE] = "1"
         with enter_with_children(functools.partial(dry_running, gpu, settings), outcome):
-            yield
+            yield settings
             host.restart_clock()  # a back end may have checks left to finish
+
+
+class ReplayJob(DryRunJob, frozen=True):
+    """It stands in for a dry run of which only the bodies of some kernels have changed."""
+
+    replays: tuple[Replay, ...]
+    origin: Span | None  # of the job that it stands in for
+
+    @property
+    def span(self) -> Span | None:
+        return self.origin
+
+    def run(self, started: None, host: Host) -> None:
+        sys.path.insert(0, self.folder)
+        sys.path += [os.path.dirname(os.path.realpath(self.origin.file))] if self.origin else []
+        with self.dry_run(host, host.outcome) as settings:
+            for backend in registry.BACKENDS:
+                backend.replay(self.replays, settings, host.outcome)
 
 
 class ProgramJob(DryRunJob, frozen=True):

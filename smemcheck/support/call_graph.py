@@ -3,6 +3,7 @@
 Importing networkx takes longer than analysing most kernels, so a graph without edges does without it.
 """
 
+import mmap
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
@@ -16,7 +17,22 @@ class Recursion(Exception):
         self.function = function
 
 
+_was_needed: bytearray | mmap.mmap = bytearray(1)
+
+
+def share_with_forks() -> None:
+    global _was_needed
+    _was_needed = mmap.mmap(-1, 1)
+
+
+def load_if_a_fork_did() -> None:
+    """Then later forks need not each import it again."""
+    if _was_needed[0]:
+        load_networkx()
+
+
 def load_networkx() -> Any:
+    _was_needed[0] = 1
     with own_work():
         import networkx
     return networkx

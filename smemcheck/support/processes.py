@@ -63,9 +63,21 @@ def kill_descendants(parent: int) -> None:
 
 
 class Processes(contextlib.AbstractContextManager["Processes"]):
-    """It runs tools, from any thread, so that all can be stopped at once. Their temporary files go to `scratch`."""
+    """It runs tools, from any thread, so that all can be stopped at once. Their temporary files go to `scratch`.
 
-    def __init__(self, title: str, timeout: float | None, *, own_groups: bool = True) -> None:
+    With `may_fail`, a tool's failure is an answer like any other, and does not keep a job's result out of the cache.
+    """
+
+    def __init__(
+        self,
+        title: str,
+        timeout: float | None,
+        *,
+        own_groups: bool = True,
+        inherits: bool = True,
+        may_fail: bool = False,
+    ) -> None:
+        self._inherits, self._may_fail = inherits, may_fail
         try:
             self._folder = tempfile.TemporaryDirectory(prefix="smemcheck-", ignore_cleanup_errors=True)
         except OSError as error:
@@ -86,7 +98,8 @@ class Processes(contextlib.AbstractContextManager["Processes"]):
         given: bytes = b"",
     ) -> Finished:
         with own_work():
-            environment = {**os.environ, **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), self.scratch), **(variables or {})}
+            inherited = os.environ if self._inherits else {}
+            environment = {**inherited, **dict.fromkeys(("TMPDIR", "TEMP", "TMP"), self.scratch), **(variables or {})}
         with self._lock:
             if self._stopped:
                 raise CannotCheck("interrupted")
@@ -98,7 +111,7 @@ class Processes(contextlib.AbstractContextManager["Processes"]):
             except subprocess.TimeoutExpired:
                 raise CannotCheck(f"{self._title} timed out after {self._timeout:g} s") from None
             finally:
-                if process.returncode != 0:
+                if process.returncode != 0 and not self._may_fail:
                     unaccounted(f"{self._title} failed, and may not next time")
                 if process.returncode is None:
                     kill(process)

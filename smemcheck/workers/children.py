@@ -19,7 +19,8 @@ from smemcheck.support import accounting, processes
 from smemcheck.support.callers import is_projects_call, module_name, users_line
 from smemcheck.support.imports import after_import
 from smemcheck.support.patching import Patches
-from smemcheck.workers.protection import restrictions
+from smemcheck.workers import git_queries
+from smemcheck.workers.protection import known_programs, restrictions
 from smemcheck.workers.spool import Spool
 
 DryRun = Callable[[Outcome], AbstractContextManager[object]]
@@ -69,8 +70,21 @@ class Children:
             processes.kill_descendants(os.getpid())
 
     def _audit(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "subprocess.Popen" and self._is_git_query(*arguments[1:]):
+            return
+        if event == "os.posix_spawn" and module_name(sys._getframe(1)) == "subprocess":  # which has had its own event
+            return
         if event in _NEW_PROGRAM or event in _FORK:
             self._started(is_followed=event in _FORK)
+
+    def _is_git_query(self, command: Any, folder: Any, variables: Any) -> bool:
+        """If the project asks git a question, the answer becomes one of the job's inputs."""
+        if not is_projects_call():
+            return False
+        words = list(command) if isinstance(command, list | tuple) else ["sh", "-c", os.fsdecode(command)]
+        if (query := git_queries.query_for(known_programs.without_shell(words), folder, variables)) is not None:
+            accounting.ledger.asked_git(query)
+        return query is not None
 
     def _watch_spawning(self) -> Patches:
         def inviting(prepare: Any) -> Any:
@@ -117,7 +131,7 @@ class Children:
 
         def watching(start: Any) -> Any:
             def starting(*arguments: Any) -> Any:
-                if module_name(sys._getframe(1)) != "multiprocessing.util":
+                if module_name(sys._getframe(1)) not in ("multiprocessing.util", "subprocess"):
                     self._started(is_followed=False)
                 return start(*arguments)
 

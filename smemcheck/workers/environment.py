@@ -3,7 +3,7 @@
 import os
 
 # These differ between commands, commits or terminals. Hidden from the code, they cannot make a stored result stale.
-_OF_THE_SHELL = ("_", "SHLVL", "OLDPWD", "WINDOWID", "TMUX_PANE", "WT_SESSION", "PYTEST_CURRENT_TEST")
+_OF_THE_SHELL = ("_", "SHLVL", "OLDPWD", "PS1", "WINDOWID", "TMUX_PANE", "WT_SESSION", "PYTEST_CURRENT_TEST")
 _OF_A_SESSION = ("SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "TERM_SESSION_ID", "ITERM_SESSION_ID", "XDG_SESSION_ID")
 _OF_A_COMMIT = ("GIT_AUTHOR_", "GIT_COMMITTER_", "GIT_INDEX_FILE", "GIT_REFLOG_ACTION", "GIT_PREFIX")
 

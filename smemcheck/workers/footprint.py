@@ -1,11 +1,15 @@
 """This module keeps account of all that a job's result can depend on, or finds that this cannot be done."""
 
+import contextlib
+import linecache
 import os
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from importlib.machinery import EXTENSION_SUFFIXES
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any
+
+import msgspec
 
 from smemcheck.support import accounting
 from smemcheck.support.callers import is_projects_call, is_users, module_name, running_frames
@@ -25,13 +29,16 @@ _UNACCOUNTABLE = {
 }
 _NATIVE_WITHOUT_READS = ("numpy", "msgspec", "psutil", "warp")
 _STANDARD_WITH_READS = ("_dbm", "_gdbm")
+_READERS_OF_CODE = ("importlib._bootstrap", "importlib._bootstrap_external", "inspect", "linecache", "runpy")
 _TIMELESS = ("/dev/null", "/dev/zero", "/dev/urandom", "/dev/random")
 
 
 class Footprint(accounting.Ledger):
     """Each question is answered before the job's own read, so a file that changes later spoils the entry."""
 
-    def __init__(self, scratch: str) -> None:
+    def __init__(self, scratch: str, is_caching: bool) -> None:
+        self.wants_replays = is_caching
+        self.obstacle = ""  # the first reason why the job cannot be accounted for
         self._own = (OWN_FOLDER, scratch + os.sep)
         self._project = os.getcwd()
         self._asked: set[Question] = set()
@@ -45,6 +52,8 @@ class Footprint(accounting.Ledger):
         self._native: NativeReads | None = None
         self._is_toolchain = True
         self._is_accounted_for = True
+        self._bodies: set[accounting.Body] = set()
+        self._replays: list[object] = []
 
     def watch(self) -> None:
         """Watch for the rest of the process."""
@@ -54,6 +63,7 @@ class Footprint(accounting.Ledger):
         patches.wrap(type(os.environ), "__getitem__", self._noting_variable)
         for name in ("__iter__", "__len__", "__repr__"):
             patches.wrap(type(os.environ), name, self._noting_environment)
+        patches.wrap(linecache, "getlines", self._noting_lines)
         sys.addaudithook(self._audit)
         sys.meta_path.insert(0, self)
 
@@ -71,7 +81,9 @@ class Footprint(accounting.Ledger):
         self.end_stage()
         if not self._is_accounted_for:
             return None
-        return Inputs(tuple(self._packed), tuple(self._variables), self._whole_environment)
+        bodies = tuple(each for each in self._bodies if each == accounting.EVERY_BODY or is_users(each[0]))
+        replays = msgspec.msgpack.encode(self._replays)
+        return Inputs(tuple(self._packed), tuple(self._variables), self._whole_environment, bodies, replays)
 
     def sources(self) -> tuple[str, ...]:
         with accounting.own_work():
@@ -79,14 +91,40 @@ class Footprint(accounting.Ledger):
 
     def read(self, path: str) -> None:
         if self._counts(path):
-            self._ask("content", path)
-            if path.endswith(".py") and is_users(path) and not self._is_toolchain:
+            is_source = path.endswith(".py") and is_users(path)
+            self._ask("source" if is_source and _is_read_as_code() else "content", path)
+            if is_source and not self._is_toolchain:
                 self._sources.add(os.path.normpath(path))
 
     def looked_at(self, path: str) -> None:
         is_library_source = path.endswith(".py") and not is_users(path)  # `inspect` looks at them all
-        if not is_library_source and self._counts(path):
+        if is_library_source or not self._counts(path):
+            return
+        if path.endswith(".py") and _is_read_as_code():
+            self._ask("link", path)
+            self._ask("source", path)
+        else:
             self._ask("status", path)
+
+    def asked_git(self, query: str) -> None:
+        self._ask("git", query)
+
+    def read_body(self, body: accounting.Body) -> None:
+        self._bodies.add(body)
+
+    @contextlib.contextmanager
+    def bodies_apart(self) -> Iterator[set[accounting.Body]]:
+        outer, self._bodies = self._bodies, set()
+        try:
+            yield self._bodies
+        except BaseException:
+            outer |= self._bodies
+            raise
+        finally:
+            self._bodies = outer
+
+    def replayable(self, replay: object) -> None:
+        self._replays.append(replay)
 
     def listed(self, folder: str) -> None:
         if self._counts(folder):
@@ -96,7 +134,7 @@ class Footprint(accounting.Ledger):
     def unaccounted(self, reason: str) -> None:
         if self._is_accounted_for and is_debugging():
             print(f"smemcheck: this result cannot be cached: {reason}", file=sys.stderr)
-        self._is_accounted_for = False
+        self._is_accounted_for, self.obstacle = False, self.obstacle or reason
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> None:
         """Find nothing. It notes where a new file would take this import's place, or let a failed one succeed."""
@@ -110,9 +148,9 @@ class Footprint(accounting.Ledger):
                 continue
             base = os.path.abspath(os.path.join(folder, name.rpartition(".")[2]))
             if self._ask("content", base) == "folder":
-                self._ask("content", os.path.join(base, "__init__.py"))
-            for suffix in (".py", EXTENSION_SUFFIXES[0]):
-                self._ask("content", base + suffix)
+                self._ask("source", os.path.join(base, "__init__.py"))
+            self._ask("source", f"{base}.py")
+            self._ask("content", base + EXTENSION_SUFFIXES[0])
 
     def _ask(self, kind: str, subject: str) -> str | None:
         """Return the answer, if the question is new."""
@@ -120,8 +158,8 @@ class Footprint(accounting.Ledger):
             return None
         self._asked.add(question)
         with accounting.own_work():
-            if self._edited and kind == "content" and os.path.realpath(subject) in self._edited:
-                self.unaccounted("it read an edited text")
+            if self._edited and kind in ("content", "source") and os.path.realpath(subject) in self._edited:
+                self._is_accounted_for = False  # which is nothing for the user to mend
             self._answers[question] = questions.answer(question)
         return self._answers[question]
 
@@ -154,7 +192,7 @@ class Footprint(accounting.Ledger):
         for name in sys.modules.keys() - self._modules:
             self._modules.add(name)
             if (file := _file_of(sys.modules.get(name))) and self._counts(file):
-                self._ask("content", file)
+                self._ask("source" if file.endswith(".py") and is_users(file) else "content", file)
                 if "." not in name and is_users(file):
                     self._ask("origin", name)
 
@@ -193,6 +231,17 @@ class Footprint(accounting.Ledger):
         for file in files or ():
             self._ask("status", file)
 
+    def _noting_lines(self, get_lines: Any) -> Any:
+        """Where the project's own code asks for source, as with `inspect`, its very text may count."""
+
+        def noting(filename: str, *rest: Any, **options: Any) -> Any:
+            caller = next((each for each in running_frames() if not _passes_on(each)), None)
+            if caller is not None and is_users(caller.f_code.co_filename) and is_users(filename):
+                self._ask("content", os.path.abspath(filename))
+            return get_lines(filename, *rest, **options)
+
+        return noting
+
     def _noting_variable(self, look_up: Any) -> Any:
         def noting(environment: Any, name: str | bytes) -> Any:
             if self._is_toolchain or not accounting.this_thread.is_own_work:
@@ -223,6 +272,22 @@ class Footprint(accounting.Ledger):
 
     def _is_projects_call(self, *, directly: bool = False) -> bool:
         return not self._is_toolchain and is_projects_call(directly=directly)
+
+
+def _is_read_as_code() -> bool:
+    """Tell whether the running read is an import's or a tool's, and not the checked code reading a file as data."""
+    for frame in running_frames():
+        if module_name(frame) in _READERS_OF_CODE:
+            return True
+        if not _passes_on(frame):
+            return module_name(frame).startswith(("smemcheck.", "_pytest."))
+    return False
+
+
+def _passes_on(frame: FrameType) -> bool:
+    module = module_name(frame)
+    is_ours = module.startswith(("smemcheck.workers.protection", __name__, "smemcheck.support.callers"))
+    return is_ours or (module.partition(".")[0] in sys.stdlib_module_names and not is_users(frame.f_code.co_filename))
 
 
 def _file_of(module: object) -> str | None:

@@ -12,6 +12,7 @@ from smemcheck.config.settings import Settings
 from smemcheck.model.kernel import Gap, Kernel
 from smemcheck.model.outcome import AnyKernel, Item
 from smemcheck.model.source import Label, Span
+from smemcheck.support.accounting import Body
 from smemcheck.support.text import encodable
 from smemcheck.workers.protection.permissions import Permissions
 
@@ -75,6 +76,8 @@ class Inputs(Struct):
     files: tuple[bytes, ...]  # packed answers, for each stage and for the job
     variables: tuple[bytes, ...]  # the names of the environment variables that it read
     whole_environment: bool
+    bodies: tuple[Body, ...] = ()  # the device functions that it read, but for its replays
+    replays: bytes = b"\x90"  # a packed list, since only an edit needs it
 
 
 class Diverted(Struct, frozen=True):
@@ -87,6 +90,7 @@ class Done(Struct, tag=True):
     sources: tuple[str, ...] = ()  # the project's own files that it imported
     diverted: tuple[Diverted, ...] = ()
     refusal: str = ""  # the job itself is wrong
+    unstored: str = ""  # why there are no inputs, where the user can do something about it
 
 
 class Died(Struct, tag=True):

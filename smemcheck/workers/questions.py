@@ -11,8 +11,9 @@ import msgspec
 from smemcheck.support.files import digest
 from smemcheck.support.fingerprints import fingerprint
 from smemcheck.support.paths import is_installed
+from smemcheck.workers import git_queries
 
-Question = tuple[str, str]  # its kind, and a path or a module's name
+Question = tuple[str, str]  # its kind, and a path, a module's name or a git command
 
 _HOOKS = [finder for finder in sys.meta_path if finder not in (BuiltinImporter, FrozenImporter, PathFinder)]
 
@@ -49,7 +50,10 @@ def _origin(module: str) -> str:
 
 _ANSWERS: dict[str, Callable[[str], str]] = {
     "content": _content,
+    "source": _content,  # it was read as code, so some edits leave the job as it was
     "status": _status,
+    "link": lambda path: os.readlink(path) if os.path.islink(path) else "",
+    "git": git_queries.answer,
     "names": lambda folder: _names(folder, lambda name: name != "__pycache__"),
     "distributions": lambda folder: _names(folder, lambda name: name.endswith(("-info", ".egg-link", ".pth"))),
     "origin": _origin,

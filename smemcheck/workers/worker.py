@@ -77,7 +77,10 @@ class _Worker:
     def __init__(self, setup: Setup, scratch: str, requests: IO[bytes], channel: Channel) -> None:
         self.settings, self.outcome = setup.settings, channel
         self._preparation, self._scratch, self._requests = setup.preparation, scratch, requests
-        self._footprint, self._children = Footprint(scratch), Children(channel, lambda: channel.spool)
+        self._footprint, self._children = (
+            Footprint(scratch, setup.settings.cache),
+            Children(channel, lambda: channel.spool),
+        )
         self._timeout, self._folder = setup.timeout, setup.folder
         self._started: object = None
         self._stages = 0
@@ -106,12 +109,10 @@ class _Worker:
         sys.dont_write_bytecode = True
         if self.settings.cache:
             keep_bytecode_in_cache()
-        has_served = False
+        call_graph.share_with_forks()
         while isinstance(task := receive_request(self._requests), Task):
-            if has_served:  # one job may not need it, but many would each import it again
-                call_graph.load_networkx()
+            call_graph.load_if_a_fork_did()
             self._carry_out(task)
-            has_served = True
         if not self._stages:
             self._abandon()
         os._exit(_FINISHED)
@@ -188,7 +189,7 @@ class _Worker:
             self.outcome.send(reply)
         self._note_diverted()
         inputs, sources = self._footprint.inputs(), self._footprint.sources()
-        self.outcome.send(Done(inputs=inputs, sources=sources, diverted=self._diverted, refusal=refusal))
+        self.outcome.send(Done(inputs, sources, self._diverted, refusal, unstored=self._footprint.obstacle))
         os._exit(_FINISHED)
 
     def _note_diverted(self) -> None:

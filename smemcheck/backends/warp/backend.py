@@ -1,11 +1,13 @@
 """This is Warp's side of the back-end protocol."""
 
 import functools
+import importlib
 import os
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 
 from smemcheck.backends.guarding import Referee, Refereed
-from smemcheck.backends.protocol import Backend, ExecutingDevice, Guard, LiveKernel, Request, Survey
+from smemcheck.backends.protocol import Backend, ExecutingDevice, Guard, LiveKernel, Replay, Request, Survey
 from smemcheck.backends.warp.installation import installed_version
 from smemcheck.config.project import Project
 from smemcheck.config.settings import Settings
@@ -47,6 +49,12 @@ class WarpBackend(Backend):
             return sanitizing(gpu, settings, outcome, recorder(outcome), is_prompt=False)
 
         return after_import("warp", start)
+
+    def replay(self, replays: Sequence[Replay], settings: Settings, outcome: Outcome) -> None:
+        importlib.import_module("warp")  # the dry run joins in when Warp is imported, and before the adapter is
+        from smemcheck.backends.warp.discovery.replaying import replay_launches
+
+        replay_launches(replays, settings, outcome)
 
     def sanitize(self, gpu: Gpu, settings: Settings, referee: Referee) -> AbstractContextManager[ExecutingDevice]:
         from smemcheck.backends.warp.sanitize.session import sanitizing

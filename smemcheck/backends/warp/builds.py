@@ -8,6 +8,7 @@ from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.pipeline import BuiltKernel, Target, run_passes
 from smemcheck.backends.warp.siblings import Siblings
 from smemcheck.config.settings import Settings
+from smemcheck.support import accounting
 from smemcheck.support.errors import CannotCheck, InternalError
 
 Built = BuiltKernel | CannotCheck
@@ -33,6 +34,7 @@ class Builder:
             stamp, spare = self._spare.get(kernel, {}).pop(target, (None, None))
             if spare is not None and stamp is kernels.stamp_of(kernel):
                 built[kernel] = spare
+                _note_read(spare)
             else:
                 by_module.setdefault(kernels.module_of(kernel), []).append(kernel)
         for group in by_module.values():
@@ -85,11 +87,22 @@ class Builder:
 
     def _build(self, group: list[WarpKernel], target: Target) -> dict[WarpKernel, Built]:
         try:
-            return dict(zip(group, run_passes(group, target, **self._options), strict=True))
+            built = run_passes(group, target, **self._options)
         except CannotCheck:
             raise
         except Exception as error:
             raise InternalError(error) from None
+        _note_read(built[0])
+        return dict(zip(group, built, strict=True))
+
+
+def _note_read(built: Built) -> None:
+    """Tell the result cache which device functions went into a build. Of one that failed, only the tracer knew."""
+    if isinstance(built, CannotCheck):
+        accounting.ledger.read_body(accounting.EVERY_BODY)
+    else:
+        for function in built.build.functions:
+            accounting.ledger.read_body((function.span.file, function.span.line))
 
 
 def worse_of(one: Built, other: Built) -> Built:

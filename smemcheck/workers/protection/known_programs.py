@@ -50,6 +50,14 @@ def is_harmless_line(line: str, environment: Mapping[Any, Any] | None) -> bool:
     return not _SHELL_SYNTAX.search(line) and is_harmless(words[0], words, environment)
 
 
+def without_shell(command: Sequence[Any]) -> Sequence[Any]:
+    """Return the words of the one plain command that a shell is to run, or else `command` as it is."""
+    if len(command) != 3 or programs.name_of(command[0]) not in _SHELLS or command[1] != "-c":
+        return command
+    line = _DISCARDED_OUTPUT.sub("", os.fsdecode(command[2]))
+    return command if _SHELL_SYNTAX.search(line) else words_of(line)
+
+
 def words_of(line: str) -> list[str]:
     """Split it into words, of which there is at least one."""
     try:

@@ -6,6 +6,7 @@ from typing import Any
 
 from smemcheck.backends.warp.adapter import internals
 from smemcheck.model.source import Span, ignored_by
+from smemcheck.support import accounting
 from smemcheck.support.paths import absolute
 
 
@@ -36,6 +37,11 @@ def statement_span(adj: Any, statement: str, relative_line: int | None) -> Span 
 
 def definition_span(adj: Any) -> Span:
     return span_of(adj, adj.tree.body[0])
+
+
+def note_read(adj: Any) -> None:
+    """Tell the result cache that the running job depends on this function's body."""
+    accounting.ledger.read_body((absolute(adj.filename), internals.first_line(adj) + adj.tree.body[0].lineno - 1))
 
 
 def suppressions(adj: Any) -> tuple[str, ...]:

@@ -3,8 +3,11 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from smemcheck.backends.protocol import Host, Job, Preload, Preparation
-from smemcheck.backends.warp.discovery.work import Work
+from smemcheck.backends.warp.discovery.work import ProbeWork, Work, most_variants
+from smemcheck.model.relocation import relocated
 from smemcheck.model.source import Span
 
 if TYPE_CHECKING:
@@ -35,6 +38,23 @@ class WarpJob(Job, frozen=True):
     @property
     def span(self) -> Span:
         return Span(self.work.module.file, 0)
+
+    def without_places(self) -> tuple[Job, tuple[Span, ...]]:
+        work, places = self.work, []
+
+        def taken(span: Span) -> Span:
+            places.append(span)
+            return Span(span.file, 0)
+
+        lines = [*work.by_line]
+        work = relocated(replace(work, by_line=dict(enumerate(work.by_line.values()))), taken)
+        if isinstance(work, ProbeWork):
+            lines += [line for probe in work.probes for line in probe.lines]
+            probes = (
+                replace(each, lines=(0,) * len(each.lines), length=most_variants(each.length)) for each in work.probes
+            )
+            work = replace(work, probes=tuple(probes))
+        return replace(self, work=work), (*places, *(Span(work.module.file, line) for line in lines))
 
     def preparation(self, pending: Sequence[Job]) -> Preparation:
         return StartWarp(self.block_dim)

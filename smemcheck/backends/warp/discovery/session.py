@@ -24,6 +24,7 @@ from smemcheck.model.gpus import DEFAULT
 from smemcheck.model.kernel import Gap
 from smemcheck.model.outcome import Outcome
 from smemcheck.model.source import Span
+from smemcheck.support import accounting
 from smemcheck.support.errors import CannotCheck
 from smemcheck.support.modules import neighbouring_folders
 from smemcheck.support.paths import shown_path
@@ -90,6 +91,7 @@ class Session:
         return load_file(module.file, module.name, on_stop, lambda: self._collector.launches.has_seen_a_launch)
 
     def _check_file(self, work: ImportWork, module: ModuleType) -> None:
+        accounting.ledger.read_body((work.module.file, 0))  # Warp may refuse one as it is defined
         names = _names_of_kernels(module)
         wanted: dict[WarpKernel, Wanted] = {}
         for kernel in self._made_by(work):

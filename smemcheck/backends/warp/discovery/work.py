@@ -7,6 +7,7 @@ from msgspec import UNSET, Struct
 from smemcheck.backends.warp.sites import SourceLaunch
 
 Sites = tuple[SourceLaunch, ...]
+MOST_VARIANTS = 4
 
 
 class Module(Struct, frozen=True, kw_only=True):
@@ -47,6 +48,11 @@ class Probe(Struct, frozen=True, kw_only=True):
     calls: tuple[FactoryCall, ...]
     length: int  # in lines
     callers: tuple[str, ...] = ()  # the files that call it
+
+
+def most_variants(length: int) -> int:
+    """Return how many guesses a factory of so many lines gets, since a long one is dear to build."""
+    return 1 if length >= 400 else 2 if length >= 100 else MOST_VARIANTS
 
 
 class FileWork(Struct, frozen=True, kw_only=True):

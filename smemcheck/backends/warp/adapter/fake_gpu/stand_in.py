@@ -19,7 +19,7 @@ from smemcheck.model.gpus import Gpu
 from smemcheck.model.kernel import Kernel
 from smemcheck.model.outcome import Outcome
 from smemcheck.model.source import Label, calling_site
-from smemcheck.support import clock
+from smemcheck.support import accounting, clock
 from smemcheck.support.patching import Patches
 
 Invented = Callable[[str], None]
@@ -147,6 +147,7 @@ def _skip_loading(patches: Patches, analyze: Analyze, invented: Invented) -> Non
 
     def load(module: Any, device: Any, block_dim: int | None = None, *arguments: Any, **keywords: Any) -> Any:
         if executing():
+            accounting.ledger.read_body(accounting.EVERY_BODY)  # the program goes on with what they compute
             with internals.front_end_lock, Patches() as redirected:  # the program may have named a cache of its own
                 redirected.set(internals.wp.config, "kernel_cache_dir", own_cache)
                 return really_load(module, device, block_dim, *arguments, **keywords)

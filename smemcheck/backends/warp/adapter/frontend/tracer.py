@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from smemcheck.backends.warp.adapter import internals
+from smemcheck.backends.warp.adapter import internals, spans
 from smemcheck.backends.warp.adapter.frontend import control_flow
 from smemcheck.backends.warp.adapter.frontend.journal import Journal
 from smemcheck.backends.warp.adapter.frontend.regions import Trace, TracedCall
@@ -48,6 +48,7 @@ class Tracer:
 
     def _on_build(self, build: Any, adj: Any, *arguments: Any, **keywords: Any) -> None:
         self._journal.keep_adjoint(adj)
+        spans.note_read(adj)
         trace = self.traces[adj] = Trace(adj)
         self._building.append(trace)
         try:

@@ -12,7 +12,7 @@ import numbers
 import typing
 from typing import Any, NamedTuple, TypeVar
 
-from smemcheck.backends.warp.adapter import internals
+from smemcheck.backends.warp.adapter import internals, spans
 from smemcheck.backends.warp.adapter.inspection import names
 from smemcheck.backends.warp.adapter.inspection.names import PLAIN, UNRESOLVED, dotted, namespace_of, resolve
 from smemcheck.backends.warp.adapter.inspection.screening import HARMLESS
@@ -42,19 +42,31 @@ class _Unaccountable(Exception):
 
 def content_of(kernel: Any) -> Content | None:
     """Return None if it reads anything that cannot be accounted for, such as a Python function or a header."""
-    options = {**kernel.module.options, **kernel.options}
-    if any(value for name, value in options.items() if name.startswith("extra_")):
-        return None
-    settings = vars(internals.wp.config).items()
-    configuration = {name: value for name, value in settings if isinstance(value, (*PLAIN, enum.Enum))}
     reader = _Reader()
     try:
-        reader.value({name: value for name, value in configuration.items() if not name.endswith("_dir")})
-        reader.value([options, internals.file_disables_backward(kernel)])
+        reader.options(kernel)
         reader.body(kernel.adj)
     except (_Unaccountable, RecursionError):
         return None
     return Content(digest(repr(reader.parts)), tuple(reader.places))
+
+
+def values_read_by(kernel: Any) -> frozenset[str] | None:
+    """Return a digest for each thing outside its own text that it rests on, or None if one cannot be accounted for.
+
+    Two kernels of one source are the same if these are. So are two of an edited source that reads no further thing.
+    """
+    reader = _OutsideReader()
+    try:
+        reader.options(kernel)
+        reader.parts.append([each.key for each in internals.live_kernels(kernel.module)])
+        reader.end_item()
+        reader.body(kernel.adj)
+        while reader.pending:
+            reader.names_in(reader.pending.pop())
+    except (_Unaccountable, RecursionError, SyntaxError):
+        return None
+    return frozenset(reader.items)
 
 
 def _is_pure(value: Any) -> bool:
@@ -70,10 +82,20 @@ class _Reader:
         self.places: list[LineRange] = []
         self._numbers: dict[int, int] = {}  # of the functions and structs that have been read, by their id
 
+    def options(self, kernel: Any) -> None:
+        options = {**kernel.module.options, **kernel.options}
+        if any(value for name, value in options.items() if name.startswith("extra_")):
+            raise _Unaccountable
+        settings = vars(internals.wp.config).items()
+        configuration = {name: value for name, value in settings if isinstance(value, (*PLAIN, enum.Enum))}
+        self.value({name: value for name, value in configuration.items() if not name.endswith("_dir")})
+        self.value([options, internals.file_disables_backward(kernel)])
+
     def body(self, adj: Any) -> None:
         namespace = namespace_of(adj.func)
         if namespace is None or getattr(adj, "transformers", None):
             raise _Unaccountable
+        spans.note_read(adj)
         place = LineRange(absolute(adj.filename), internals.first_line(adj), len(adj.source_lines))
         self.places.append(place)
         self.parts += [place.file, adj.source, linecache.getline(place.file, place.line)]
@@ -160,6 +182,50 @@ class _Reader:
             snippets = (value.native_snippet, value.adj_native_snippet, value.replay_snippet)
             if any("include" in each for each in snippets if each):
                 raise _Unaccountable
-            self.parts += [pair for pair in vars(value).items() if type(pair[1]) in PLAIN]
+            # What is None until its first build says nothing of the function.
+            self.parts += [pair for pair in vars(value).items() if type(pair[1]) in PLAIN and pair[1] is not None]
             self.value([getattr(value, name) for name in _PARTS_OF_FUNCTIONS])
             self.body(value.adj)
+
+
+class _OutsideReader(_Reader):
+    """It reads what each name stands for, but no function's text, and keeps the names apart."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.items: set[str] = set()
+        self.pending: list[Any] = []
+        self._functions: dict[int, str] = {}  # each with the item that first led to it, which tells namesakes apart
+
+    def end_item(self) -> None:
+        self.items.add(digest(repr(self.parts))[:16])
+        self.parts, self._numbers = [], {}
+
+    def body(self, adj: Any) -> None:
+        self.parts.append((adj.filename, adj.func.__qualname__))
+        self.value(adj.arg_types)
+        if id(adj) not in self._functions:
+            self._functions[id(adj)] = digest(repr(self.parts))
+            self.pending.append(adj)
+
+    def names_in(self, adj: Any) -> None:
+        self.end_item()
+        namespace = namespace_of(adj.func)
+        if namespace is None or getattr(adj, "transformers", None):
+            raise _Unaccountable
+        own_names, paths = set(adj.func.__code__.co_varnames), set()
+        pending: list[ast.AST] = list(ast.parse(adj.source).body[0].body)
+        while pending:  # the tree that Warp keeps has lost what `wp.static` read
+            node = pending.pop()
+            if names.is_static(node, namespace) and names.read_by_static(node, namespace, own_names) is None:
+                raise _Unaccountable
+            if (path := dotted(node)) is None:
+                pending += ast.iter_child_nodes(node)
+            elif path[0] in namespace and namespace[path[0]] is not internals.wp:
+                paths.add(tuple(path))
+        for each in sorted(paths):
+            found = resolve(each, namespace)
+            if not _is_pure(found) and (each[0] not in own_names or isinstance(found, (internals.Function, *PLAIN))):
+                self.parts += [self._functions[id(adj)], each]
+                self.value(found)
+                self.end_item()

@@ -95,6 +95,7 @@ def build_order_varies() -> bool:
 def outline(kernel: WarpKernel, block_dim: int | None) -> Kernel:
     """Return who a kernel is, with nothing measured."""
     opened, origin = _opened(kernel), origins.origin_of(kernel)
+    spans.note_read(opened.adj)
     qualified_name = opened.func.__qualname__.replace(".<locals>", "")
     return Kernel(
         name=opened.adj.fun_name,

@@ -8,7 +8,7 @@ import weakref
 from types import FrameType
 from typing import Any, NamedTuple
 
-from smemcheck.backends.warp.adapter import internals
+from smemcheck.backends.warp.adapter import internals, spans
 from smemcheck.support.patching import Patches
 
 _NOT_PLAIN = object()
@@ -35,7 +35,17 @@ def watch(patches: Patches, made: list[Any] | None = None) -> None:
 
         return noting
 
+    def in_python(call: Any) -> Any:
+        def calling(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
+            if not function.is_builtin():
+                for each in (function, *function.user_overloads.values(), *function.user_templates.values()):
+                    spans.note_read(each.adj)
+            return call(function, *arguments, **keywords)
+
+        return calling
+
     patches.wrap(internals.Kernel, "__init__", wrapper)
+    patches.wrap(internals.Function, "__call__", in_python)
 
 
 def origin_of(kernel: Any) -> Origin:

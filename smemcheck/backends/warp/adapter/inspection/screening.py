@@ -9,7 +9,7 @@ import inspect
 import numbers
 from typing import Any
 
-from smemcheck.backends.warp.adapter import internals
+from smemcheck.backends.warp.adapter import internals, spans
 from smemcheck.backends.warp.adapter.inspection.names import (
     UNRESOLVED,
     dotted,
@@ -35,6 +35,7 @@ class _Screen:
         self._seen: dict[int, object] = {}
 
     def body(self, adj: Any) -> bool:
+        spans.note_read(adj)
         function = adj.func
         namespace = namespace_of(function)
         if namespace is None:

@@ -1,8 +1,7 @@
 """This module holds the stored models of single kernels. They follow their functions up and down a file."""
 
 import linecache
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import msgspec
 from msgspec import Struct
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 
 from smemcheck.backends.warp.adapter.inspection.contents import LineRange
 from smemcheck.model.kernel import Kernel
+from smemcheck.model.relocation import Lost, relocated
 from smemcheck.model.source import Span
 from smemcheck.support.store import cache_read, cache_write
 
@@ -17,10 +17,6 @@ from smemcheck.support.store import cache_read, cache_write
 class _Entry(Struct):
     model: Kernel
     places: list[LineRange]
-
-
-class _Stale(Exception):
-    pass
 
 
 def remember(key: str, places: Sequence[LineRange], model: Kernel) -> None:
@@ -37,8 +33,8 @@ def recall(key: str, places: Sequence[LineRange]) -> Kernel | None:
     if has_moved and not all(gap.is_refusal for gap in entry.model.gaps):  # their messages may hold line numbers
         return None
     try:
-        moved: Kernel = _with_spans(entry.model, lambda span: _moved(span, moves))
-    except _Stale:
+        moved: Kernel = relocated(entry.model, lambda span: _moved(span, moves))
+    except Lost:
         return None
     return moved
 
@@ -50,17 +46,5 @@ def _moved(span: Span, moves: dict[LineRange, LineRange]) -> Span:
     nearest = min(around or in_file, key=lambda old: abs(old.line - span.line), default=None)
     line = span.line if nearest is None else span.line + moves[nearest].line - nearest.line
     if not around and linecache.getline(span.file, line).rstrip() != span.text:
-        raise _Stale
+        raise Lost
     return replace(span, line=line)
-
-
-def _with_spans(value: Any, change: Callable[[Span], Span]) -> Any:
-    if isinstance(value, Span):
-        return change(value)
-    if isinstance(value, Struct):
-        return replace(value, **{name: _with_spans(getattr(value, name), change) for name in value.__struct_fields__})
-    if isinstance(value, dict):
-        return {key: _with_spans(each, change) for key, each in value.items()}
-    if isinstance(value, list | tuple | frozenset):
-        return getattr(value, "_make", type(value))(_with_spans(each, change) for each in value)
-    return value

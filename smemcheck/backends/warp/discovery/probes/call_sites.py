@@ -7,6 +7,7 @@ What is computed from inputs follows from them, so a padded size stays padded, a
 import ast
 import copy
 import functools
+import itertools
 import linecache
 import math
 import re
@@ -43,7 +44,8 @@ class _Frame(NamedTuple):
     function: ast.FunctionDef | ast.Module
     call: ast.Call
     globals: Mapping[str, Any]
-    caller: "_Frame | None" = None
+    caller: "_Frame | None"
+    known_inputs: dict[ast.AST, set[str]]
 
     def value(self, node: ast.expr, inputs: Inputs) -> Any:
         match node:
@@ -71,9 +73,10 @@ class _Frame(NamedTuple):
         return eval(compile(ast.fix_missing_locations(ast.Expression(operation)), "<size>", "eval"), {})
 
     def _variable(self, name: str, inputs: Inputs) -> Any:
-        stores = [each for each in ast.walk(self.function) if _stores(each, name)]
-        if stores:
-            return self._assigned(stores, inputs)
+        if name in (assignments := _assignments(self.function)):
+            if (assigned := assignments[name]) is None:
+                raise _Unknown
+            return self.value(assigned, inputs)
         if name not in _parameters(self.function):
             if type(value := self.globals.get(name)) in (int, float, bool, tuple):
                 return value
@@ -85,25 +88,12 @@ class _Frame(NamedTuple):
             return self.caller.value(passed, inputs)
         return self.value(_default(self.function, name), inputs)
 
-    def _assigned(self, stores: list[ast.AST], inputs: Inputs) -> Any:
-        if len(stores) > 1 or getattr(stores[0], "id", "") in _parameters(self.function):
-            raise _Unknown
-        for statement in ast.walk(self.function):
-            match statement:
-                case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value) if target in stores:
-                    return self.value(value, inputs)
-                case ast.Assign([ast.Tuple(targets)], value) if stores[0] in targets:
-                    at = [each is stores[0] for each in targets].index(True)
-                    part = value.elts[at] if isinstance(value, ast.Tuple) else ast.Subscript(value, ast.Constant(at))
-                    return self.value(part, inputs)
-        raise _Unknown
-
     def _field(self, node: ast.expr, inputs: Inputs) -> Any:
         text = ast.unparse(node)
         if isinstance(node, ast.Call):
             return _input(f"{ast.unparse(node.args[0])}.shape[0]", inputs)
         root = re.split(r"\W", text)[0]
-        if root in _parameters(self.function) or any(_stores(each, root) for each in ast.walk(self.function)):
+        if root in _parameters(self.function) or root in _assignments(self.function):
             return _input(text, inputs)
         first, *attributes = text.split(".")
         if type(value := functools.reduce(getattr, attributes, self.globals[first])) is not int:
@@ -112,6 +102,11 @@ class _Frame(NamedTuple):
 
     def inputs_of(self, node: ast.AST) -> set[str]:
         """Return the inputs that any part of it is computed from."""
+        if node not in self.known_inputs:
+            self.known_inputs[node] = self._inputs_of(node)
+        return self.known_inputs[node]
+
+    def _inputs_of(self, node: ast.AST) -> set[str]:
         found: set[str] = set()
         try:
             if isinstance(node, ast.expr):
@@ -182,12 +177,11 @@ def call_sites(
         return [CallSite(None, parameters, block_dim)]
     found = []
     for file in files:
-        tree = _tree(file)
         module = next((each for each in list(sys.modules.values()) if _file_of(each) == file), None)
         lines = {each.line for each in launches if each.file == file}
-        for frame in _frames(tree, factory, vars(module) if module else {}, _MOST_CALLERS):
+        for frame in _frames(file, factory, vars(module) if module else {}, _MOST_CALLERS):
             calls = [each for each in ast.walk(frame.function) if isinstance(each, ast.Call) and each.lineno in lines]
-            around = [each for each in calls if frame.call in ast.walk(each)] or calls
+            around = [each for each in calls if _holds(each, frame.call)] or calls
             given = [each.value for call in around for each in call.keywords if each.arg == "block_dim"]
             if block_dim or len(given) == 1 or not launches:
                 found.append(CallSite(frame, parameters, block_dim or next(iter(given), None)))
@@ -198,50 +192,60 @@ def _file_of(module: object) -> object:
     return getattr(module, "__dict__", {}).get("__file__")
 
 
-@functools.cache
-def _tree(file: str) -> ast.Module:
-    try:
-        return ast.parse("".join(linecache.getlines(file)))
-    except SyntaxError:  # a notebook
-        return ast.Module([], [])
-
-
-def _frames(tree: ast.Module, callee: str, names: Mapping[str, Any], depth: int) -> Iterator[_Frame]:
+def _frames(file: str, callee: str, names: Mapping[str, Any], depth: int) -> Iterator[_Frame]:
     """Yield each call of the function in this file, once for each chain of calls that leads to it."""
-    for function, call in _calls(tree, tree):
+    for function, call in _calls(file, callee):
         if getattr(call.func, "id", getattr(call.func, "attr", "")) == callee:
             follows = depth and isinstance(function, ast.FunctionDef) and "self" not in _parameters(function)
-            callers = list(_frames(tree, getattr(function, "name", ""), names, depth - 1)) if follows else []
-            yield from (_Frame(function, call, names, caller) for caller in callers or [None])  # type: ignore[list-item]
+            callers = list(_frames(file, getattr(function, "name", ""), names, depth - 1)) if follows else []
+            yield from (_Frame(function, call, names, caller, {}) for caller in callers or [None])  # type: ignore[list-item]
 
 
 @functools.cache
-def _calls(node: ast.AST, owner: ast.FunctionDef | ast.Module) -> list[tuple[ast.FunctionDef | ast.Module, ast.Call]]:
-    found, pending = [], [(node, owner)]
-    while pending:
-        node, owner = pending.pop()
-        if isinstance(node, ast.Call):
-            found.append((owner, node))
-        pending += ((each, node if isinstance(node, ast.FunctionDef) else owner) for each in ast.iter_child_nodes(node))
-    return found[::-1]
+def _calls(file: str, callee: str) -> list[tuple[ast.FunctionDef | ast.Module, ast.Call]]:
+    """Return each call, with its function, in the top-level blocks that name `callee`. A file is dear to parse."""
+    lines, found = linecache.getlines(file), []
+    starts = [at for at, line in enumerate(lines) if line.startswith(("def ", "class ", "if ", "@"))]
+    for start, end in itertools.pairwise([0, *starts, len(lines)]):
+        if not re.search(rf"(?<!def ){callee}\(", text := "".join(lines[start:end])):
+            continue
+        try:
+            block = ast.parse("\n" * start + text)
+        except SyntaxError:  # a notebook, or a string that holds such a line
+            continue
+        pending: list[tuple[ast.AST, ast.FunctionDef | ast.Module]] = [(block, block)]
+        for node, owner in pending:
+            if isinstance(node, ast.Call):
+                found.append((owner, node))
+            inner = node if isinstance(node, ast.FunctionDef) else owner
+            pending += [(each, inner) for each in ast.iter_child_nodes(node)]
+    return found
 
 
-def _conditions(function: ast.AST, call: ast.Call) -> Iterator[tuple[ast.expr, bool]]:
-    """Yield each test that stands between the function's start and its use of the call, with the outcome it needs."""
+@functools.cache
+def _conditions(function: ast.AST, call: ast.Call) -> list[tuple[ast.expr, bool]]:
+    """Return each test that stands between the function's start and its use of the call, with the outcome it needs."""
+    found = []
     for node in ast.walk(function):
         match node:
             case ast.Assert(test):
-                yield test, True
+                found.append((test, True))
             case ast.If(test, body, orelse):
-                sides = [any(call in ast.walk(each) for each in side) for side in (body, orelse)]
+                sides = [any(_holds(each, call) for each in side) for side in (body, orelse)]
                 if any(sides):
-                    yield test, sides[0]
+                    found.append((test, sides[0]))
                 elif isinstance(body[-1], ast.Raise | ast.Return | ast.Continue):
-                    yield test, False
-            case ast.IfExp(test, body, orelse) if call in (*ast.walk(body), *ast.walk(orelse)):
-                yield test, call in ast.walk(body)
+                    found.append((test, False))
+            case ast.IfExp(test, body, orelse) if _holds(body, call) or _holds(orelse, call):
+                found.append((test, _holds(body, call)))
             case ast.Expr(ast.Call() as check) if _VALIDATES.search(ast.unparse(check.func)):
-                yield check, True
+                found.append((check, True))
+    return found
+
+
+def _holds(node: ast.stmt | ast.expr, call: ast.Call) -> bool:
+    start, end = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)
+    return start <= (call.lineno, call.col_offset) < end
 
 
 def _computed(frame: _Frame, node: ast.expr, inputs: Inputs) -> Any:
@@ -264,8 +268,23 @@ def _input(name: str, inputs: Inputs) -> int:
     return inputs(name)
 
 
-def _stores(node: ast.AST, name: str) -> bool:
-    return isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store)
+@functools.cache
+def _assignments(function: ast.FunctionDef | ast.Module) -> dict[str, ast.expr | None]:
+    """Return the value of each variable, or None where it is assigned twice or in some other way."""
+    values: dict[ast.AST, ast.expr] = {}
+    found: dict[str, ast.expr | None] = {}
+    parameters = _parameters(function)
+    for node in ast.walk(function):  # which gives a statement before its parts
+        match node:
+            case ast.Assign([ast.Tuple(targets)], value):
+                for at, target in enumerate(targets):
+                    is_spelt = isinstance(value, ast.Tuple) and len(value.elts) == len(targets)
+                    values[target] = value.elts[at] if is_spelt else ast.Subscript(value, ast.Constant(at))  # type: ignore[attr-defined]
+            case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
+                values[target] = value
+            case ast.Name(name, ast.Store()):
+                found[name] = None if name in found or name in parameters else values.get(node)
+    return found
 
 
 def _parameters(function: ast.FunctionDef | ast.Module) -> list[str]:

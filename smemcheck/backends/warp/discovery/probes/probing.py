@@ -13,13 +13,13 @@ from smemcheck.backends.warp.discovery.probes.call_sites import call_sites
 from smemcheck.backends.warp.discovery.probes.faults import OUT_OF_RANGE, Fault, fault_of, faults_in, with_only
 from smemcheck.backends.warp.discovery.probes.guessing import THREADS, Guess, Sizing, Variant
 from smemcheck.backends.warp.discovery.probes.ragged import (
-    may_diverge,
+    guarded_barriers,
     may_lack_threads,
     ragged_sizes,
     with_ragged_barriers,
     with_too_few_threads,
 )
-from smemcheck.backends.warp.discovery.work import Argument, FactoryCall, Sites
+from smemcheck.backends.warp.discovery.work import MOST_VARIANTS, Argument, FactoryCall, Sites, most_variants
 from smemcheck.model.gpus import KNOWN
 from smemcheck.model.kernel import LARGEST_BLOCK, Kernel
 from smemcheck.model.refusals import refused
@@ -35,7 +35,6 @@ _UNLIKE = (Sizing(8, 4), Sizing(3, 64), Sizing(16, 256), Sizing(96, 32, "float64
 _LARGE = (Sizing(256, 256), Sizing(1024, 128), Sizing(8192, 256))
 _LONGER = Sizing(48, 32)
 _FEWEST_CONFIRMATIONS = 2
-_MOST_VARIANTS = ((400, 1), (100, 2), (0, 4))  # by a factory's length, since a long one is dear to build
 _MOST_APART = 3
 _MOST_REPEATS = 3
 _MOST_REFUSALS = 16
@@ -81,6 +80,7 @@ class _Prober:
         self._trials: dict[str, _Trial] = {}
         self.built: list[_Trial] = []
         self._reported: set[Fault] = set()
+        self._tried_ragged: set[tuple[str, int]] = set()
         self.refusal = ""  # of the first guess that was refused
         self._block_dims = sorted({each.block_dim for each in subject.sites if each.block_dim})
         # With several, which one goes with which arguments is not known.
@@ -119,11 +119,11 @@ class _Prober:
         """Yield a few guesses, each call that needs none, and then others while none has been built."""
         calls: Sequence[FactoryCall | None] = self._subject.calls or [None]
         yield Variant(calls[0])
-        most = next(count for lines, count in _MOST_VARIANTS if self._subject.length >= lines)
+        most = most_variants(self._subject.length)
         for number in range(1, most):
             options = max(each.guess.most_options for each in self._trials.values())
             yield Variant(calls[number % len(calls)], offset=number, alternate=number >= max(options, 2))
-        if most == _MOST_VARIANTS[-1][1]:  # a short factory is cheap enough for every call and every value of a choice
+        if most == MOST_VARIANTS:  # a short factory is cheap enough for every call and every value of a choice
             options = max(each.guess.most_options for each in self._trials.values())
             yield from (Variant(calls[0], offset) for offset in range(1, options if options > most else 0))
             yield from (Variant(call) for call in self._subject.calls[most:])
@@ -137,7 +137,8 @@ class _Prober:
         faults = self._at_every_size(trial, variant) if trial.faults else set()
         self._reported |= (faults := self._in_most_modes(faults, trial, variant, sizing))
         self._host.outcome.add(with_only(model, faults))
-        if may_diverge(model):
+        if not (guarded := guarded_barriers(model)) <= self._tried_ragged:
+            self._tried_ragged |= guarded
             self._add_ragged(model, trial.guess, variant)
         is_block_free = not (self._known or self._block_dims or trial.guess.threads)
         if is_block_free and may_lack_threads(model):

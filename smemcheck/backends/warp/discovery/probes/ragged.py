@@ -5,6 +5,7 @@ the kernel's fault. An index that is out of range at those sizes is not: it may 
 """
 
 import ast
+import functools
 import inspect
 import linecache
 import re
@@ -15,9 +16,10 @@ from msgspec.structs import replace
 
 from smemcheck.backends.warp.discovery.probes.call_sites import CallSite, Sizes
 from smemcheck.model.kernel import Kernel
+from smemcheck.model.source import Span
 from smemcheck.model.threads import ThreadFacts
-from smemcheck.model.variables import Variables
 
+_WAITS = re.compile(r"^(un)?tile(?!_extract)|sync|barrier")
 _THREAD = re.compile(r"tid|lane|thread|rank")
 
 
@@ -57,7 +59,7 @@ def may_lack_threads(model: Kernel) -> bool:
     One that does not ask may be meant for a block that fits its sizes.
     """
     function = next(
-        (_parsed(each) for each in model.forward.variables if each.definition.line == model.span.line), None
+        (_parsed(each.definition) for each in model.forward.variables if each.definition.line == model.span.line), None
     )
     nodes = list(ast.walk(function)) if function else []
     if function is None or not any(getattr(each, "attr", "") == "block_dim" for each in nodes):
@@ -69,24 +71,44 @@ def may_lack_threads(model: Kernel) -> bool:
     return any(left in _from_thread(function) and right not in own for left, right in names)
 
 
-def may_diverge(model: Kernel) -> bool:
-    """Tell from its source whether a test of the thread may guard a barrier. If none does, a build is saved."""
-    functions = [(each, _parsed(each)) for each in model.forward.variables]
-    helpers = {node.name for _, node in functions if node}
-    for variables, function in functions:
-        if function is None:
-            return True
-        varying = _from_thread(function)
-        for node in ast.walk(function):
-            if isinstance(node, ast.If | ast.While | ast.For) and _tests_thread(node, varying):
-                inside = (each for statement in (*node.body, *node.orelse) for each in ast.walk(statement))
-                if any(_may_hold_barrier(each, variables.tiles, helpers) for each in inside):
-                    return True
-    return False
+def guarded_barriers(model: Kernel) -> set[tuple[str, int]]:
+    """Find the lines of its source that may hold a barrier behind a test of the thread. None saves a build."""
+    accesses = {(each.span.file, each.span.line) for each in model.forward.accesses}
+    helpers = frozenset(re.findall(r"def (\w+)", " ".join(each.definition.text for each in model.forward.variables)))
+    found = set()
+    for variables in model.forward.variables:
+        for line, is_store in _guarded_in(variables.definition, variables.tiles, helpers):
+            if not is_store or (variables.definition.file, line) in accesses:  # else this variant leaves it out
+                found.add((variables.definition.file, line))
+    return found
 
 
-def _parsed(variables: Variables) -> ast.FunctionDef | None:
-    lines = linecache.getlines(variables.definition.file)[variables.definition.line - 1 :]
+@functools.cache
+def _guarded_in(definition: Span, tiles: tuple[str, ...], helpers: frozenset[str]) -> set[tuple[int, bool]]:
+    if (function := _parsed(definition)) is None:
+        return {(definition.line, False)}
+    varying, found = _from_thread(function), set()
+
+    def visit(node: ast.AST, loop: ast.AST | None, is_guarded: bool) -> None:
+        if is_guarded and isinstance(node, ast.Return | ast.Break | ast.Continue):
+            skipped = function if loop is None or isinstance(node, ast.Return) else loop
+            after = (each for each in ast.walk(skipped) if getattr(each, "lineno", 0) > node.lineno or skipped is loop)
+            if any(_may_hold_barrier(each, tiles, helpers) for each in after):
+                found.add((definition.line + node.lineno - 1, False))
+        elif is_guarded and isinstance(node, ast.expr) and _may_hold_barrier(node, tiles, helpers):
+            found.add((definition.line + node.lineno - 1, isinstance(node, ast.Subscript)))
+        if isinstance(node, ast.If | ast.While | ast.For):
+            is_guarded = is_guarded or _tests_thread(node, varying)
+        for each in ast.iter_child_nodes(node):
+            visit(each, node if isinstance(node, ast.While | ast.For) else loop, is_guarded)
+
+    visit(function, None, False)
+    return found
+
+
+@functools.cache
+def _parsed(definition: Span) -> ast.FunctionDef | None:
+    lines = linecache.getlines(definition.file)[definition.line - 1 :]
     try:
         function = ast.parse(textwrap.dedent("".join(inspect.getblock(lines)))).body[0]
     except (SyntaxError, IndexError):
@@ -116,12 +138,9 @@ def _tests_thread(node: ast.If | ast.While | ast.For, varying: Collection[str]) 
 
 
 def _may_hold_barrier(node: ast.AST, tiles: Collection[str], helpers: Collection[str]) -> bool:
-    """A jump counts, since it keeps threads from the barriers after it."""
     match node:
-        case ast.Return() | ast.Break() | ast.Continue():
-            return True
         case ast.Subscript(value=ast.Name(name), ctx=ast.Store()):
             return name in tiles
         case ast.Call(func=ast.Name(name) | ast.Attribute(attr=name)):
-            return name in helpers or any(word in name for word in ("tile", "sync", "barrier"))
+            return name in helpers or bool(_WAITS.search(name))
     return False
