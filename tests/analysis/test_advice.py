@@ -6,6 +6,7 @@ import smemcheck
 
 KERNEL = """
 import warp as wp
+CORRECT_IT = "correct the kernel: its first launch fails with the same error"
 
 
 @wp.kernel(enable_backward=False)
@@ -30,4 +31,4 @@ SIZED_BY_THE_BLOCK = "wp.tile_store(a, wp.tile(1.0) + wp.tile_load(a, shape=64))
 )
 def test_a_kernel_that_does_not_build_gets_only_advice_that_can_help(workspace, body, block_dim, help):
     report = smemcheck.analyze(workspace.load(KERNEL.format(body=body)).kernel, block_dim)
-    assert [(each.rule, each.help) for each in report.findings] == [("unchecked", help)]
+    assert [(each.rule, each.help) for each in report.findings] == [("unchecked", help or CORRECT_IT)]
