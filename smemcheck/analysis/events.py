@@ -56,6 +56,7 @@ class Element(NamedTuple):
     components: list[Number]  # the indices that go on into a vector or a matrix
     value: Number | None  # what it writes or adds
     feeds_only: Operation | None  # a masked write, without which the value that is read goes unused
+    old: Number | None = None  # of a write to a tile: what a read of the element would have given just before
 
 
 class AssumedLayout(NamedTuple):

@@ -2,12 +2,13 @@
 
 import functools
 import math
-from collections.abc import Container, Mapping, Set
+from collections.abc import Container, Iterable, Mapping, Set
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from smemcheck.analysis import limits
+from smemcheck.analysis.domain import aliases
 from smemcheck.analysis.domain.grid import Launch
 from smemcheck.analysis.events import Unknown
 from smemcheck.analysis.interpreter.slicing import Slicer
@@ -48,6 +49,7 @@ class ThreadAnalysis:
         self.kernel, self._block_dim, self._slicer, self._has_backward = kernel, block_dim, slicer, has_backward
         self._remembered: dict[tuple[str, ...], dict[tuple[int | None, ...], LaunchResult]] = {}
         self._by_layout: dict[tuple[tuple[str, int], ...], LaunchResult] = {}
+        self._aliased: dict[int, ThreadAnalysis] = {}
         self._steps = 0
 
     def cooperates(self, values: Mapping[str, int]) -> bool:
@@ -62,6 +64,24 @@ class ThreadAnalysis:
     def at_launch(self, values: Mapping[str, int]) -> LaunchResult:
         if not self.cooperates(values):
             return LaunchResult({}, {})
+        seen = self._for_arrays(values)._remembered_or_new(values)
+        return seen._replace(depends_on=(*seen.depends_on, aliases.ALIASES)) if self._may_have_aliases else seen
+
+    @functools.cached_property
+    def _may_have_aliases(self) -> bool:
+        arrays = [each for each in self.kernel.parameters if each.array_rank]
+        return len(arrays) > 1 and any(self._slicer.arrays.is_written(self.kernel, each) for each in arrays)
+
+    def _for_arrays(self, values: Mapping[str, int]) -> "ThreadAnalysis":
+        if not self._may_have_aliases or not (code := values.get(aliases.ALIASES)):
+            return self
+        if code not in self._aliased:
+            names = aliases.decoded(code, [each.name for each in self.kernel.parameters])
+            slicer = self._slicer.with_aliases(self.kernel, names)
+            self._aliased[code] = ThreadAnalysis(self.kernel, self._block_dim, slicer, has_backward=self._has_backward)
+        return self._aliased[code]
+
+    def _remembered_or_new(self, values: Mapping[str, int]) -> LaunchResult:
         for keys, by_values in self._remembered.items():
             if (seen := by_values.get(tuple(map(values.get, keys)))) is not None:
                 return seen
@@ -77,7 +97,7 @@ class ThreadAnalysis:
 
     def _with_other_sizes(self, seen: LaunchResult, values: Mapping[str, int], block_dim: int) -> LaunchResult:
         def facts_given(sizes: Mapping[str, int]) -> Facts:
-            tried = self._settle({**values, **sizes}, block_dim)
+            tried = self._for_arrays(values)._settle({**values, **sizes}, block_dim, seen.depends_on)
             return {} if tried.breaks_assertion else tried.facts
 
         return seen._replace(facts=facts_at_other_sizes(seen.compared, values, block_dim, facts_given) | seen.facts)
@@ -127,7 +147,9 @@ class ThreadAnalysis:
         for block_dim in self._other_block_dims():
             if not seen.facts:
                 break
-            other = self._with_other_sizes(self._settle(values, block_dim), values, block_dim)
+            other = self._with_other_sizes(
+                self._for_arrays(values)._settle(values, block_dim, seen.depends_on), values, block_dim
+            )
             facts = {key: found for key, found in seen.facts.items() if key in other.facts}
             # A run that stopped short has not cleared what it did not get to.
             seen = seen._replace(facts=facts, unknowns=seen.unknowns + (other.unknowns if facts != seen.facts else ()))
@@ -144,8 +166,9 @@ class ThreadAnalysis:
         likely = dict.fromkeys([WARP_SIZE, *sorted(set(sizes))])
         return [each for each in likely if each != self._block_dim][:_MOST_OTHER_BLOCK_DIMS]
 
-    def _settle(self, values: Mapping[str, int], block_dim: int) -> LaunchResult:
-        asked = dict.fromkeys(_LAYOUT)
+    def _settle(self, values: Mapping[str, int], block_dim: int, likely: Iterable[str] = ()) -> LaunchResult:
+        """The `likely` values are given from the start, which saves the runs that would ask for them."""
+        asked = dict.fromkeys([*_LAYOUT, *likely])
         if not values.get("dim.tiled"):  # a plain launch's extents decide where the threads are
             asked |= dict.fromkeys(f"dim[{axis}]" for axis in range(values.get("dim.rank", 0)))
         while True:

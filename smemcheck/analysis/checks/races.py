@@ -10,6 +10,7 @@ from smemcheck.analysis import limits
 from smemcheck.analysis.checks.check import Check
 from smemcheck.analysis.checks.ordering import PartialBarriers
 from smemcheck.analysis.checks.pending import Pending, PendingAccess, among
+from smemcheck.analysis.checks.write_backs import only_writes_back
 from smemcheck.analysis.domain import lanes
 from smemcheck.analysis.domain.lanes import Vector
 from smemcheck.analysis.domain.paths import Condition, Path
@@ -103,6 +104,8 @@ class _Interval:
             raise limits.PastLimit(f"the search for races stopped at the limit of {most:,} pairs of accesses")
         if first.event.pointer and first.event.kind == "write" and second.event.kind == "read":
             second = second.without_what_it_wrote(first)
+        if first.event.kind == "read" and only_writes_back(second.event, first.footprint, second.footprint):
+            return None
         sources, conditions = (
             first.event.sources | second.event.sources,
             [*first.conditions.values(), *second.conditions.values()],

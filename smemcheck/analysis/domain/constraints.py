@@ -77,14 +77,38 @@ def _constraint(unknown: int, low: float, high: float, is_size: bool, condition:
     return Constraint(unknown, low, high, is_size, condition, sources)
 
 
+def _contradict(constraints: list[Constraint]) -> bool:
+    intervals: dict[int, tuple[float, float]] = {}
+    for each in constraints:
+        low, high = intervals.get(each.unknown, (-HUGE, HUGE))
+        intervals[each.unknown] = max(low, each.low), min(high, each.high)
+    return any(low > high for low, high in intervals.values())
+
+
+def carries_over(truth: Number, holds: bool, thread: int, other: int, path: Path) -> bool:
+    """Say whether a test that has this outcome in one thread is sure to have it in the other."""
+    condition = Condition("branch", path.may, narrows=False)
+
+    def ways(truth: Number, holds: bool, thread: int) -> list[list[Constraint]]:
+        if lanes.at(truth.low, thread) == lanes.at(truth.high, thread):
+            return [[]] if lanes.at(truth.low, thread) == holds else []
+        kind, operands = (truth.test.kind, truth.test.operands) if truth.test else ("", ())
+        if kind == "not":
+            return ways(operands[0], not holds, thread)
+        if kind == "and":
+            first, second = (ways(each, holds, thread) for each in operands)
+            return [one + another for one in first for another in second] if holds else first + second
+        return [list(_of_truth(truth, holds, thread, condition))]
+
+    return all(
+        _contradict(one + another) for one in ways(truth, holds, thread) for another in ways(truth, not holds, other)
+    )
+
+
 def jointly(one_thread: tuple[Path, int], other_thread: tuple[Path, int], sources: Sources) -> Verdict:
     first, second = _constraints_on(*one_thread), _constraints_on(*other_thread)
-    intervals: dict[int, tuple[float, float]] = {}
-    for each in (*first, *second):
-        low, high = intervals.get(each.unknown, (-HUGE, HUGE))
-        low, high = intervals[each.unknown] = max(low, each.low), min(high, each.high)
-        if low > high:
-            return "never"
+    if _contradict([*first, *second]):
+        return "never"
     common = {each[:3] for each in first} & {each[:3] for each in second}
     own = [[each for each in side if each[:3] not in common] for side in (first, second)]
     for one in own[0]:

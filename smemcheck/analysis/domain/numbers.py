@@ -38,7 +38,7 @@ class Number:
     stride: int = 0
     sources: int = 0
     origin: Span | None = None  # where it began to differ between threads
-    test: "Test | None" = None  # of a truth value: what it says of other numbers
+    test: "Test | None" = None  # what a truth value says of other numbers, or what a number was chosen from
     is_confined: bool = False  # a mask, a remainder or a clamp has given it `high`, so data is expected to reach that
 
     @property
@@ -92,7 +92,7 @@ class Number:
 
 @dataclass(eq=False, slots=True)
 class Test:
-    kind: Literal["<", "==", "not", "and"]
+    kind: Literal["<", "==", "not", "and", "select"]
     operands: tuple[Number, ...]
 
 
@@ -362,6 +362,7 @@ def select(truth: Number, one: Number, other: Number) -> Number:
     chosen = unknown(
         choose(is_true, one.value_hash, choose(is_false, other.value_hash, undecided)), 0, low=low, high=high
     )
+    chosen.test = Test("select", (truth, one, other))
     chosen.is_confined = other.is_confined and everywhere(high == other.high)  # as Warp wraps a negative index
     if type(one.offset) is int and type(other.offset) is int:
         chosen.stride = math.gcd(one.stride, other.stride, one.offset, other.offset) or 1

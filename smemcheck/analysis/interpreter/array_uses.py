@@ -3,7 +3,7 @@
 Those are all stores and atomics, and the loads from an array that something writes.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from smemcheck.ir.program import Call, Compute, Function, Statement, TileOperation
@@ -30,11 +30,13 @@ def is_array_access(statement: Statement) -> bool:
 
 
 class ArrayUses:
-    def __init__(self, call_graph: CallGraph[Function]) -> None:
+    def __init__(self, call_graph: CallGraph[Function], also_written: Collection[Value] = ()) -> None:
+        """`also_written` are parameters of a kernel that another of its parameters writes."""
         functions = [each for group in call_graph.groups_callees_first() for each in group]
         self._written: dict[Function, set[Root]] = {each: set() for each in functions}
         for function in functions:
             self._written[function] = set(self._writes_of(function))
+            self._written[function] |= {Root(each) for each in function.parameters if each in also_written}
         # A helper's load matters as soon as one of its callers passes it an array that is written.
         for function in reversed(functions):
             for call, parameter, passed in _passed_by(function):
@@ -47,6 +49,9 @@ class ArrayUses:
         self._accesses: dict[Function, list[Statement]] = {each: [] for each in functions}
         for function in functions:
             self._accesses[function] = [each for each in function.statements if self._matters(function, each)]
+
+    def is_written(self, function: Function, parameter: Value) -> bool:
+        return Root(parameter) in self._written[function]
 
     def accesses_in(self, function: Function) -> list[Statement]:
         """Return those of its own that matter, and the calls that lead to more."""

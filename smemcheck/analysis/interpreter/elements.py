@@ -76,6 +76,8 @@ def _access_shared(
 
     kind, written = _kind(operation), operation.arguments.get("value") or operation.arguments.get("src")
     value = run.number(written, state) if written else None
+    may_be_old = kind == "write" and buffer and value and value.sources & TILE_DATA
+    old = _value_read(run, operation, tile, indices) if may_be_old else None
     run.emit(
         Access(
             context,
@@ -87,7 +89,7 @@ def _access_shared(
             address.sources,
             doubt=doubt,
             tile=tile,
-            element=Element(indices[len(tile.shape) :], value, run.frame.code.masked_reads.get(operation)),
+            element=Element(indices[len(tile.shape) :], value, run.frame.code.masked_reads.get(operation), old),
             bounds=bounds,
         )
     )

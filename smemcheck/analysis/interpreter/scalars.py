@@ -179,6 +179,7 @@ def _composite(run: Run, statement: Compute, operands: list[AbstractValue]) -> A
 def argument(run: Run, name: str, value: Value) -> AbstractValue:
     """Evaluate a kernel's parameter, or a field of one."""
     if value.scalar is None:
+        name = run.slicer.aliases.get(name, name)
         return Bundle(name, numbers.unknown(lanes.mix(name), 0))
     if value.scalar.kind == "float":
         return numbers.unknown(lanes.mix(name), 0)

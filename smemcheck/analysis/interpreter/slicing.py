@@ -1,7 +1,8 @@
 """The slicer cuts each function down to the statements that its tile operations, barriers and stores depend on."""
 
+import copy
 import dataclasses
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -56,6 +57,7 @@ class Slicer:
     def __init__(self, build: ir.Build) -> None:
         self.call_graph = build.call_graph
         self._slices: dict[tuple[Function, bool, bool], Slice] = {}
+        self.aliases: Mapping[str, str] = {}
         self.reach_shared = statements_reached(build.functions)
 
     @cached_property
@@ -74,6 +76,17 @@ class Slicer:
     @cached_property
     def arrays(self) -> ArrayUses:
         return ArrayUses(self.call_graph)
+
+    def with_aliases(self, kernel: Function, aliases: Mapping[str, str]) -> "Slicer":
+        """Return one for the launches that pass one array as several parameters. Each maps to the first of them."""
+        written = {
+            aliases.get(each.name, each.name) for each in kernel.parameters if self.arrays.is_written(kernel, each)
+        }
+        other = copy.copy(self)
+        other.aliases, other._slices = aliases, {}
+        shared = [each for each in kernel.parameters if aliases.get(each.name, each.name) in written]
+        other.arrays = ArrayUses(self.call_graph, shared)
+        return other
 
     def slice(self, function: Function, *, for_result: bool, with_values: bool = False) -> Slice:
         key = (function, for_result, with_values)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple, replace
 
+from smemcheck.analysis.domain import aliases
 from smemcheck.analysis.launches import LaunchResult, ThreadAnalysis
 from smemcheck.analysis.record import Record
 from smemcheck.backends.warp.cpu_blocks import with_one_thread
@@ -94,6 +95,7 @@ def values_at(site: SourceLaunch, parameters: list[str]) -> dict[str, int]:
         values |= {f"{name}.shape[{axis}]": n for axis, n in enumerate(site.shapes.get(at, ())) if n is not None}
         values |= {f"{name}.pinned": 1} if site.pinned is None or at in site.pinned else {}
     values |= {"dim.tiled": int(site.tiled), "dim.follows_block": int(site.tiled and not site.is_by_hand)}
+    values[aliases.ALIASES] = aliases.encoded({at: first for at, first in site.repeats.items() if at < len(parameters)})
     values["device.cpu"] = int(site.is_on_cpu)
     if site.dim is not None:
         values["dim.rank"] = len(site.dim) + site.tiled

@@ -17,6 +17,7 @@ class SourceLaunch(Struct, frozen=True, kw_only=True):
     sliced: tuple[int, ...] = ()  # the positions of arrays that are cut out of others, and so may not be dense
     shapes: dict[int, tuple[int | None, ...]] = {}  # of arrays, by position
     copies: dict[int, tuple[str, str]] = {}  # the file and the name of the global that an array is made from
+    repeats: dict[int, int] = {}  # for each argument that is written out twice, the position of its first time
     pinned: tuple[int, ...] | None = ()  # the arguments that cannot have just any size; None for all
     differentiated: bool = False  # a tape records it, or it launches the adjoint
     is_certain: bool = True  # else it launches a variable, which may never hold this kernel there

@@ -218,3 +218,27 @@ def test_the_components_of_a_structs_array_are_told_apart(workspace, second, rac
     report = workspace.report("check", "parts.py")
     assert [each["rule"] for each in report["findings"]] == ["data-race"] * races
     assert (report["coverage"]["checked"], report["coverage"]["total"]) == (1, 1)
+
+
+IN_AND_OUT = """
+import warp as wp
+
+@wp.kernel(enable_backward=False)
+def kernel(old: wp.array(dtype=float), scaled: wp.array2d(dtype=float), new: wp.array(dtype=float)):
+    block, lane = wp.tid()
+    scaled[block, lane] = old[block]
+    if lane == 0:
+        new[block] = 1.0
+
+first, second, scaled = (wp.zeros(shape, dtype=float) for shape in (4, 4, (4, 64)))
+wp.launch_tiled(kernel, dim=4, inputs=[first, scaled], outputs=[second], block_dim=64)
+wp.launch_tiled(kernel, dim=4, inputs=[first, scaled], outputs=[{new}], block_dim=64)
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["check", "run"])
+@pytest.mark.parametrize(("new", "expected"), [("first", ["data-race"]), ("second", [])])
+def test_an_input_that_is_also_the_output_is_one_array(workspace, command, new, expected):
+    workspace.write("main.py", IN_AND_OUT.format(new=new))
+    assert [each["rule"] for each in workspace.report(command, "main.py")["findings"]] == expected

@@ -69,13 +69,13 @@ RACES = {
         ROW + 'other = wp.tile_zeros(shape=N, dtype=float, storage="shared")\nreverse(row, <<row||other>>, lane)',
         helpers="@wp.func\ndef reverse(a: Row, b: Row, lane: int):\n    b[lane] = a[N - 1 - lane]  # !",
     ),
-    "barrier under a flag": synced(ROW + "x = row[0]\nif n > 0:\n    sync()\nrow[lane] = x  # !", n=(0, 1)),
+    "barrier under a flag": synced(ROW + "x = row[0]\nif n > 0:\n    sync()\nrow[lane] = x + 1.0  # !", n=(0, 1)),
     "after a break on data": synced(
         ROW + "for i in range(n):\n    x = row[i]\n    if x < 0.0:\n        break\n    <<||sync()>>\n"
-        "    row[lane] = x  # !" + STORE
+        "    row[lane] = x + 1.0  # !" + STORE
     ),
     "write under a loaded flag": synced(
-        ROW + "x = row[0]\n<<||sync()>>\nif ids[block] > 0:\n    row[lane] = x  # !" + STORE
+        ROW + "x = row[0]\n<<||sync()>>\nif ids[block] > 0:\n    row[lane] = x + 1.0  # !" + STORE
     ),
     "read under a loaded flag": synced(
         ROW + "if ids[block] > 0:\n    dst[lane] = row[0]\n<<||sync()>>\nrow[lane] = 1.0  # !" + STORE
@@ -137,3 +137,25 @@ def test_an_update_that_every_thread_makes(twins, workspace):
 @each_of({"keys as values": Twins('keys = wp.tile_load(ids, shape=N, storage="shared")\nwp.tile_sort(keys, keys)')})
 def test_a_tile_may_be_sorted_by_itself(twins, workspace):
     assert twins.report(workspace, 0).findings == ()
+
+
+MIRROR = """
+square = wp.tile_load(mat, shape=(8, 8), storage="shared")
+i = lane // 8
+j = lane % 8
+value = square[wp.max(i, j), wp.min(i, j)]
+{change}
+square[i, j] = value  # !
+"""
+
+
+@each_of(
+    {
+        "mirrored": Twins(MIRROR.format(change="<<value = value * 2.0||pass>>")),
+        "mirrored and padded": Twins(
+            MIRROR.format(change="if i >= ids[0] or <<i == 7||j >= ids[0]>>:\n    value = 1.0")
+        ),
+    }
+)
+def test_a_write_of_what_the_element_holds_is_no_race(twins, workspace):
+    assert_only_the_faulty_twin_has("data-race", twins, workspace)

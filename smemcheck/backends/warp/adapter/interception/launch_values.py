@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
+from smemcheck.analysis.domain import aliases
 from smemcheck.backends.warp.adapter import internals
 from smemcheck.backends.warp.adapter.internals import warp_types
 
@@ -77,6 +78,8 @@ class LaunchValues(Mapping[str, int]):
     def __getitem__(self, key: str) -> int:
         if _is_of_grid(key):
             return self._grid.values()[key]
+        if key == aliases.ALIASES:
+            return aliases.encoded({at: each for at, each in enumerate(map(_identity, self._arguments)) if each})
         source = _sources_of(self._kernel)[key]
         try:
             value = int(_reader("argument", source.pattern.format("argument"))(self._arguments[source.position]))
@@ -85,10 +88,18 @@ class LaunchValues(Mapping[str, int]):
         return int(source.c_type(value).value) if source.c_type else value
 
     def __iter__(self) -> Iterator[str]:
-        return (key for key in {**self._grid.values(), **_sources_of(self._kernel)} if key in self)
+        return (key for key in (*self._grid.values(), *_sources_of(self._kernel), aliases.ALIASES) if key in self)
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
+
+
+def _identity(argument: Any) -> object:
+    """Return what two arguments share only if they are one array, or None for what is no array with elements."""
+    if not isinstance(argument, warp_types.array | warp_types.array_t):
+        return None
+    address = argument.ptr if isinstance(argument, warp_types.array) else argument.data
+    return (address, argument.ndim, tuple(argument.shape), tuple(argument.strides)) if address else None
 
 
 def given_gradients(kernel: Any, adjoints: Sequence[Any]) -> dict[str, int]:
@@ -112,6 +123,11 @@ def call_reader(kernel: Any, keys: Sequence[str], call: Mapping[str, Any]) -> Re
             terms.append("len(inputs)")
         is_bare = source.c_type is not None and type(call[name][index]) in (int, bool)
         terms.append(("{0}" if is_bare else source.pattern).format(f"{name}[{index}]"))
+    if aliases.ALIASES in keys:
+        names = [
+            f"{name}[{at}]" for name in ("inputs", "outputs") for at, each in enumerate(call[name]) if _identity(each)
+        ]
+        terms += ["len(inputs)", f"len({{{', '.join(f'id({name})' for name in names)}}})"]
     return _reader("dim, inputs, outputs", ", ".join(dict.fromkeys(terms))) if terms else None
 
 

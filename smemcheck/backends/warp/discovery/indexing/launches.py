@@ -73,6 +73,7 @@ class Launches:
             sliced=tuple(site.sliced),
             shapes={at: each for at, each in shapes.items() if each},
             copies={at: each for at, each in copies.items() if each},
+            repeats=site.repeats,
             pinned=None if site.pins_the_rest else tuple(site.pinned),
         )
 

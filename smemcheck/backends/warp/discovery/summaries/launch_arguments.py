@@ -31,6 +31,8 @@ def read_arguments(site: LaunchSite, given: dict[str, Written], scope: LexicalSc
             site.shapes[position] = shape
         if _is_pinned(written, checked, _LONGEST_CHAIN):
             site.pinned.append(position)
+    paths = [path_of(each.node) for each in arguments]
+    site.repeats = {at: paths.index(path) for at, path in enumerate(paths) if path and paths.count(path) > 1}
     is_whole = all(isinstance(each.node, ast.List | ast.Tuple) for each in (inputs, outputs) if each)
     site.pins_the_rest = bool(checked) and not is_whole
     if outputs:  # they are the last arguments, even where it is not known how many inputs there are
