@@ -9,12 +9,14 @@ import numpy as np
 import warp as wp
 
 import smemcheck
+from smemcheck.analysis.checks.races import RaceCheck
 from smemcheck.analysis.domain import grid
 from smemcheck.analysis.domain.sources import Sources
 from smemcheck.analysis.events import SOME_THREAD, Access, Barrier
 from smemcheck.analysis.interpreter import machine
 from smemcheck.analysis.interpreter.run import Run
 from smemcheck.analysis.interpreter.slicing import Slicer
+from smemcheck.analysis.record import Record
 from smemcheck.backends.warp.adapter.frontend.building import run_front_end
 from smemcheck.backends.warp.adapter.interception.launch_values import Grid, LaunchValues
 from smemcheck.backends.warp.execution import tracing
@@ -193,7 +195,8 @@ class Comparison:
 
     def mismatches(self, probe):
         static, executed, waiting = defaultdict(Line), probe.executed, set()
-        for event in self._events(probe):
+        events = self._events(probe)
+        for event in events:
             number = probe.statement_at(event.context.site.span.line)
             if isinstance(event, Barrier):
                 static[number].barriers += event.scope == "block"
@@ -205,6 +208,11 @@ class Comparison:
             for number in probe.lines
             for each in differences(static[number], executed[number], probe.is_in_tile)
         ]
+        found += [
+            f"`{probe.source_of(each)}`: the table has it race with itself"
+            for each in self._racing_lines(events)
+            if not executed[each].has_race()
+        ]
         if hazards := static_hazards(static) ^ static_hazards(executed):
             found.append(f"static memory: only one side has a race between the lines and threads {min(hazards)}")
         if self._group.backward:
@@ -212,6 +220,14 @@ class Comparison:
                 f"`{probe.source_of(each)}`: a barrier in its adjoint" for each in waiting ^ probe.adjoint_barriers
             ]
         return found
+
+    def _racing_lines(self, events):
+        """The steps between a row's barriers are a summary, which must not make up a race."""
+        record = Record()
+        check = RaceCheck(grid.Launch(self._group.block_dim, {}), Sources(), record)
+        for event in events:
+            (check.on_access if isinstance(event, Access) else check.on_barrier)(event)
+        return {race.first.site.span.line for _, race in record.facts.values() if race.is_one_operation}
 
     def _add(self, access, probe, line):
         buffer, present = access.buffer, access.context.path.may

@@ -28,6 +28,15 @@ class Line:
     def trailing(self):
         return [each for each in self.touches if each.phase == self.barriers]
 
+    def has_race(self):
+        """Say whether two threads touch one element between two barriers, and one of them writes."""
+        groups = defaultdict(list)
+        for each in filter(lambda each: _is_dynamic(each.cell), self.touches):
+            groups[each.phase, each.cell].append(each)
+        return any(
+            any(each.writes for each in group) and len({each.thread for each in group}) > 1 for group in groups.values()
+        )
+
     def first_touches(self):
         """Give the reads of what was there before the line, and the first writes."""
         phases, written = {}, set()

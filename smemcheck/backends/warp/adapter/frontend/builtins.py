@@ -126,15 +126,15 @@ def _sort(form: Form) -> Builtin:
     def lacks_warps(block_dim: int) -> bool:
         return form.release >= _SORTS_IN_PARTIAL_WARPS_FROM and block_dim % WARP_SIZE != 0
 
-    writes = (_write("keys", "any"), _write("values", "any"))
+    rest = (_BARRIER, _write("keys", "any"), _write("values", "any"))
     usual: tuple[Step, ...]
     if size < WARP_SIZE:  # the first warp sorts it alone
         usual = (_read(), _write("keys"), _write("values"))
     elif form.tiles[0].itemsize == 4 and size > defects.RADIX_SORT_ABOVE:
-        usual = (_BARRIER, _read(), *writes)
+        usual = (_BARRIER, _read(), *rest)
     else:
-        usual = (_read(), _BARRIER, *writes)
-    steps = (*_either(lacks_warps, (_BARRIER, _read(EVERY_TILE, "any"), *writes), usual), _BARRIER)
+        usual = (_read(), *rest)
+    steps = (*_either(lacks_warps, (_BARRIER, _read(EVERY_TILE, "any"), *rest), usual), _BARRIER)
     return Builtin("collective", steps, static="sort", bare=("keys", "values"), trait="permutes")
 
 
