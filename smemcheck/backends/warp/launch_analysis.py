@@ -93,6 +93,7 @@ def values_at(site: SourceLaunch, parameters: list[str]) -> dict[str, int]:
     values |= {f"{parameters[at]}.sliced": 1 for at in site.sliced if -len(parameters) <= at < len(parameters)}
     for at, name in enumerate(parameters):
         values |= {f"{name}.shape[{axis}]": n for axis, n in enumerate(site.shapes.get(at, ())) if n is not None}
+        values |= {f"{name}.requires_grad": int(site.gradients[at])} if at in site.gradients else {}
         values |= {f"{name}.pinned": 1} if site.pinned is None or at in site.pinned else {}
     values |= {"dim.tiled": int(site.tiled), "dim.follows_block": int(site.tiled and not site.is_by_hand)}
     values[aliases.ALIASES] = aliases.encoded({at: first for at, first in site.repeats.items() if at < len(parameters)})

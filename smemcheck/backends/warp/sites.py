@@ -19,6 +19,7 @@ class SourceLaunch(Struct, frozen=True, kw_only=True):
     copies: dict[int, tuple[str, str]] = {}  # the file and the name of the global that an array is made from
     repeats: dict[int, int] = {}  # for each argument that is written out twice, the position of its first time
     pinned: tuple[int, ...] | None = ()  # the arguments that cannot have just any size; None for all
+    gradients: dict[int, bool] = {}  # by position, whether an array has one, where the source shows it
     differentiated: bool = False  # a tape records it, or it launches the adjoint
     is_certain: bool = True  # else it launches a variable, which may never hold this kernel there
     is_by_hand: bool = False  # it is `tiled` only in that a plain launch's last extent is its block_dim

@@ -71,6 +71,7 @@ class Launches:
             dim=dim,
             arguments={at: value for at, value in arguments.items() if isinstance(value, int)},
             sliced=tuple(site.sliced),
+            gradients=site.gradients,
             shapes={at: each for at, each in shapes.items() if each},
             copies={at: each for at, each in copies.items() if each},
             repeats=site.repeats,

@@ -29,6 +29,8 @@ def read_arguments(site: LaunchSite, given: dict[str, Written], scope: LexicalSc
             site.sliced.append(position)
         if (shape := _shape_of(written, _LONGEST_CHAIN)) is not None:
             site.shapes[position] = shape
+        if site.differentiated and (has_gradient := _has_gradient(written, text)) is not None:
+            site.gradients[position] = has_gradient
         if _is_pinned(written, checked, _LONGEST_CHAIN):
             site.pinned.append(position)
     paths = [path_of(each.node) for each in arguments]
@@ -77,6 +79,24 @@ def _shape_of(written: Written, steps: int) -> Value | None:
     if isinstance(source, ast.Name) and not scope.is_variable(source.id):
         return Value(operator="like", items=[scope.value(source)])
     return _shape_of(Written(source, scope), steps) if source else None
+
+
+def _has_gradient(written: Written, text: str) -> bool | None:
+    """Return None unless the array is made here, and nothing in the file may hand it a gradient later."""
+    name = getattr(written.node, "id", None)
+    node, scope = (name and written.scope.is_variable(name) and assigned(written)) or written
+    if not isinstance(node, ast.Call) or (function := scope.callee(node.func)) not in (*_ALLOCATORS, *_COPIERS):
+        return None
+    keywords = {each.arg: each.value for each in node.keywords}
+    if "requires_grad" in keywords:
+        given = getattr(keywords["requires_grad"], "value", None)
+        return given if given is True or (given is False and not _may_get_gradient(name, text)) else None
+    inherits = str(function).endswith(("clone", "_like")) or None in keywords or "grad" in keywords
+    return None if inherits or _may_get_gradient(name, text) else False
+
+
+def _may_get_gradient(name: str | None, text: str) -> bool:
+    return bool(re.search(rf"\badj_inputs\b|\.requires_grad *=[^=]|\b{name}\.grad *=[^=]|[{{,] *{name}:", text))
 
 
 def _checked_names(scope: LexicalScope, dim: Written | None) -> set[str]:

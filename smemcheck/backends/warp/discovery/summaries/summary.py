@@ -94,6 +94,7 @@ class LaunchSite(Struct, omit_defaults=True):
     arguments: dict[int, Value] = {}
     sliced: list[int] = []  # the positions of arguments that are slices; negative ones count from the end
     shapes: dict[int, Value] = {}  # of the arrays that are made for it
+    gradients: dict[int, bool] = {}  # whether each array has one, where the source shows it
     repeats: dict[int, int] = {}  # the position at which a name that is passed twice first stands
     pinned: list[int] = []  # the arguments whose sizes the source checks or rounds
     pins_the_rest: bool = False  # it checks some sizes, and its arguments cannot all be read
