@@ -22,6 +22,8 @@ def on_gradient(
 ) -> Diagnostic:
     if fact.assumed:
         message += f" (if {' and '.join(map(named, fact.assumed))} {'have' if fact.assumed[1:] else 'has'} a gradient)"
+    # On the CPU one thread makes the store, and the source does not show the device.
+    may_be_right = fact.is_within_warps or (fact.cause == "repeated-store" and kernel.block_dim_origin != "launch")
     return on_threads(
         kernel,
         rule,
@@ -32,7 +34,7 @@ def on_gradient(
         labels=[*labels, *(call for call in fact.other.calls if call not in fact.site.calls)],
         help=advice,
         remedies=[AuthorsChoice("how the backward pass should get what it lacks")],
-        at_most="warning" if fact.is_within_warps else "error",
+        at_most="warning" if may_be_right else "error",
     )
 
 

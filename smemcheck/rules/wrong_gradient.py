@@ -47,7 +47,8 @@ def launch(src, dst):
 
 def check(evidence: Evidence) -> Iterator[Diagnostic]:
     for kernel, _, usage in evidence.passes():
-        for fact in (each for each in usage.threads.wrong_gradients if not each.is_race):
+        # A view that points nowhere in the backward pass is stale too, and has its own finding.
+        for fact in (each for each in usage.threads.wrong_gradients if not (each.is_race or usage.dangling)):
             verb = "gives" if fact.basis == "witness" or fact.assumed else "can give"
             message = f"{kernel.subject('backward')} {verb} a wrong gradient for {gradients_text(fact)}"
             yield on_gradient(kernel, RULE.name, message, fact, *_explained(fact))

@@ -148,3 +148,13 @@ def test_only_a_gradient_that_is_taken_counts(recorder, with_gradients, is_wrong
         names = ("src", "gain", "dst")
         program.launch(*(wp.zeros(128, device="cuda:0", requires_grad=each in with_gradients) for each in names))
     assert said(launches.report()) == [("wrong-gradient", "error", 9)] * is_wrong
+
+
+@pytest.mark.parametrize(
+    ("made", "severities"),
+    [("requires_grad=True", ["error"]), ("requires_grad=wanted", ["warning"]), ("dtype=float", [])],
+)
+def test_the_source_may_show_which_arrays_have_gradients(made, severities, workspace):
+    arrays = f"def launch(src, dst, wanted):\n    gain = wp.zeros(64, {made})"
+    workspace.write("taped.py", TAPED.format(recorder="wp.Tape()").replace("def launch(src, gain, dst):", arrays))
+    assert [each["severity"] for each in workspace.report("check", "taped.py")["findings"]] == severities

@@ -16,7 +16,7 @@ def kernel(src: wp.array2d(dtype=float), dst: wp.array2d(dtype=float)):
 
 
 def launch(device):
-    src = wp.ones((N, N), dtype=float, device=device, requires_grad=True)
+    src = wp.ones((N, N), dtype=float, device=device)  # its gradient would need the powers that the loop overwrites
     dst = wp.zeros((N, N), dtype=float, device=device, requires_grad=True)
     with wp.Tape() as tape:
         wp.launch_tiled(kernel, dim=[1], inputs=[src], outputs=[dst], block_dim=BLOCK_DIM, device=device)

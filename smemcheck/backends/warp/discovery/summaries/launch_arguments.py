@@ -96,7 +96,9 @@ def _has_gradient(written: Written, text: str) -> bool | None:
 
 
 def _may_get_gradient(name: str | None, text: str) -> bool:
-    return bool(re.search(rf"\badj_inputs\b|\.requires_grad *=[^=]|\b{name}\.grad *=[^=]|[{{,] *{name}:", text))
+    return bool(
+        re.search(rf"\badj_inputs\b|\.requires_grad *=[^=]|\b{name}\.grad *=[^=]|\bgrads *=.*\b{name} *:", text)
+    )
 
 
 def _checked_names(scope: LexicalScope, dim: Written | None) -> set[str]:
