@@ -11,6 +11,7 @@ from smemcheck.model.gpus import REGISTERS_PER_SM, STATIC_LIMIT, WARP_SIZE, Gpu
 from smemcheck.model.kernel import LARGEST_BLOCK, Direction, Kernel, Pass, Static
 from smemcheck.model.launch_limits import BLOCK_LIMITS, GRID_LIMITS, bad_axis
 from smemcheck.model.occupancy import blocks_by_registers
+from smemcheck.model.source import Label
 from smemcheck.model.specialization import Specialization, TritonKernel
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 
@@ -79,6 +80,7 @@ def _registers(kernel: Kernel, direction: Direction, usage: Pass, gpus: Sequence
         f"{kernel.subject(direction)} takes {count} registers a thread on {name}, so that a block of {block_dim:,} "
         f"passes the limit of {REGISTERS_PER_SM:,}",
         direction=direction,
+        labels=[Label(kernel.span, f"{count} registers, times {block_dim:,} threads")],
         help=f"use a block_dim of at most {most:,}, or have the compiler spill with `launch_bounds={block_dim}`",
         severity="warning" if direction == "backward" and kernel.backward_use == "unknown" else "error",
     )

@@ -81,7 +81,7 @@ RACES = {
         ROW + "if ids[block] > 0:\n    dst[lane] = row[0]\n<<||sync()>>\nrow[lane] = 1.0  # !" + STORE
     ),
     "barrier under a loaded flag": synced(
-        ROW + "x = row[0]\nif <<ids[block]||N>> > 0:\n    sync()\nrow[lane] = x  # !" + STORE, "warning"
+        ROW + "x = row[0]\nif <<ids[block]||N>> > 0:\n    sync()\nrow[lane] = x + 1.0  # !" + STORE, "warning"
     ),
     "different values to one element": Twins(ROW + "row[0] = <<float(lane)||src[0]>>  # !" + STORE),
     "two threads an element": Twins(ROW + "row[lane % 32] = float(lane<<|| % 32>>)  # !" + STORE),
