@@ -186,3 +186,22 @@ def test_a_barrier_that_ragged_sizes_miss_is_a_warning_unless_the_source_rules_t
     assert (report["status"], kernels_with(report, "warning")) == (0, dict.fromkeys(faulty, "divergent-barrier"))
     (message,) = [each["message"] for each in report["findings"] if each["kernel"] == "free"]
     assert "only 19 of the 32 threads" in message and "n=19" in message
+
+
+def test_a_tile_that_may_be_longer_than_the_block_needs_a_loop(workspace):
+    """Newton's blocked solver gathered one row a thread, with a tile and a block that its user sets apart."""
+    start = '_, lane = wp.tid()\nt = wp.tile_zeros(shape=n, dtype=float, storage="shared")\n'
+    gather = "wp.tile_scatter_masked(t, row, a[wp.min(row, n - 1)], row < n)"
+    end = "\nwp.tile_store(a, t * float(wp.block_dim()))"
+    report = report_on(
+        workspace,
+        factory("one_each", "n: int", f"{start}row = lane\n{gather}{end}"),
+        factory(
+            "looped", "n: int", f"{start}for i in range(0, n, wp.block_dim()):\n    row = i + lane\n    {gather}{end}"
+        ),
+        factory("asserted", "n: int", f"{start}row = lane\n{gather}{end}", before="assert n <= 32"),
+        factory("fitted", "n: int", f"{start}row = lane\n{gather}\nwp.tile_store(a, t)"),
+    )
+    assert [(each["kernel"], each["rule"], each["severity"]) for each in report["findings"]] == [
+        ("one_each", "block-mismatch", "warning")
+    ]

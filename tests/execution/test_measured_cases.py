@@ -10,8 +10,13 @@ from tests.execution.harness import needs_execution
 from tests.support import ROOT, WARP, load
 
 pytestmark = [needs_execution, pytest.mark.exhaustive]
-FOLDER = ROOT / "tests" / "cases" / "threads"
-CASES = {name: row for name, row in json.loads((FOLDER / "expected.json").read_text()).items() if row["warp"] == WARP}
+FOLDER = ROOT / "tests" / "cases"
+CASES = {
+    f"{kind}/{name}": row
+    for kind in ("threads", "blocks")
+    for name, row in json.loads((FOLDER / kind / "expected.json").read_text()).items()
+    if row["warp"] == WARP
+}
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -24,4 +29,4 @@ def test_case(name):
     with pytest.raises(smemcheck.SharedMemoryError) as caught, smemcheck.sanitize(strict=True):
         case.launch("cuda:0")
     findings = [each for each in caught.value.report.findings if each.rule in expected["rules"]]
-    assert expected["line"] in {place.line for each in findings for place in each.related}
+    assert {expected["line"], *expected.get("also", [])} & {place.line for each in findings for place in each.related}

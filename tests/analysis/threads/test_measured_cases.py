@@ -1,4 +1,4 @@
-"""The programs of tests/cases/threads, against what they did on an H100."""
+"""The programs of tests/cases/threads and tests/cases/blocks, against what they did on a GPU."""
 
 import json
 from pathlib import Path
@@ -38,3 +38,30 @@ def test_each_faulty_case_has_one_finding_and_each_sound_twin_none(command, work
     assert {Path(each["file"]).stem for each in report["kernels"]} == set(CASES)
     verdicts = {name: verdict(name, report["findings"]) for name in CASES}
     assert verdicts == {name: [True] if row["rules"] else [] for name, row in CASES.items()}
+
+
+BLOCKS = ROOT / "tests" / "cases" / "blocks"
+# Its sound twin updates another array in just the same way, at an index that happens to be a permutation.
+MISSED = {"global_wrench_added_plainly"}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("command", ["run", "check"])
+def test_the_faults_of_blocks_that_the_source_shows(command, workspace):
+    cases = {
+        name: row for name, row in json.loads((BLOCKS / "expected.json").read_text()).items() if row["warp"] == WARP
+    }
+    assert cases, f"the cases were not measured on Warp {WARP}; install {NEWEST_MEASURED}"
+    workspace.write("launch_all.py", LAUNCHER)
+    targets = ["launch_all.py", BLOCKS, *cases] if command == "run" else [BLOCKS / f"{name}.py" for name in cases]
+    report = workspace.report(command, "--gpu", "sm_90", *targets)
+    assert {Path(each["file"]).stem for each in report["kernels"]} == set(cases)
+    missed, false = set(), []
+    for name, row in cases.items():
+        own = [each for each in report["findings"] if Path(each["file"] or "").stem == name]
+        lines = {place["line"] for each in own if each["rule"] in row["rules"] for place in each["related"]}
+        if not row["rules"]:
+            false += [each["message"] for each in own if not (row.get("needs_data") and each["severity"] == "warning")]
+        elif not row.get("needs_data") and lines.isdisjoint([row["line"], *row.get("also", [])]):
+            missed.add(name)
+    assert (missed, false) == (MISSED & cases.keys(), [])

@@ -43,6 +43,11 @@ if lane == 0:
 HANGS = "divergent-barrier when n = 100"
 SITES = {
     "an_argument": (HANGS, {"body": PADS}),
+    # Newton's factorisation hung so.
+    "a_last_tile_of_a_loaded_size": (
+        "divergent-barrier",
+        {"body": ROW + "if n * 128 + lane >= int(src[block, 0]):\n    row[lane] = 1.0" + STORE},
+    ),
     "a_literal": (None, {"body": PADS, "n": "128"}),
     "a_multiple": (None, {"body": PADS, "n": "m * 128"}),
     "a_rounded_variable": (None, {"body": PADS, "before": "size = (n + 127) // 128 * 128", "n": "size"}),
@@ -72,6 +77,7 @@ SITES = {
     ),
     "a_halo_in_inner_blocks": ("tile-overrun when src.shape[0] = 512 and dim[0] = 4", {"body": HALO.format(rows=6)}),
     "a_whole_halo": (None, {"body": HALO.format(rows=8)}),
+    # And so Newton bounded its shapes by their first points.
     "one_thread_a_row": ("block-mismatch", {"body": SUM, "launch": "launch", "dim": "len(src)"}),
     "rows_shorter_than_blocks": ("block-mismatch", {"body": SUM, "launch": "launch", "dim": "(blocks, 32)"}),
     "rows_as_long_as_blocks": (None, {"body": SUM, "launch": "launch", "dim": "(blocks, 128)"}),
