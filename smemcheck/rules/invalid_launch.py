@@ -23,7 +23,8 @@ A grid has at most 65,535 blocks on its y and z axes. A block has at most 1,024 
 A Warp kernel's registers times its block_dim may be at most 65,536, which only a block of over 256 threads can pass.
 Triton also refuses a tensor in host memory, and a kernel that makes tensor descriptors when no allocator is set.
 
-Warp and Triton raise an error. CUDA only returns one, so a program that does not ask goes on with a kernel that never ran.
+Warp and Triton raise an error. CUDA only returns one, so a program that does not ask goes on with a kernel that never
+ran.
 """
 
 EXAMPLE = Example.edited(
