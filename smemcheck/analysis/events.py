@@ -199,6 +199,7 @@ class AdjointBarrier(NamedTuple):
     """The reverse sweep has a barrier after the adjoint of the statement, or in a replay of the code that ends here."""
 
     is_of_replay: bool = False
+    cleared: Buffer | None = None  # a helper's first tile, whose gradient its adjoint clears before that barrier
 
 
 class RangeTest(NamedTuple):

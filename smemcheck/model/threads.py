@@ -209,7 +209,7 @@ class WrongGradient(Struct, frozen=True):
 
     site: Site
     basis: Basis
-    cause: Staleness | Literal["repeated-store", "race", "scratch"]
+    cause: Staleness | Literal["repeated-store", "race", "scratch", "frame"]
     subject: str
     other: Site
     inputs: tuple[str, ...] = ()
@@ -221,7 +221,7 @@ class WrongGradient(Struct, frozen=True):
 
     @property
     def is_race(self) -> bool:
-        return self.cause in ("race", "scratch")
+        return self.cause in ("race", "scratch", "frame")
 
 
 Fact = (

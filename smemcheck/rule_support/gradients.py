@@ -48,6 +48,14 @@ def on_gradient_race(kernel: Kernel, rule: str, fact: WrongGradient) -> Diagnost
         ]
         advice = f"use the result of the first {operation_text(fact.site)} before the second, or sum a shared tile"
         return on_gradient(kernel, rule, f"{who} the static scratch of a reduction", fact, labels, advice)
+    message = f"{who} the gradient of {named(fact.subject)}" + ", within a warp" * fact.is_within_warps
+    if fact.cause == "frame":
+        labels = [
+            Label(fact.site.span, "its adjoint reads the gradient, and the helper then returns with no barrier"),
+            Label(fact.other.span, "the next adjoint has other threads clear those bytes, for this tile"),
+        ]
+        advice = "between the two calls, put a barrier that has an `adj_snippet` and an argument"
+        return on_gradient(kernel, rule, message, fact, labels, advice)
     assert fact.barrier is not None
     labels = [
         Label(fact.site.span, "its adjoint takes the gradient of an element"),
@@ -58,5 +66,4 @@ def on_gradient_race(kernel: Kernel, rule: str, fact: WrongGradient) -> Diagnost
         labels.append(Label(fact.barrier.span, "the reverse sweep does not have this barrier"))
     if fact.barrier.operation.endswith("()"):
         advice = f"give {operation_text(fact.barrier)} an `adj_snippet` with a barrier, and an argument"
-    message = f"{who} the gradient of {named(fact.subject)}" + ", within a warp" * fact.is_within_warps
     return on_gradient(kernel, rule, message, fact, labels, f"{advice}: Warp calls no adjoint of a function with none")

@@ -11,9 +11,10 @@ from smemcheck.analysis.domain.arrays import AXIS_WEIGHTS
 from smemcheck.analysis.domain.lanes import Vector
 from smemcheck.analysis.domain.paths import Path
 from smemcheck.analysis.domain.sources import DATA
+from smemcheck.analysis.domain.values import Buffer
 from smemcheck.analysis.events import SOME_THREAD, Access, Footprint, Taped
 from smemcheck.ir.program import TileOperation
-from smemcheck.ir.values import dense_strides
+from smemcheck.ir.values import aligned, dense_strides
 
 # The adjoint of a read adds to the gradient, that of a write takes and clears it, and that of an addition reads it.
 AdjointKind = Literal["add", "take", "read"]
@@ -84,3 +85,10 @@ class TapedAccess:
         return self.shares_memory_with(other) and bool(
             numpy.isin(self.footprint.addresses, other.footprint.addresses).any()
         )
+
+
+def gradient_in_frame(tile: Buffer, frame: int, block_dim: int) -> Footprint:
+    """An adjoint's frame has each tile's gradient right after the tile. These bytes count from the frame's first."""
+    size = tile.size * tile.itemsize
+    offsets = numpy.arange(0, size, 2)
+    return Footprint(offsets // tile.itemsize % block_dim, 2 * (tile.base - frame) + aligned(size) + offsets, True)

@@ -14,12 +14,13 @@ import numpy
 from msgspec.structs import replace
 
 from smemcheck.analysis.adjoints.flow import Activity, Cause, Place, StaleValue
-from smemcheck.analysis.checks.adjoint_accesses import TapedAccess
+from smemcheck.analysis.checks.adjoint_accesses import TapedAccess, gradient_in_frame
 from smemcheck.analysis.checks.check import Check
 from smemcheck.analysis.checks.races import conflict_between
 from smemcheck.analysis.domain.grid import Launch
 from smemcheck.analysis.domain.paths import Path
 from smemcheck.analysis.domain.sources import Sources
+from smemcheck.analysis.domain.values import Buffer
 from smemcheck.analysis.events import Access, AdjointBarrier, Barrier, Taped
 from smemcheck.analysis.record import Record
 from smemcheck.ir.program import TileOperation
@@ -48,6 +49,7 @@ class GradientCheck(Check):
         self._pending = defaultdict[object, deque[TapedAccess]](lambda: deque(maxlen=_MOST_KEPT))
         self._forward_barrier: tuple[int, Site] | None = None  # the latest, with its time
         self._last_in_adjoint: Taped | None = None  # the statement whose adjoint has the latest barrier
+        self._cleared: Buffer | None = None  # by the adjoint of a helper, just before the latest barrier
         self._found: list[WrongGradient] = []
 
     def on_taped(self, taped: Taped) -> None:
@@ -59,6 +61,8 @@ class GradientCheck(Check):
         executions.append(_Execution(taped.path, self._time, self._accesses))
 
     def on_access(self, access: Access) -> None:
+        if self._cleared and access.kind == "assign" and access.context.operation.role == "load":
+            self._check_frames(self._cleared, access)
         if self._statement and not access.context.timeline and access.measure:
             self._time += 1
             self._accesses.append(TapedAccess(access, self._statement, self._time))
@@ -79,6 +83,7 @@ class GradientCheck(Check):
             self._check_scratch(self._last_in_adjoint, self._statement)
         self._last_in_adjoint = None if barrier.is_of_replay else self._statement
         self._pending.clear()
+        self._cleared = barrier.cleared
 
     def on_end(self) -> None:
         self._finish_statement()
@@ -155,6 +160,16 @@ class GradientCheck(Check):
         if is_of_registers and self._go_together([first.path, second.path]):
             sites = [Site(each.span, each.name) for each in (one, other)]
             self._report(WrongGradient(sites[0], "witness", "scratch", "", sites[1]), second.activity)
+
+    def _check_frames(self, cleared: Buffer, load: Access) -> None:
+        """The adjoint of a load has no barrier, so its helper's frame is freed while its gradient is still read."""
+        loaded, statement = load.buffer, self._statement
+        if loaded is None or statement is None or statement.activity is None or loaded.base < cleared.base:
+            return
+        gradients = [gradient_in_frame(each, cleared.base, self.launch.block_dim) for each in (cleared, loaded)]
+        if (conflict := conflict_between(*gradients)) is not None:
+            fact = WrongGradient(load.context.site, "witness", "frame", loaded.name, Site(cleared.span, ""))
+            self._report(replace(fact, is_within_warps=conflict.is_within_warps), statement.activity)
 
     def _check_stale(self, value: StaleValue, activity: Activity) -> None:
         cause = value.cause

@@ -139,10 +139,10 @@ def _iterate(run: Run, block: Block, state: State) -> State | None:
     return following
 
 
-def _replay(run: Run, block: Block) -> None:
+def _replay(run: Run, block: Block, cleared: Buffer | None = None) -> None:
     """The reverse sweep runs an iteration or a helper again before it comes to their adjoints."""
     if run.tape and run.tape.may_synchronize(block):
-        run.order_adjoints(is_of_replay=True)
+        run.order_adjoints(is_of_replay=True, cleared=cleared)
 
 
 def _branch(run: Run, statement: If, state: State) -> State | None:
@@ -286,7 +286,8 @@ def _invoke(
     finally:
         run.frames.pop()
         if frame.is_reversed and not callee.native:
-            _replay(run, callee.body)
+            first = next((frame.values.get(each) for each in callee.variables if each.allocated), None)
+            _replay(run, callee.body, first.buffer if isinstance(first, Shared) else None)
 
 
 def _execute_for_effect(run: Run, arguments: list[AbstractValue], entry: State) -> None:

@@ -110,9 +110,9 @@ class Run:
         if context.has_adjoint and not is_replayed:
             self.emit(Barrier(context, "none", "in-adjoint"))
 
-    def order_adjoints(self, *, is_of_replay: bool = False) -> None:
+    def order_adjoints(self, *, is_of_replay: bool = False, cleared: Buffer | None = None) -> None:
         self.unordered_adjoints.clear()
-        self.emit(AdjointBarrier(is_of_replay))
+        self.emit(AdjointBarrier(is_of_replay, cleared))
 
     def unknown_access(self, context: Context, reason: str, written: Buffer | None = None) -> None:
         has_adjoint = context.has_adjoint and not context.native

@@ -16,6 +16,12 @@ MIRROR = """
 )
 def mirror(x: float) -> float: ...
 """
+COPYING = """
+@wp.func
+def {}(src: wp.array(dtype=float), dst: wp.array(dtype=float)):
+    row = wp.tile_load(src, shape={}, storage="shared"){}
+    wp.tile_store(dst, row)
+"""
 SUMMING = "@wp.func\ndef summed(src: wp.array(dtype=float), n: int):\n    total = float(0.0)\n    for k in range(n):\n"
 
 
@@ -93,6 +99,10 @@ RACING = {
     "element read and the tile then added to": differentiated(
         ROW + "wp.atomic_add(dst, 0, row[<<1||lane>>])\nrow += wp.tile_load(src, shape=N)  # !\n"
         "wp.tile_store(out[block], row)"
+    ),
+    "helpers whose tiles differ in size": differentiated(
+        "first(src, out[block])\nsecond(src, out[block + 2])",
+        helpers=COPYING.format("first", "<<48||N>>", "") + COPYING.format("second", "N", "  # !"),
     ),
     "adjoint snippet": differentiated(
         "dst[lane] = mirror(src[lane])  # !", helpers=MIRROR.replace("FIRST", "<<||__syncthreads();>>")

@@ -63,7 +63,7 @@ MADE_BY = {
     "mask": "ints((block + column) % 2)",
     "dst": f"floats(np.zeros(({BLOCKS}, {OUTPUTS}, {ROW})))",
     "planes": f"floats(np.zeros(({BLOCKS}, {OUTPUTS}, {PLANE}, {PLANE})))",
-    "sums": f"floats(np.zeros({BLOCKS}))",
+    "sums": f"floats(np.zeros({BLOCKS} * BLOCK_DIM))",
 }
 
 
@@ -258,7 +258,9 @@ class Writer:
             call = f"wp.launch_tiled(kernel, dim=[{BLOCKS}]"
         parameters = [*self._used(ARRAYS), "sums"]
         decorator = f"@wp.kernel(enable_backward={self.backward})"
-        kernel = self._function(decorator, "kernel", parameters, ending="wp.atomic_add(sums, b, acc)")
+        # A sum over the lanes would round away a finite difference.
+        total = "b * BLOCK_DIM + lane" if self.backward else "b"
+        kernel = self._function(decorator, "kernel", parameters, ending=f"wp.atomic_add(sums, {total}, acc)")
         inputs = ", ".join(str(self._arguments.get(name, name)) for name in parameters)
         head = [f'"""{summary}"""\n', "import numpy as np", "import warp as wp\n", f"BLOCK_DIM = {self.block_dim}"]
         head += [f"BACKWARD = {self.backward}", *self.declarations]

@@ -101,7 +101,7 @@ def transposed(code):
 
 
 def stored_by_all(code):
-    value = code.let("v", code.rng.choice(["src[b, 3] * src[b, 4]", "src[b, 3] * 2.0", "float(b)"]), "float")
+    value = code.let("v", code.rng.choice(["src[b, 3] * src[b, 4]", "src[b, 3] * 2.0"]), "float")
     test = code.either(
         "gradient: stored by several lanes", "lane == 0", code.rng.choice(["lane >= 0", "lane % 8 == 0"])
     )

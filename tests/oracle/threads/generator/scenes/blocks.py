@@ -35,11 +35,15 @@ def runs_of_items(code):
 
 
 def one_row_a_lane(code):
-    rows = code.either("block: more rows than lanes", code.rng.choice([8, 24, code.block_dim]), code.block_dim + 8)
+    """A test serves in place of a loop, unless there are more rows than lanes."""
+    rows = code.rng.choice([24, code.block_dim, code.block_dim + 8, code.block_dim + 8, 2 * code.block_dim])
     tile, count = loaded_tile(code, (rows,)), code.rng.choice([code.constant, code.argument])(rows)
-    value = code.let("v", f"{tile.name}[wp.min(lane, {rows - 1})]", "float")
-    with code.block(f"if lane < {count}:"):
-        code.emit(f"{code.element('lane')} = 2.0 * {value}")
+    at = code.name("i")
+    loop = (f"for {at} in range(lane, {count}, wp.block_dim()):", at)
+    header, row = code.either("block: a test of the lane for a loop", loop, (f"if lane < {count}:", "lane"))
+    value = f"src[b, {row}]" if code.backward else f"{tile.name}[{row}]"
+    with code.block(header):
+        code.emit(f"{code.element(row)} = 2.0 * {value}")
 
 
 def spelled_out_launch(code):

@@ -44,7 +44,8 @@ def _other_element(code, size):
 
 def _set_own_elements(code, tile):
     size = tile.shape[0]
-    code.emit(f"wp.tile_scatter_masked({tile.name}, ({size - 1} - lane) % {size}, src[b, lane], lane < {size})")
+    mask = f"lane < {min(size, code.block_dim)}"
+    code.emit(f"wp.tile_scatter_masked({tile.name}, ({size - 1} - lane) % {size}, src[b, lane], {mask})")
 
 
 def write_after_builtin(code):
