@@ -66,7 +66,7 @@ def measure(folder, first, seeds, level):
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as scratch:
         batches.prepare()
-        measure_programs(programs(0, _TO_WARM_UP), Path(scratch))  # no fork then has to import or read anything
+        measure_programs(programs(first, _TO_WARM_UP), Path(scratch))  # no fork then has to import or read anything
         gc.disable()  # it would walk every model again and again, and each fork ends soon
         for seed in range(first, first + seeds):
             if not (path := folder / f"seed{seed}.jsonl").exists():

@@ -119,7 +119,7 @@ class Program:
 
 def programs(seed, count):
     """A pair depends only on the seed and its own number. A seed has one block_dim, so that it compiles as one file."""
-    block_dim = BLOCK_DIMS[seed % len(BLOCK_DIMS)]
+    block_dim = BLOCK_DIMS[seed // 5 % len(BLOCK_DIMS)]
     pairs = (_pair(f"seed{seed}_{number:04}", block_dim) for number in range((count + 1) // 2))
     return [program for pair in pairs for program in pair][:count]
 

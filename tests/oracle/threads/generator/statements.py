@@ -6,8 +6,9 @@ SHAPES = [(8,), (24,), (64,), (100,), (200,), (4, 6), (8, 8), (12, 20)]
 
 
 def load(code, shape, storage="shared"):
-    array = "src" if len(shape) == 1 else "grid"
-    offset = tuple(code.rng.randrange(8) for _ in shape)
+    """No two loads start at one place, since to overwrite a value with itself is harmless."""
+    array, number = "src" if len(shape) == 1 else "grid", next(code.loads)
+    offset = (1 + number * 37 % 400,) if len(shape) == 1 else (number % 8, (3 * number + number // 8) % 8)
     return f'wp.tile_load({array}[b], shape={shape}, offset={offset}, storage="{storage}")'
 
 

@@ -93,6 +93,7 @@ class Writer:
         self.slip_labels = []
         self.declarations = [_NO_MATHDX]
         self.threads = None  # of a plain wp.launch
+        self.loads = itertools.count(rng.randrange(64))
         self._slip = slip
         self._steady = False
         self._types = {"b": "int", "lane": "int", "gate": GATE_TYPE, **ARRAYS}
