@@ -1,5 +1,6 @@
-"""This module finds races between blocks, by running the first block and its neighbour on each axis of the grid."""
+"""This module finds races between blocks, by running the first block, its neighbour on each axis, and the last."""
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from smemcheck.analysis.checks.array_pairs import Touch, meetings, race_of
 from smemcheck.analysis.domain import constraints, lanes
 from smemcheck.analysis.domain.grid import Launch
 from smemcheck.analysis.domain.sources import OPAQUE, STORED_VALUES, Sources
-from smemcheck.analysis.events import Access, Event
+from smemcheck.analysis.events import Access, Event, Unknown
 from smemcheck.analysis.interpreter import machine
 from smemcheck.analysis.interpreter.dependence import Dependence
 from smemcheck.analysis.interpreter.run import Run
@@ -37,23 +38,29 @@ class Neighbours:
         self._guessed = {key: lengths[key] for key in map("dim[{}]".format, self._axes) if key in lengths}
         self._dependence = Dependence(kernel)
         self.steps = 0
+        self.unknowns: list[Unknown] = []  # the limits that stopped a run
 
     def races(self) -> Iterator[ArrayRace]:
-        launch, first = self._launch, self._touches(0) if self._axes else {}
+        launch, count = self._launch, self._launch.block_count or 0
+        # By number, each with the axes on which it is not the first.
+        blocks: dict[int, set[int]] = {0: set(), count - 1: set(self._axes)}
         for axis in self._axes:
             threads = math.prod(filter(None, launch.extents[axis + 1 :]))
-            block = -(-threads // launch.block_dim)
-            if block >= (launch.block_count or 0):
-                continue
-            for name, theirs in self._touches(block).items():
-                pairs = ((one, other) for one in first.get(name, ()) for other in theirs)
-                yield from filter(None, (self._race(one, other, axis, block) for one, other in pairs))
+            blocks[-(-threads // launch.block_dim)] = {axis}
+        touches = {block: self._touches(block) for block in sorted(blocks) if self._axes and block < count}
+        for pair in itertools.combinations(touches, 2):
+            axes = blocks[pair[0]] ^ blocks[pair[1]] or blocks[pair[1]]
+            for name, theirs in touches[pair[1]].items():
+                met = itertools.product(touches[pair[0]].get(name, ()), theirs)
+                yield from filter(None, (self._race(one, other, axes, pair) for one, other in met))
 
     def _touches(self, block: int) -> dict[str, list[Touch]]:
         by_statement = defaultdict[object, list[Touch]](list)
 
         def consume(event: Event) -> None:
-            if isinstance(event, Access) and event.region and event.measure and not event.context.timeline:
+            if isinstance(event, Unknown) and event.leaves == "kernel" and event.span is None:
+                self.unknowns.append(event)
+            elif isinstance(event, Access) and event.region and event.measure and not event.context.timeline:
                 touch = Touch(event, event.region)
                 by_statement[touch.statement, event.region.name].append(touch)
 
@@ -66,7 +73,7 @@ class Neighbours:
             by_array[touches[0].region.name] += touches[:_ENDS] + touches[_ENDS:][-_ENDS:]
         return by_array
 
-    def _race(self, one: Touch, other: Touch, axis: int, block: int) -> ArrayRace | None:
+    def _race(self, one: Touch, other: Touch, axes: set[int], blocks: tuple[int, int]) -> ArrayRace | None:
         kinds = {one.event.kind, other.event.kind}
         if ("write" not in kinds and len(kinds) < 2) or not one.region.overlaps_in_part(other.region):
             return None
@@ -77,7 +84,7 @@ class Neighbours:
             differs = lanes.spread(one.value.value_hash, threads) != lanes.spread(other.value.value_hash, others)
             differs &= not (one.value.sources | other.value.sources) & OPAQUE
             threads, others = threads[differs], others[differs]
-        if not len(threads) or (kinds == {"write"} and not self._may_differ(one, other, axis)):
+        if not len(threads) or (kinds == {"write"} and not self._may_differ(one, other, axes)):
             return None
         at = int((threads * ~one.path.sure[threads] + others * ~other.path.sure[others]).argmin())
         sides = (one.path, int(threads[at])), (other.path, int(others[at]))
@@ -92,10 +99,10 @@ class Neighbours:
             and not (one.path.unknowns or other.path.unknowns)
         )
         basis: Basis = "witness" if is_sure else "data"
-        race = race_of(one, other, (sides[0][1], sides[1][1]), basis, blocks=(0, block))
+        race = race_of(one, other, (sides[0][1], sides[1][1]), basis, blocks=blocks)
         return replace(race, site=replace(race.site, given=tuple(self._guessed.items())))
 
-    def _may_differ(self, one: Touch, other: Touch, axis: int) -> bool:
+    def _may_differ(self, one: Touch, other: Touch, axes: set[int]) -> bool:
         """Blocks that work out the same values may both store them."""
         sites = [each.event.context.site for each in (one, other)]
         if sites[0] != sites[1]:
@@ -104,4 +111,4 @@ class Neighbours:
         is_shifted = not lanes.everywhere(one.region.first_address() == other.region.first_address())
         if is_shifted and self._dependence.is_elementwise(statement):
             return False
-        return self._dependence.stores_depend_on(statement, axis)
+        return any(self._dependence.stores_depend_on(statement, axis) for axis in axes)

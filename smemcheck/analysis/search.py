@@ -73,6 +73,7 @@ class Search:
         neighbours = Neighbours(self._kernel, self._slicer, launch)
         for race in neighbours.races():
             self.found.add("forward", race, race.site.span)
+        self.found.unknowns += [] if self.found.unknowns else neighbours.unknowns[:1]
         self.steps += neighbours.steps
 
     def _lacks_values(self, launch: Launch) -> bool:

@@ -156,7 +156,7 @@ class Run:
         )
 
     def defined(self) -> list[Definition]:
-        """Return the kernels that can reach shared memory, in the targets and in what the dry runs have imported."""
+        """Return the kernels that cooperate, in the targets and in what the dry runs have imported."""
         found = [each for survey in self._surveys for each in survey.definitions(self._imported)]
         return probes.explained(found, self._refusals)
 

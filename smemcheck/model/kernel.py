@@ -87,7 +87,7 @@ class Blocker(Struct, frozen=True):
 
 
 class Definition(Struct, frozen=True):
-    """This is a kernel that the source defines and that can reach shared memory, whether or not anything made it."""
+    """This is a kernel that the source defines and that cooperates, whether or not anything made it."""
 
     name: str
     qualified_name: str

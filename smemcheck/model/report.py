@@ -133,7 +133,7 @@ class Accesses(Struct, frozen=True):
 
 
 class Coverage(Struct, frozen=True):
-    """This counts the kernel definitions that can reach shared memory, and how many of them were checked."""
+    """This counts the kernel definitions that cooperate, and how many of them were checked."""
 
     checked: int
     total: int

@@ -115,6 +115,7 @@ class RepeatedUpdate(Struct, frozen=True):
     basis: Basis
     subject: str
     times: int
+    is_global: bool = False
 
 
 class UnwrittenRead(Struct, frozen=True):

@@ -87,7 +87,7 @@ class Summary:
             getattr(self, name).update(others)
 
     def lines(self, defined: Sequence[Definition]) -> list[str]:
-        """`defined` are all of the project's kernels that can reach shared memory."""
+        """`defined` are all of the project's kernels that cooperate."""
         lines = []
         if self.sizes:
             lines.append("tightest kernels:")

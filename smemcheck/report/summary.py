@@ -13,7 +13,7 @@ def summary(report: Report) -> str:
     coverage = report.coverage
     parts = [
         ", ".join(found) or "no findings",
-        f"checked {coverage.checked} of {coverage.total} kernels that can reach shared memory",
+        f"checked {coverage.checked} of {coverage.total} kernels that cooperate",
     ]
     if coverage.probed:
         parts[-1] += f", probed {coverage.probed} more"

@@ -11,7 +11,7 @@ from smemcheck.rule_support.wording import has_scatters, named, on_threads
 EXPLANATION = """Every thread carries out the same update of one element, so it happens block_dim times.
 
 `tile[i] += x` is an atomic addition in each thread that reaches it. On the CPU, where a block is one thread, it
-happens once, so tests pass.
+happens once, so tests pass. The same goes for a block's sum that each thread adds to a global array.
 
 Let one thread make it, through the mask of `wp.tile_scatter_add`. If you do mean to count the threads, suppress
 this."""
@@ -45,6 +45,11 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
             index = known.thread_indices[0] if known and known.thread_indices else ""
             mask = f", such as `{index} == 0`" if index else ""
             by_one_thread = [remedies.OneThreadAdds(site.span, index)] if has_scatters(kernel) else []
+            ways: list[remedies.Remedy] = [*by_one_thread, remedies.SingleUpdate(site.span)]
+            advice = f"let one thread make it, through the mask of `wp.tile_scatter_add`{mask}"
+            if update.is_global:
+                ways = [remedies.AuthorsChoice("whether the block's result is meant to count once")]
+                advice = f"let one thread make it, behind a test{mask}; or add the tile with `wp.tile_atomic_add`"
             yield on_threads(
                 kernel,
                 RULE.name,
@@ -53,8 +58,8 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
                 basis=update.basis,
                 site=site,
                 labels=[Label(site.span, f"this happens {update.times} times")],
-                help=f"let one thread make it, through the mask of `wp.tile_scatter_add`{mask}",
-                remedies=[*by_one_thread, remedies.SingleUpdate(site.span)],
+                help=advice,
+                remedies=ways,
                 at_most=RULE.severity,
             )
 

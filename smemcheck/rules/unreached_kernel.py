@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.rule_support.rule import Evidence, Example, Rule
 
-EXPLANATION = """A kernel that can reach shared memory is defined in the source, but was never instantiated.
+EXPLANATION = """A kernel whose threads cooperate is defined in the source, but was never instantiated.
 
 Its sizes are not known until a factory is called or an overload is picked, so it was not checked.
 
@@ -36,7 +36,7 @@ def check(evidence: Evidence) -> Iterator[Diagnostic]:
         yield Diagnostic(
             rule=RULE.name,
             severity=RULE.severity,
-            message=f"`{name}` can reach shared memory, and was not checked because nothing instantiated it",
+            message=f"`{name}` was not checked, because nothing instantiated it",
             home=definition.span,
             kernel_name=definition.name,
             help=definition.advice,

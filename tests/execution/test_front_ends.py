@@ -39,7 +39,7 @@ open("results.txt", "w").write("new")
     program = workspace.write("program.py", SOUND + rest)
     done = workspace.run("sanitize", "program.py")
     assert done.returncode == 0 and "total 8192.0" in done.stderr and "total" not in done.stdout
-    assert "checked 1 of 1 kernels that can reach shared memory, executed 1" in done.stdout
+    assert "checked 1 of 1 kernels that cooperate, executed 1" in done.stdout
     assert not (workspace.folder / "results.txt").exists()
     assert not [each for each in (tmp_path / "warp").rglob("*") if each.is_file()]
 

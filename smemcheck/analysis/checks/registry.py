@@ -13,6 +13,7 @@ from smemcheck.analysis.checks.gradients import GradientCheck
 from smemcheck.analysis.checks.native_barriers import NativeBarrierCheck
 from smemcheck.analysis.checks.partial_tiles import PartialTileCheck
 from smemcheck.analysis.checks.races import RaceCheck
+from smemcheck.analysis.checks.repeated_atomics import RepeatedAtomicCheck
 from smemcheck.analysis.checks.shared_ranges import SharedRangeCheck
 from smemcheck.analysis.checks.simultaneous_writes import SimultaneousWriteCheck
 from smemcheck.analysis.checks.stack_overflow import StackOverflowCheck
@@ -38,6 +39,7 @@ CHECKS: tuple[type[Check], ...] = (
     RaceCheck,
     ArrayRaceCheck,
     BlockOverlapCheck,
+    RepeatedAtomicCheck,
     SimultaneousWriteCheck,
     UninitializedCheck,
     StackOverflowCheck,

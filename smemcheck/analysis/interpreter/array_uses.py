@@ -6,7 +6,7 @@ Those are all stores and atomics, and the loads from an array that something wri
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
-from smemcheck.ir.program import Call, Compute, Function, Statement, TileOperation
+from smemcheck.ir.program import Assign, Call, Compute, Function, Statement, TileOperation
 from smemcheck.ir.values import Value
 from smemcheck.support.call_graph import CallGraph
 
@@ -59,7 +59,9 @@ class ArrayUses:
 
     def _writes_of(self, function: Function) -> Iterator[Root]:
         for each in function.statements:
-            if type(each) is Compute and each.effect in ("write", "atomic"):
+            if type(each) is Assign and each.target.array_rank:  # two buffers that take turns are both written
+                yield from (root_of(function, value) for value in (each.target, *each.operands))
+            elif type(each) is Compute and each.effect in ("write", "atomic"):
                 yield root_of(function, each.operands[0])
             elif isinstance(each, TileOperation) and each.role == "store" and "a" in each.arguments:
                 yield root_of(function, each.arguments["a"])

@@ -111,6 +111,19 @@ def fetch(row: wp.array(dtype=float), at: int):
         """,
         helpers=SYNC,
     ),
+    "two arrays that take turns": Twins(
+        """
+        old = mat[block]
+        new = out[block]
+        for _step in range(n):
+            new[lane] = old[63 - lane] + 1.0  # !
+            <<pass||sync()>>
+            spare = old
+            old = new
+            new = spare
+        """,
+        helpers=SYNC,
+    ),
     "a gather from a row that was just stored": Twins(
         """
         out[block, lane] = src[lane]  # !
@@ -151,6 +164,12 @@ BETWEEN_BLOCKS = {
         """
         value = <<dst||src>>[block * 64 + 64]
         wp.tile_store(dst, wp.tile_load(mat[block], shape=N, storage="shared") * value, offset=block * 64)  # !
+        """
+    ),
+    "rows that are reversed in place": Twins(
+        """
+        row = wp.tile_load(<<out||mat>>[1 - block], shape=N, storage="shared")
+        wp.tile_store(out[block], row)  # !
         """
     ),
     "the first clears what all add to": Twins(
@@ -242,3 +261,16 @@ wp.launch_tiled(kernel, dim=4, inputs=[first, scaled], outputs=[{new}], block_di
 def test_an_input_that_is_also_the_output_is_one_array(workspace, command, new, expected):
     workspace.write("main.py", IN_AND_OUT.format(new=new))
     assert [each["rule"] for each in workspace.report(command, "main.py")["findings"]] == expected
+
+
+TOTAL = "total = wp.tile_sum(wp.tile(src[lane] + 1.0))[0]\n"
+
+
+@each_of(
+    {
+        "by one thread": Twins(TOTAL + "if <<True||lane == 0>>:\n    wp.atomic_add(dst, 0, total)  # !", "warning"),
+        "a share each": Twins(TOTAL + "dst[block] += <<total||src[lane] / total>>  # !", "warning"),
+    }
+)
+def test_a_blocks_sum_is_added_to_an_array_once(twins, workspace):
+    assert_only_the_faulty_twin_has("repeated-update", twins._replace(owns_its_elements=True), workspace)
