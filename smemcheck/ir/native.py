@@ -105,4 +105,4 @@ class Unfollowed(NativeOperation, frozen=True, eq=False, kw_only=True):
 
     @property
     def notes(self) -> list[str]:
-        return ["unknown", self.extent]
+        return [f"unknown {self.extent}: {self.reason}"]

@@ -18,7 +18,8 @@ class _Printer:
         self._counts = Counter[str]()
 
     def function(self, function: ir.Function) -> Iterator[str]:
-        yield f"function {function.name}({self._declared(function.parameters)}):"
+        head = f"function {function.name}({self._declared(function.parameters)}):"
+        yield f"native {head}  ; {function.span}" if function.native else head
         yield from self._block(function.body, "  ")
         for variant, body in function.native.bodies.items() if function.native else ():
             yield from (f"  {variant} snippet:", *self._block(body.body, "    "))
