@@ -79,6 +79,6 @@ def on_threads(
         direction=direction,
         labels=[*labels, *site.calls],
         help=f"{help}; on the CPU a block is one thread, whatever its block_dim" if site.is_on_cpu else help,
-        remedies=() if site.is_native or site.is_on_cpu else remedies,
+        remedies=() if site.is_on_cpu else remedies,
         severity=at_most if basis == "witness" else "warning",
     )

@@ -159,7 +159,7 @@ def _diagnostic(kernel: Kernel, direction: Direction, race: threads.Race) -> Dia
         site=written.site,
         labels=labels,
         help=_advice(race),
-        remedies=() if race.is_variable or other.site.is_native else _remedies(race),
+        remedies=_remedies(race),
         at_most="warning" if race.is_within_warps else "error",
     )
 
@@ -193,7 +193,12 @@ def _advice(race: threads.Race) -> str:
 
 def _remedies(race: threads.Race) -> Iterator[remedies.Remedy]:
     first, second = race.first, race.second
-    if race.is_one_operation:
+    if first.site.is_native or second.site.is_native or race.is_variable:
+        # No fix rewrites C++, but a barrier can go between two statements of Python.
+        one, other = (each.site.calls[0].span if each.site.is_native else each.site.span for each in (first, second))
+        if (one.file, one.line) != (other.file, other.line):
+            yield from (remedies.Barrier(one, "after"), remedies.Barrier(other, "before"))
+    elif race.is_one_operation:
         if first.operand and not first.writes:
             yield remedies.DenseCopy(first.site.span, first.operand, first.position)
     elif first.writes:

@@ -150,7 +150,7 @@ def _diagnostic(kernel: Kernel, direction: Direction, barrier: DivergentBarrier)
         site=site,
         labels=labels,
         help=_advice(kernel, direction, barrier),
-        remedies=_remedies(kernel, direction, barrier),
+        remedies=() if site.is_native else _remedies(kernel, direction, barrier),
     )
 
 

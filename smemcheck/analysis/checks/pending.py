@@ -5,6 +5,7 @@ from collections.abc import Hashable
 
 import numpy
 
+from smemcheck.analysis.domain import lanes
 from smemcheck.analysis.domain.lanes import Vector
 from smemcheck.analysis.domain.values import Buffer
 from smemcheck.analysis.events import SOME_THREAD, Access, Footprint
@@ -24,6 +25,30 @@ class PendingAccess:
     @functools.cached_property
     def footprint(self) -> Footprint:
         return among(self.event.footprint, self.path.may) if self.path.conditions else self.event.footprint
+
+    @functools.cached_property
+    def owners(self) -> dict[int, int]:
+        """For each address, this has the one thread that touches it, else SOME_THREAD."""
+        threads, addresses = self.footprint.threads.tolist(), self.footprint.addresses.tolist()
+        owners = dict(zip(addresses, threads, strict=True))
+        if len(owners) < len(addresses):
+            owners |= {
+                each: SOME_THREAD for each, thread in zip(addresses, threads, strict=True) if owners[each] != thread
+            }
+        return owners
+
+    def meets(self, other: "PendingAccess") -> bool:
+        """Say whether two different threads have one address."""
+        own, others = self.owners, other.owners
+        return any(own[each] != others[each] or own[each] == SOME_THREAD for each in own.keys() & others.keys())
+
+    @functools.cached_property
+    def uniform_value(self) -> int | None:
+        """This is the hash of what it stores, if all its threads store the same."""
+        value = self.event.element and self.event.element.value
+        if not value or not value.is_uniform(self.path.may):
+            return None
+        return int(lanes.at(value.value_hash, int(numpy.argmax(self.path.may))))
 
     def sure_footprint(self) -> Footprint:
         return among(self.footprint, self.path.sure) if self.path.conditions else self.footprint
@@ -66,18 +91,18 @@ class Pending:
         self._users: dict[int, list[int]] = {}  # by address, places in `accesses`
         self._distinct: set[Hashable] = set()
         self._kinds: dict[Hashable, int] = {}  # the place of the first of each
+        self._inexact: dict[Hashable, int] = {}
 
     def near(self, access: PendingAccess) -> list[PendingAccess]:
-        """Return all that share an address with it from another thread, and one of each kind, whatever its address."""
+        """Return all that share an address with it from another thread, and one of each kind if either is inexact."""
         if len(self.accesses) <= _FEW:
             return self.accesses
         for place in range(self._indexed, len(self.accesses)):
             self._index(place)
         self._indexed = len(self.accesses)
-        places, owners = set(self._kinds.values()), self._owners
-        threads, addresses, _ = access.footprint
-        entries = zip(threads.tolist(), addresses.tolist(), strict=True)
-        met = {each for thread, each in entries if each in owners and (thread == SOME_THREAD or owners[each] != thread)}
+        places, owners = set((self._inexact if access.footprint.is_exact else self._kinds).values()), self._owners
+        entries = access.owners.items()
+        met = {each for each, thread in entries if each in owners and (thread == SOME_THREAD or owners[each] != thread)}
         places.update(*(self._users[address] for address in met))
         return [self.accesses[place] for place in sorted(places)]
 
@@ -87,13 +112,14 @@ class Pending:
         varies = any(each.varies for each in access.conditions.values())
         kind = (event.context.site.span, event.sources, is_exact, len(addresses), varies, access.is_component)
         self._kinds.setdefault(kind, place)
+        if not is_exact:
+            self._inexact.setdefault(kind, place)
         circumstances = (access.path.may.tobytes(), *access.conditions, access.partial_barriers)
         identity = (kind, circumstances, threads.tobytes(), addresses.tobytes())
         if identity in self._distinct:
             return
         self._distinct.add(identity)
-        for thread, address in zip(threads.tolist(), addresses.tolist(), strict=True):
+        for address, thread in access.owners.items():
             if self._owners.setdefault(address, thread) != thread:
                 self._owners[address] = SOME_THREAD
-        for address in set(addresses.tolist()):
             self._users.setdefault(address, []).append(place)

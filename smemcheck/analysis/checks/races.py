@@ -85,7 +85,7 @@ class _Interval:
         groups = [*self._writes.items(), *(self._reads.items() if writes else ())]
         overlapping = [group for buffer, group in groups if buffer.overlaps(access.buffer)]
         for earlier in (each for group in overlapping for each in group.near(access)):
-            if (earlier.is_component and access.is_component) or _commute(earlier.event, access.event):
+            if earlier.is_component and access.is_component:
                 continue
             if (race := self._race(earlier.as_it_matters_to(access), access)) is not None:
                 written = race.second if writes else race.first
@@ -102,8 +102,13 @@ class _Interval:
         if self._comparisons > limits.MOST_COMPARISONS:
             most = limits.MOST_COMPARISONS
             raise limits.PastLimit(f"the search for races stopped at the limit of {most:,} pairs of accesses")
-        if first.event.pointer and first.event.kind == "write" and second.event.kind == "read":
+        # Most pairs have no address in common but each thread's own, which is quicker to tell than who has one.
+        meets = first.meets(second) and conflict_between(first.footprint, second.footprint, groups) is not None
+        if meets and first.event.pointer and first.event.kind == "write" and second.event.kind == "read":
             second = second.without_what_it_wrote(first)
+            meets = conflict_between(first.footprint, second.footprint, groups) is not None
+        if (not meets and first.footprint.is_exact and second.footprint.is_exact) or _commute(first, second):
+            return None
         if first.event.kind == "read" and only_writes_back(second.event, first.footprint, second.footprint):
             return None
         sources, conditions = (
@@ -111,8 +116,8 @@ class _Interval:
             [*first.conditions.values(), *second.conditions.values()],
         )
         basis: Basis | None = "witness"
-        conflict = conflict_between(first.sure_footprint(), second.sure_footprint(), groups)
-        if conflict is None and (warp := _first_whole_warp(first, second)) is not None:
+        conflict = conflict_between(first.sure_footprint(), second.sure_footprint(), groups) if meets else None
+        if meets and conflict is None and (warp := _first_whole_warp(first, second)) is not None:
             conflict = conflict_between(among(first.footprint, warp), among(second.footprint, warp), groups)
         if conflict is None:
             conflict, basis = _possible_conflict(first, second, groups), "data"
@@ -122,7 +127,7 @@ class _Interval:
                 self._record.want(second.event.sources)
                 if not _are_alike(first.footprint, second.footprint):
                     self._record.leave_open(second.event.context.site.span, sources)
-            if conflict_between(first.footprint, second.footprint, groups):
+            if meets:
                 self._record.want_all(conditions)
                 self._record.leave_open(second.event.context.site.span, sources, conditions)
             return None
@@ -196,17 +201,11 @@ def _first_whole_warp(first: PendingAccess, second: PendingAccess) -> Vector | N
     return warp if is_whole else None
 
 
-def _commute(one: Access, other: Access) -> bool:
+def _commute(one: PendingAccess, other: PendingAccess) -> bool:
     """Two atomics do, and so do two stores of one value. A tile's own are always apart by a barrier."""
-    if not (one.pointer and other.pointer and one.element and other.element) or one.kind != other.kind:
+    if not (one.event.pointer and other.event.pointer) or one.event.kind != other.event.kind:
         return False
-    first, second = one.element.value, other.element.value
-    if first is None or second is None:
-        return one.kind == "atomic"
-    hashes = lanes.spread(first.value_hash, one.context.path.may.nonzero()[0])
-    return first.is_uniform(one.context.path.may) and lanes.everywhere(
-        second.value_hash == hashes[0], other.context.path.may
-    )
+    return one.event.kind == "atomic" or (one.uniform_value is not None and one.uniform_value == other.uniform_value)
 
 
 def _racing(access: PendingAccess, thread: int) -> RacingAccess:
@@ -269,7 +268,7 @@ def _possible_conflict(first: PendingAccess, second: PendingAccess, groups: Vect
             continue
         if other.footprint.is_exact:
             return conflict_between(first.footprint, second.footprint, groups) if varying else None
-        covers_all = known.buffer is other.buffer and len(numpy.unique(known.footprint.addresses)) == known.buffer.size
+        covers_all = known.buffer is other.buffer and len(known.owners) == known.buffer.size
         if covers_all and groups is None and is_of_data(other.event.sources) and len(other.footprint.threads) > 1:
             return Conflict(SOME_THREAD, SOME_THREAD, None, False)
     return None

@@ -60,7 +60,7 @@ class UninitializedCheck(Check):
     def _use(self, access: Access, buffer: Buffer, written: Written) -> None:
         path, (threads, addresses, _) = access.context.path, access.footprint
         cells = (addresses - buffer.base) // buffer.itemsize
-        if _uses_values(access):
+        if _uses_values(access) and not _may_wait_for_data(access):
             read = cells[(threads == SOME_THREAD) | path.may[threads]]
             if (use := access.pointer) is not None:  # a struct or a vector may have parts that nothing uses
                 read = read[:: -(-use.size // buffer.itemsize)]
@@ -86,7 +86,7 @@ class UninitializedCheck(Check):
 
     def _use_somewhere(self, access: Access, buffer: Buffer, written: Written) -> None:
         context, path, sources = access.context, access.context.path, access.start.sources if access.start else 0
-        if _uses_values(access):
+        if _uses_values(access) and not _may_wait_for_data(access):
             everything = numpy.arange(buffer.size)
             missing = written.missing(everything, path.unknowns, self.sources)
             if missing is not None and len(missing.cells) == buffer.size:
@@ -130,6 +130,12 @@ class UninitializedCheck(Check):
             is_variable=buffer.is_variable,
         )
         self.record.add(context.direction, fact, buffer.span)
+
+
+def _may_wait_for_data(access: Access) -> bool:
+    """A loop's data often keeps its early iterations from what later ones read, as a root is kept from its parent."""
+    conditions = access.context.path.unknowns if access.pointer and access.context.iteration is not None else []
+    return any(not each.is_iteration and each.sources & DATA for each in conditions)
 
 
 def _uses_values(access: Access) -> bool:

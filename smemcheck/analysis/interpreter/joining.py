@@ -1,5 +1,7 @@
 """This module brings together the threads that took different paths."""
 
+import functools
+import operator
 from collections.abc import Sequence
 
 from smemcheck.analysis.domain import lanes, numbers, paths
@@ -8,18 +10,19 @@ from smemcheck.analysis.domain.paths import Path
 from smemcheck.analysis.domain.values import AbstractValue, Bundle, Registers, Shared, Stack
 from smemcheck.analysis.interpreter import scalars
 from smemcheck.analysis.interpreter.run import Escape, Run, State
+from smemcheck.ir.program import Statement
 
 
-def join(run: Run, base: Path, states: Sequence[State], escapes: Sequence[Escape]) -> State | None:
-    """`escapes` are those that left between `base` and here, and have not come back."""
+def join(run: Run, base: Path, states: Sequence[State], escapes: Sequence[Escape], ending: Statement) -> State | None:
+    """`escapes` are those that left between `base` and here, and have not come back. `ending` is a branch or a loop."""
     if not states:
         return None
     variables = states[0].variables
     if len(states) > 1:
-        variables = {}
-        for value in dict.fromkeys(value for state in states for value in state.variables):
+        variables, dead, truths = {}, run.frame.code.declared_in.get(ending, ()), dict[object, Number]()
+        for value in dict.fromkeys(value for state in states for value in state.variables if value not in dead):
             options = [(state.path, state.variables[value]) for state in states if value in state.variables]
-            variables[value] = one_of(run, base, options)
+            variables[value] = one_of(run, base, options, truths)
     if not escapes:
         return State(base, variables)
     return State(after(run, base, paths.union(base, [state.path for state in states]), escapes), variables)
@@ -33,14 +36,19 @@ def after(run: Run, base: Path, path: Path, escapes: Sequence[Escape]) -> Path:
     return path.changed_since(base, left_at=escapes[0].span, has_returned=escapes[0].kind == "return")
 
 
-def one_of(run: Run, base: Path, options: Sequence[tuple[Path, AbstractValue]]) -> AbstractValue:
-    """Return the value that each thread has, given the one that it would have on each path."""
-    (first_path, merged), *others = options
-    covered = first_path.may
-    for path, other in others:
+def one_of(
+    run: Run, base: Path, options: Sequence[tuple[Path, AbstractValue]], truths: dict[object, Number]
+) -> AbstractValue:
+    """Return the value that each thread has, given the one that it would have on each path.
+
+    `truths` keeps which path was taken, for the other values of the same join.
+    """
+    merged = options[0][1]
+    for at, (path, other) in enumerate(options):
         if other is not merged:
-            merged = _either(run, _took(base, path, covered), other, merged)
-        covered = covered | path.may
+            if (key := tuple(each for each, _ in options[: at + 1])) not in truths:
+                truths[key] = _took(base, path, functools.reduce(operator.or_, (each.may for each in key[:-1])))
+            merged = _either(run, truths[key], other, merged)
     return merged
 
 

@@ -67,7 +67,7 @@ class _Loop:
             iteration += 1
         if state is not None:
             self._remaining_iterations(state, iteration)
-        return joining.join(run, self._base, self._exits, run.frame.escapes[self._first_escape :])
+        return joining.join(run, self._base, self._exits, run.frame.escapes[self._first_escape :], self._loop)
 
     def _is_open_ended(self, open_iterations: int) -> bool:
         return open_iterations >= (_FIRST_ITERATIONS if self._outer_open_ended < _FIRST_ITERATIONS else 1)
@@ -166,7 +166,7 @@ class _Loop:
         gone = [each for each in escapes if each.kind != "continue"]
         self._has_jumped |= bool(gone)
         staying = [*filter(None, [ended]), *(each.state for each in escapes if each.kind == "continue")]
-        joined = joining.join(run, path, staying, gone)
+        joined = joining.join(run, path, staying, gone, loop)
         if joined is None:
             return None
         sources = self._own | sources_of(joined.path.since(path))

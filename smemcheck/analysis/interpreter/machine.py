@@ -156,7 +156,7 @@ def _branch(run: Run, statement: If, state: State) -> State | None:
     if then is None:
         skipped = joining.after(run, base, skipped, escapes[first_escape:])
     otherwise = execute(run, statement.otherwise, State(skipped, state.variables))
-    return joining.join(run, base, list(filter(None, (then, otherwise))), escapes[first_escape:])
+    return joining.join(run, base, list(filter(None, (then, otherwise))), escapes[first_escape:], statement)
 
 
 def _operation(run: Run, operation: Operation, state: State) -> State | None:
@@ -280,7 +280,7 @@ def _invoke(
         if not returns or len({len(each.results) for each in returns}) > 1:
             return None
         return [
-            joining.one_of(run, state.path, [(each.state.path, each.results[at]) for each in returns])
+            joining.one_of(run, state.path, [(each.state.path, each.results[at]) for each in returns], {})
             for at in range(len(returns[0].results))
         ]
     finally:

@@ -9,6 +9,7 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from smemcheck.analysis.interpreter.array_uses import ArrayUses
+from smemcheck.analysis.interpreter.scopes import declared_in
 from smemcheck.analysis.interpreter.shared_flow import statements_reached
 from smemcheck.analysis.interpreter.thread_tests import thread_tests
 from smemcheck.ir import program as ir
@@ -48,6 +49,7 @@ class Slice:
     body: ir.Block = ()
     tile_loops: set[Loop] = field(default_factory=set)  # those with an operation in them
     carried: dict[Loop, dict[Value, Value | None]] = field(default_factory=dict)  # with their steps
+    declared_in: dict[Statement, set[Value]] = field(default_factory=dict)  # the variables that end with each block
     masked_reads: dict[Operation, Operation] = field(default_factory=dict)  # each with the one scatter that it feeds
 
 
@@ -207,6 +209,8 @@ class _Cut:
             if read.role == "read" and (scatter := _only_scatter_of(read, self._users, result.mutable)):
                 result.masked_reads[read] = scatter
         result.body = self._copy(self._function.body)
+        if self._function.native:  # Python's variables last as long as their function
+            result.declared_in = declared_in(result.body, result.mutable - set(self._function.parameters))
         return result
 
     def _keep(self, statement: Statement) -> list[Statement]:

@@ -144,6 +144,13 @@ FAULTS |= {
         "body": "queue = wp.array(ptr=words(), shape=(65,), dtype=int)\nif t == 0:\n    queue[64] = 0\nbarrier()\n"
         "for _ in range(src.shape[0]):\n    push(queue, t)\nbarrier()\ndst[b, t] = float(queue[t])",
     },
+    "data-race: progress in a wrapped array, reset after the test that ends its loop": {
+        "helpers": WORDS,
+        "body": "done = wp.array(ptr=words(), shape=(1,), dtype=int)\nfor _ in range(2):\n    «¦barrier()»\n"
+        "    if t == 0:\n        done[0] = 0  # fault\n    barrier()\n    while done[0] < src.shape[1]:\n"
+        "        x += 1.0\n        barrier()\n        if t == 0:\n            done[0] += 40\n        barrier()\n"
+        "dst[b, t] = x",
+    },
     "data-race: wrapped array in a snippet": {
         "helpers": WORDS + '@wp.func_native("a.data[t] = t;")\ndef put(a: wp.array(dtype=int), t: int): ...',
         "body": "a = wp.array(ptr=words(), shape=(64,), dtype=int)\nput(a, t)\n«¦barrier()»\n"
