@@ -163,6 +163,8 @@ class ThreadAnalysis:
             if value.tile
         ]
         sizes = [size for shape in shapes for size in (*shape, math.prod(shape)) if 1 < size <= LARGEST_BLOCK]
+        if any(each.native for each in self._slicer.call_graph.reachable(self.kernel)):
+            sizes += [2 * WARP_SIZE, 4 * WARP_SIZE]  # a snippet's arrays are often for a few warps
         likely = dict.fromkeys([WARP_SIZE, *sorted(set(sizes))])
         return [each for each in likely if each != self._block_dim][:_MOST_OTHER_BLOCK_DIMS]
 

@@ -20,6 +20,9 @@ Execute = Callable[[Run, Block, State], State | None]
 _STEPS_A_LOOP = 20_000  # for following it iteration by iteration
 _STEPS_AN_ARRAY_LOOP = 1_000  # for one that only goes over global arrays, where its ends tell as much as its middle
 _STEPS_BEFORE_HASTE = 60_000  # of the whole run; past these, no loop is followed for more than its first iterations
+# Past these, a snippet's loop of unknown count has its first iteration followed once, and not on each iteration of the
+# loops around it. Those nest deeply, and the one iteration that stands for the rest covers it.
+_STEPS_BEFORE_NATIVE_HASTE = 3_000
 _FIRST_ITERATIONS = 2  # enough to see what one iteration does to the next
 _ONLY_READ = ("read", "plain")
 
@@ -70,6 +73,11 @@ class _Loop:
         return joining.join(run, self._base, self._exits, run.frame.escapes[self._first_escape :], self._loop)
 
     def _is_open_ended(self, open_iterations: int) -> bool:
+        run = self._run
+        if open_iterations and self._count is None:
+            run.of_unknown_count.add(self._loop)
+        if run.frame.function.native and run.steps > _STEPS_BEFORE_NATIVE_HASTE and self._count is None:
+            return self._loop in run.of_unknown_count
         return open_iterations >= (_FIRST_ITERATIONS if self._outer_open_ended < _FIRST_ITERATIONS else 1)
 
     def _is_enough(self, iteration: int, steps: int) -> bool:

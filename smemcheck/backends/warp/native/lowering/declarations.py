@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -56,7 +55,7 @@ class Declarations(Places):
 
     @contextlib.contextmanager
     def scope(self, names: Names | None = None) -> Iterator[None]:
-        outer, self.names = self.names, ChainMap({}, *(self.names if names is None else names).maps)
+        outer, self.names = self.names, dict(self.names if names is None else names)
         try:
             yield
         finally:

@@ -98,7 +98,7 @@ class Expressions(Declarations):
         return Braces(tuple(map(self.expression, node.named_children)))
 
     def _lambda_expression(self, node: "Node") -> Operand:
-        return Closure(node, self.names.new_child(dict(self.names)))
+        return Closure(node, dict(self.names))
 
     def _compound_literal_expression(self, node: "Node") -> Operand:
         items = tuple(map(self.expression, field(node, "value").named_children))

@@ -1,6 +1,5 @@
 """This module defines what an expression can stand for, and lowers the reads and writes of each kind of place."""
 
-from collections import ChainMap
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING
@@ -92,7 +91,7 @@ class Alias:
 
 Place = Local | Memory | Element | TileElement
 Operand = Rvalue | Place | Address | Closure | Braces | Alias
-Names = ChainMap[str, Operand]
+Names = dict[str, Operand]
 NOTHING = Rvalue(types.VOID, Value())
 
 

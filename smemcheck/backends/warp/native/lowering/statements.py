@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from dataclasses import field as dataclass_field
@@ -15,7 +14,7 @@ from smemcheck.backends.warp.native.lowering.calls import Calls
 from smemcheck.backends.warp.native.lowering.cpp_types import LONG, UNKNOWN, Type, constant
 from smemcheck.backends.warp.native.lowering.declarations import SYNCHRONIZES
 from smemcheck.backends.warp.native.lowering.expressions import is_pure
-from smemcheck.backends.warp.native.lowering.places import NOTHING, Alias, Closure, Local, Operand, Rvalue
+from smemcheck.backends.warp.native.lowering.places import NOTHING, Alias, Closure, Local, Names, Operand, Rvalue
 from smemcheck.backends.warp.native.syntax import descendants, field, text_of
 from smemcheck.backends.warp.reach import LIBRARY_CALL, text_reaches_shared
 from smemcheck.ir import program as ir
@@ -50,7 +49,7 @@ class Statements(Calls):
     ) -> None:
         super().__init__(definition)
         self._definition, self._span_at, self.structs = definition, span_at, structs
-        self.names, self.escaped, self.reassigned, self.shared = ChainMap(), set(), set(), {}
+        self.names, self.escaped, self.reassigned, self.shared = {}, set(), set(), {}
         self.result_type: Type = types.VOID
         self._targets: list[_Target] = []
         self._depth = 0
@@ -237,20 +236,26 @@ class Statements(Calls):
     def _for_statement(self, node: "Node") -> None:
         first, test, update = map(node.child_by_field_name, ("initializer", "condition", "update"))
         with self.scope():
+            outer = dict(self.names)
             if first is not None and first.type == "declaration":
                 self.declaration(first)
             elif first is not None:
                 self.expression(first)
-            if not (test and update and self._counted_loop(test, update, field(node, "body"))):
+            if not (test and update and self._counted_loop(test, update, field(node, "body"), outer)):
                 self._tested_loop(test, field(node, "body"), update)
 
-    def _counted_loop(self, test: "Node", update: "Node", body: "Node") -> bool:
+    def _counted_loop(self, test: "Node", update: "Node", body: "Node", outer: Names) -> bool:
         """Lower it as a range if it is one, since the interpreter then knows its count and its last iterations."""
         if test.type != "binary_expression" or update.type not in ("update_expression", "assignment_expression"):
             return False
         name, sign, change = text_of(field(test, "left")), field(test, "operator").type, field(update, "operator").type
-        counter, is_rising = self.names.maps[0].get(name), change in ("++", "+=")
-        if not isinstance(counter, Local) or text_of(update.named_children[0]) != name or change[0] not in "+-":
+        counter, is_rising = self.names.get(name), change in ("++", "+=")
+        if (
+            not isinstance(counter, Local)
+            or counter is outer.get(name)
+            or text_of(update.named_children[0]) != name
+            or change[0] not in "+-"
+        ):
             return False
         if not types.is_integer(counter.type) or sign not in (("<", "<=") if is_rising else (">", ">=")):
             return False

@@ -1,5 +1,6 @@
 """These passes go over a lowered snippet, once all its assignments and uses are known."""
 
+import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 
@@ -14,6 +15,7 @@ _Branches = tuple[ir.If, ...]  # those around a statement
 
 def tidied(block: ir.Block, parameters: Collection[Value]) -> ir.Block:
     block = _with_fixed_variables(block, parameters)
+    block = _Fusion(block).fused(block)
     discarded = _Uses(block).reads_that_may_be_discarded()
     return _mapped(block, lambda each: replace(each, may_be_discarded=True) if each in discarded else each)
 
@@ -40,6 +42,49 @@ def _with_fixed_variables(block: ir.Block, parameters: Collection[Value]) -> ir.
         return each
 
     return _mapped(block, fixed)
+
+
+class _Fusion:
+    """All that is known of a float is which threads agree on it, so one statement can stand for a whole formula."""
+
+    def __init__(self, block: ir.Block) -> None:
+        self._uses = Counter(value for each in ir.walk(block) for value in ir.inputs_of(each))
+        self._mutable = {value for each in ir.walk(block) for value in ir.changed_by(each)}
+
+    def fused(self, block: ir.Block) -> ir.Block:
+        kept: dict[object, ir.Statement] = {}  # a formula that can still move is here under its result
+        for each in block:
+            if isinstance(each, ir.If):
+                each = replace(each, then=self.fused(each.then), otherwise=self.fused(each.otherwise))
+            elif isinstance(each, ir.Loop):
+                each = replace(each, test=self.fused(each.test), body=self.fused(each.body))
+            elif isinstance(each, ir.Compute) and _is_formula(each):
+                each = self._with_parts(each, kept)
+                if self._uses[each.results[0]] == 1 and self._mutable.isdisjoint((*each.operands, *each.results)):
+                    kept[each.results[0]] = each
+                    continue
+            kept[each] = each
+        return tuple(kept.values())
+
+    def _with_parts(self, formula: ir.Compute, kept: dict[object, ir.Statement]) -> ir.Compute:
+        if not any(each in kept for each in formula.operands):
+            return formula
+        terms, leaves = [], dict[Value, int]()
+        for operand in formula.operands:
+            part = kept.pop(operand, None)
+            name, inputs = (
+                (f"{part.opcode} {part.name}", part.operands) if isinstance(part, ir.Compute) else ("", (operand,))
+            )
+            terms.append((name, [leaves.setdefault(each, len(leaves)) for each in inputs]))
+        digest = zlib.crc32(repr((formula.opcode, formula.name, terms)).encode())
+        return replace(formula, opcode="other", name=f"formula_{digest:08x}", operands=tuple(leaves))
+
+
+def _is_formula(statement: ir.Compute) -> bool:
+    kinds = [each.scalar for each in (*statement.operands, *statement.results)]
+    is_float = len(statement.results) == 1 and all(each and each.kind == "float" for each in kinds)
+    is_constant = all(each.constant is not None for each in statement.operands)
+    return is_float and not is_constant and statement.effect == "none"
 
 
 class _Uses:
