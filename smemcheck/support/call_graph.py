@@ -1,6 +1,6 @@
 """This module answers questions about who calls whom, with networkx.
 
-Importing networkx takes longer than analysing most kernels, so a graph without edges does without it.
+Importing networkx takes longer than analysing most kernels, so it is left out until some callee makes a call.
 """
 
 import mmap
@@ -41,12 +41,14 @@ def load_networkx() -> Any:
 class CallGraph(Generic[Function]):
     def __init__(self, callees: Mapping[Function, Iterable[Function]]) -> None:
         """Every function is a key of `callees`. Answers follow the order in which calls are given."""
-        self._functions = list(callees)
+        self._callees = {caller: list(dict.fromkeys(called)) for caller, called in callees.items()}
+        self._functions = sorted(self._callees, key=lambda each: bool(self._callees[each]))  # those that call, last
         self._graph: Any = None
-        if calls := [(caller, callee) for caller, called in callees.items() for callee in called]:
+        calls = [(caller, callee) for caller, called in self._callees.items() for callee in called]
+        if any(self._callees.get(callee) for _, callee in calls):
             self._networkx = load_networkx()
             self._graph = self._networkx.DiGraph()
-            self._graph.add_nodes_from(self._functions)
+            self._graph.add_nodes_from(self._callees)
             self._graph.add_edges_from(calls)
 
     @classmethod
@@ -63,7 +65,7 @@ class CallGraph(Generic[Function]):
     def reachable(self, root: Function) -> list[Function]:
         """Return `root`, then all that it may call, nearest first."""
         if self._graph is None:
-            return [root]
+            return [root, *self._callees.get(root, ())]
         return [root, *(callee for _, callee in self._networkx.bfs_edges(self._graph, root))]
 
     def groups_callees_first(self) -> list[set[Function]]:

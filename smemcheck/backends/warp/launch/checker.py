@@ -11,6 +11,7 @@ from smemcheck.backends.warp.adapter.interception.launches import Launch, Listen
 from smemcheck.backends.warp.launch.models import BlockDimGuess, LaunchModels
 from smemcheck.backends.warp.launch.on_device import DeviceModels, OnDevice
 from smemcheck.backends.warp.launch.recipes import Recipes
+from smemcheck.backends.warp.launch.stored_models import StoredModels
 from smemcheck.config.settings import Settings
 from smemcheck.model.gpus import CPU
 from smemcheck.model.kernel import Direction, Gap, Kernel
@@ -26,10 +27,10 @@ class LaunchChecker(Listener):
     def __init__(self, settings: Settings, outcome: Outcome, verdict: Verdict, *, executes_cpu: bool = False) -> None:
         super().__init__()
         self._settings, self._outcome, self._verdict, self._executes_cpu = settings, outcome, verdict, executes_cpu
-        self._models, self._recipes = LaunchModels(outcome), Recipes()
+        self._models, self._recipes = StoredModels(settings, outcome), Recipes()
 
     def see(self, launch: Launch) -> Seen:
-        model = self._recipes.noting(launch, lambda: self._models.model_of(launch, self._settings))
+        model = self._recipes.noting(launch, lambda: self._models.model_of(launch))
         if launch.occasion != "maybe in graph":
             self._verdict(model, self._settings)
         return Seen(model.depends_on, may_execute=self._executes_cpu and _is_safe_on_cpu(model, launch))

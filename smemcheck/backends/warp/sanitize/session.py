@@ -20,7 +20,7 @@ from smemcheck.backends.warp.adapter.interception.launches import Launch, Listen
 from smemcheck.backends.warp.execution.compiler import Compiler
 from smemcheck.backends.warp.execution.passes import Pass, Ran
 from smemcheck.backends.warp.execution.programs import Machine
-from smemcheck.backends.warp.sanitize.stored_models import StoredModels
+from smemcheck.backends.warp.launch.stored_models import StoredModels
 from smemcheck.config.settings import Settings
 from smemcheck.model import kernel as kernel_model
 from smemcheck.model.execution import Execution

@@ -80,6 +80,7 @@ class _Prober:
         self._trials: dict[str, _Trial] = {}
         self.built: list[_Trial] = []
         self._reported: set[Fault] = set()
+        self._clearing: list[Sizing] = []
         self._tried_ragged: set[tuple[str, int]] = set()
         self.refusal = ""  # of the first guess that was refused
         self._block_dims = sorted({each.block_dim for each in subject.sites if each.block_dim})
@@ -189,7 +190,8 @@ class _Prober:
         assert first.model is not None
         faults, others = set(first.faults), []
         is_too_large = False
-        for sizing in (*self._unlike(first.guess), *_LARGE):
+        # The order does not change the result, and what cleared another variant most likely clears this one.
+        for sizing in dict.fromkeys([*self._clearing, *self._unlike(first.guess), *_LARGE]):
             if is_too_large and sizing in _LARGE[1:]:
                 break
             trial = self._try(variant, sizing)
@@ -203,19 +205,19 @@ class _Prober:
                 faults &= trial.faults | untested
                 is_too_large = trial.model.forward.dynamic > _LARGEST_MEMORY
             if not faults:
+                self._clearing = [sizing]
                 break
         needed = min(_FEWEST_CONFIRMATIONS, len(others))
         return {fault for fault in faults if sum(fault in each.faults for each in others) >= needed}
 
     def _unlike(self, first: Guess) -> Iterator[Sizing]:
+        paths = first.sizes if len(first.sizes) > 1 else ()
+        yield from (Sizing(64, 64, apart=(path, 4)) for path in paths)  # equal sizes are the likeliest to be wrong
         for block_dim in self._block_dims or filter(None, [self._known]):
             yield Sizing(block_dim, block_dim)
             yield Sizing(32, block_dim, hinted=True)
         yield from _UNLIKE
-        if len(first.sizes) > 1:
-            for path in first.sizes:
-                yield Sizing(16, 32, apart=(path, 256))
-                yield Sizing(64, 64, apart=(path, 4))
+        yield from (Sizing(16, 32, apart=(path, 256)) for path in paths)
 
     def _try(self, variant: Variant, sizing: Sizing) -> _Trial:
         """A guess that comes to the same values as an earlier one is that one."""

@@ -1,4 +1,4 @@
-"""The static models of launches, kept between runs. A large kernel takes longer to analyse than to execute."""
+"""The static models of launches, kept between runs. A large kernel takes longer to analyse than to launch."""
 
 import msgspec
 from msgspec.structs import replace
@@ -14,7 +14,7 @@ from smemcheck.backends.warp.launch.models import LaunchModels, PerKernel
 from smemcheck.config.settings import Settings
 from smemcheck.model.kernel import Kernel
 from smemcheck.model.outcome import Outcome
-from smemcheck.model.source import calling_site
+from smemcheck.model.source import Span, calling_site
 from smemcheck.support.errors import is_debugging
 from smemcheck.support.files import digest
 from smemcheck.support.fingerprints import own_version
@@ -37,9 +37,8 @@ class StoredModels:
         return self._through_store(launch, company) if company else self._models.model_of(launch, self._settings)
 
     def _through_store(self, launch: Launch, company: list[Content]) -> Kernel:
-        question = repr(
-            (self._settings, kernels.outline(launch.kernel, launch.block_dim), launch.use, launch.device.is_cpu)
-        )
+        outline = replace(kernels.outline(launch.kernel, launch.block_dim), span=Span("", 0))
+        question = repr((self._settings, outline, launch.use, launch.device.is_cpu, launch.values.get("dim.tiled")))
         subject = digest(own_version(), installed_version(), question, *(each.digest for each in company))
         places = [place for each in company for place in each.places]
         known = msgspec.msgpack.decode(cache_read("kernels", subject) or b"\x90", type=list[_Names])
