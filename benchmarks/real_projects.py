@@ -1,9 +1,10 @@
 """`smemcheck check` on copies of real projects, and on one small file, as ratios within one run.
 
-usage: python benchmarks/real_projects.py [small] [git_version] [warp_nn] [mujoco_warp] [mujoco_warp_after_init] [newton]
+usage: python benchmarks/real_projects.py [PART...]
 
-Needs mujoco-warp 4.2.0, newton 1.9.0 and warp-nn 0.4.1. A floor is the fastest of a few runs; a check of a whole project
-runs once. Times are on the wall clock, so the machine should be idle.
+The parts are small, git_version, warp_nn, mujoco_warp, mujoco_warp_after_init and newton. They need mujoco-warp 4.2.0,
+newton 1.9.0 and warp-nn 0.4.1. A floor is the fastest of a few runs; a check of a whole project runs once.
+Times are on the wall clock, so the machine should be idle.
 """
 
 import contextlib

@@ -6,13 +6,13 @@ import smemcheck
 
 KERNEL = """
 import warp as wp
-CORRECT_IT = "correct the kernel: its first launch fails with the same error"
 
 
 @wp.kernel(enable_backward=False)
 def kernel(a: wp.array(dtype=float), b: wp.array2d(dtype=float)):
     {body}
 """
+CORRECT_IT = "correct the kernel: its first launch fails with the same error"
 SIZED_BY_THE_BLOCK = "wp.tile_store(a, wp.tile(1.0) + wp.tile_load(a, shape=64))"
 
 

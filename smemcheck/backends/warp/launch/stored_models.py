@@ -8,8 +8,8 @@ from smemcheck.backends.warp.adapter.inspection.contents import Content, content
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.adapter.inspection.screening import may_use_shared
 from smemcheck.backends.warp.adapter.interception.launches import Launch
-from smemcheck.backends.warp.discovery.models import model_store
 from smemcheck.backends.warp.installation import installed_version
+from smemcheck.backends.warp.launch import model_store
 from smemcheck.backends.warp.launch.models import LaunchModels, PerKernel
 from smemcheck.config.settings import Settings
 from smemcheck.model.kernel import Kernel

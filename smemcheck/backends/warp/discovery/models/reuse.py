@@ -13,9 +13,9 @@ from smemcheck.backends.warp.adapter.inspection.contents import Content, LineRan
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.adapter.inspection.screening import may_use_shared
 from smemcheck.backends.warp.analyzer import Analyzer
-from smemcheck.backends.warp.discovery.models import model_store
 from smemcheck.backends.warp.discovery.work import Sites
 from smemcheck.backends.warp.installation import installed_version
+from smemcheck.backends.warp.launch import model_store
 from smemcheck.backends.warp.launch_analysis import SizedKernel
 from smemcheck.config.settings import Settings
 from smemcheck.model.kernel import Kernel
