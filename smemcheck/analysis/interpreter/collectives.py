@@ -8,7 +8,7 @@ from smemcheck.analysis.domain.arrays import VECTOR_BYTES, ArrayWindow
 from smemcheck.analysis.domain.indexing import Bounds
 from smemcheck.analysis.domain.numbers import Number, exact
 from smemcheck.analysis.domain.sources import DATA, LANE, OPAQUE, TILE_DATA, why_unknown
-from smemcheck.analysis.domain.values import Registers, Shared, Tile
+from smemcheck.analysis.domain.values import AbstractValue, Registers, Shared, Tile
 from smemcheck.analysis.events import Access, AssumedLayout, Barrier, Context, Footprint, Work
 from smemcheck.analysis.interpreter import hidden_memory, transfers, traversals, views
 from smemcheck.analysis.interpreter.run import Run, State, untracked
@@ -89,14 +89,12 @@ class _Collective:
         return self._run.number(self._operation.arguments[parameter], self._state)
 
     def _own_elements(self) -> Number | None:
-        """Return each thread's first element of the result, where that is a known integer."""
+        """Return each thread's first element of the result, where that is known."""
         run, operands = self._run, self._operation.operands
-        if not all(each.is_integral for each in operands):
-            return None
-        if self._builtin.trait == "counts":
+        if self._builtin.trait == "counts" and all(each.is_integral for each in operands):
             start, _, step = (run.number(each, self._state) for each in operands)
             return numbers.add(start, numbers.multiply(step, exact(run.threads, LANE, self._operation.span)))
-        return self._argument("x") if self._builtin.role == "lanes" else None
+        return self._argument("x") if self._builtin.role == "lanes" and operands[0].scalar else None
 
     def _rebinds_view(self) -> bool:
         target, source = self._operation.operands
@@ -304,6 +302,15 @@ class _Collective:
 
 def _version_of(tile: Tile) -> int:
     return tile.buffer.version if isinstance(tile, Shared) and tile.buffer else 0
+
+
+def receive(run: Run, context: Context, result: Value, returned: AbstractValue) -> None:
+    """Assign the caller's own tile from the one that a helper returns."""
+    run.barrier(context)
+    if isinstance(own := run.frame.values.get(result), Shared) and own.buffer is not None:
+        originals = (returned,) if isinstance(returned, Tile) else ()
+        run.emit(Access(context, "shared", "assign", own.buffer, originals=originals))
+        own.buffer.version += 1
 
 
 def make_empty(run: Run, operation: TileOperation, state: State) -> None:

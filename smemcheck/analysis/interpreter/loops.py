@@ -105,7 +105,7 @@ class _Loop:
 
         if (last := skip_to(some_iteration)) is not None:
             self._exits.append(last)
-            self._leave(last)
+            self._leave(last, numbers.add(some_iteration, exact(1)))
         # The last iterations are where an index goes too far, and where threads stop at different times.
         if self._count is not None and not self._has_jumped:
             exits = list(self._exits)
@@ -113,16 +113,17 @@ class _Loop:
                 skip_to(exact(iteration))
             self._exits = exits
 
-    def _leave(self, state: State) -> None:
-        """A `while` ends with an iteration that gets only as far as its test or its `break`, and may read a tile."""
+    def _leave(self, state: State, iteration: Number) -> None:
+        """A loop ends with an iteration that gets only as far as its test or its `break`, and may read a tile."""
         run, loop, first_escape = self._run, self._loop, len(self._run.frame.escapes)
-        if loop.condition is None:
-            return
         tested = self._execute(run, loop.test, State(state.path, dict(state.variables)))
-        if tested is not None and (head := _up_to_break(loop)):
-            goes_on, _ = self._test(tested, exact(0))
+        if tested is not None and self._has_jumped and (head := _up_to_break(loop)):
+            goes_on, counter = self._test(tested, iteration)
             if (path := tested.path.where(goes_on.also_from(self._own), loop.span, "later-iteration")) is not None:
-                self._execute(run, head, State(path, tested.variables))
+                inside = State(path, tested.variables)
+                if loop.counter is not None and counter is not None:
+                    run.write(loop.counter, path.narrowed(counter).also_from(self._own), inside)
+                self._execute(run, head, inside)
         del run.frame.escapes[first_escape:]
 
     def _widened(self, value: Value, step: Value | None, state: State, iterations: Number) -> AbstractValue:

@@ -230,7 +230,7 @@ def _receive(run: Run, operation: Operation, result: Value, found: AbstractValue
     if result.owns_shared:  # the caller's own tile is assigned from the one that is returned
         context = run.context(operation, state.path)
         run.adjoint_barrier(context, is_replayed=True)
-        run.barrier(context)
+        collectives.receive(run, context, result, found)
     elif result.tile is not None and isinstance(found, Shared) and not result.tile.shared:
         run.write(result, untracked(result), state)
     elif isinstance(found, Shared) and found.buffer is not None and found.buffer.base >= run.frame.top:

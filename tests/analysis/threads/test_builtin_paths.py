@@ -46,6 +46,17 @@ RACES = {
 wp.tile_scatter_masked(cursor, 0, 0, lane == 0)  # !""",
         helpers=SYNC,
     ),
+    "a counted loop's break": Twins(
+        CURSOR
+        + """for i in range(20):
+    if cursor[0] > ids[block]:
+        break
+    sync()
+    wp.tile_scatter_add(cursor, 0, 1, lane == 0)
+<<pass||sync()>>
+wp.tile_scatter_masked(cursor, 0, 0, lane == 0)  # !""",
+        helpers=SYNC,
+    ),
     "a solve in place without MathDx": Twins(
         SQUARE + ROW + "wp.tile_store(dst, row)\nwp.tile_lower_solve_inplace(square, row)  # !",
         helpers=f"<<{NO_MATHDX}||\n>>",
@@ -113,6 +124,16 @@ UNWRITTEN = {
     "a factorization that leaves the other triangle": Twins(
         HALF_WRITTEN + "wp.tile_cholesky_inplace(square, zero_opposite=<<False||True>>)\ndst[0] = square[0, 7]  # !"
     ),
+    "a tile that a helper returns": Twins(
+        "wp.tile_store(dst, filled(lane))  # !",
+        helpers="""
+        @wp.func
+        def filled(lane: int):
+            row = wp.tile_empty(shape=N, dtype=float, storage="shared")
+            wp.tile_scatter_masked(row, lane, 1.0, lane < <<N - 1||N>>)
+            return row
+        """,
+    ),
     "the side that a merge takes": Twins(
         ROW + 'empty = wp.tile_empty(shape=N, dtype=float, storage="shared")\n'
         "wp.tile_store(dst, wp.where(n > 0, empty, row))  # !",
@@ -127,6 +148,9 @@ DIVERGENT = {
         ROW + "drawn = wp.<<tile_randf(shape=N, rng=wp.rand_init(1))||tile_full(shape=N, value=src[0], dtype=float)>>\n"
         "if wp.untile(drawn * 2.0) > 0.5:\n    row[lane] = 1.0  # !",
         "warning",
+    ),
+    "a value that goes through a tile": Twins(
+        ROW + "if wp.untile(wp.tile(src[<<lane||0>>] + 1.0)) > 0.5:\n    row[lane] = 1.0  # !", "warning"
     ),
     "a print of registers": Twins(
         'row = wp.tile_load(src, shape=N, storage="<<register||shared>>")\nif lane == 0:\n    print(row)  # !'

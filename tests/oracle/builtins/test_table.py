@@ -56,7 +56,10 @@ def uses_of_rows(comparisons):
 def is_killed(mutant, uses, comparisons):
     for group, probe, operations in uses:
         with in_place_of(operations, mutant):
-            if comparisons[group].mismatches(probe):
+            try:
+                if comparisons[group].mismatches(probe):
+                    return True
+            except IndexError:  # the interpreter cannot take a store that has no step
                 return True
     return False
 
