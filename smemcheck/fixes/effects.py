@@ -1,4 +1,8 @@
-"""This module says what code may read and write. Every fix that moves, repeats or drops code asks here."""
+"""This module says what code may read and write. Every fix that moves, repeats or drops code asks here.
+
+It reads the text, and not the IR: an edit changes every instance of a function, with the branches that `wp.static` left
+out of those that were analysed.
+"""
 
 import ast
 from collections.abc import Iterable

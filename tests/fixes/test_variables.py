@@ -51,6 +51,27 @@ def test_one_thread_is_picked_by_the_parameter_that_holds_its_index(twins, works
     assert "wp.tile_scatter_add(row, 0, 1.0, me == 0)" in fixed
 
 
+@each_of(
+    {
+        "a helper's branch that is switched off": Twins(
+            ROW + "if lane == 0:\n    x = look(row)\n    dst[block] = x + wp.tile_sum(row)[0]",
+            helpers="""
+            DOUBLES = False
+
+            @wp.func
+            def look(row: Row):
+                if wp.static(DOUBLES):
+                    <<row += row||return 0.0>>
+                return 1.0
+            """,
+        )
+    }
+)
+def test_a_write_counts_though_this_instance_leaves_it_out(twins, workspace):
+    fixes = [fix_of(twins, workspace, side) for side in (0, 1)]
+    assert [bool(each and each.safe) for each in fixes] == [False, True]
+
+
 SWEEP = """import warp as wp
 
 

@@ -1,46 +1,31 @@
-"""This module interprets operations on whole tiles, step by step as the table of builtins describes them."""
-
-import functools
-from typing import Literal
+"""This module interprets operations on whole tiles."""
 
 from smemcheck.analysis.domain import lanes, numbers
-from smemcheck.analysis.domain.arrays import VECTOR_BYTES, ArrayWindow
 from smemcheck.analysis.domain.indexing import Bounds
 from smemcheck.analysis.domain.numbers import Number, exact
-from smemcheck.analysis.domain.sources import DATA, LANE, OPAQUE, TILE_DATA, why_unknown
+from smemcheck.analysis.domain.sources import DATA, LANE, OPAQUE, TILE_DATA
 from smemcheck.analysis.domain.values import AbstractValue, Registers, Shared, Tile
-from smemcheck.analysis.events import Access, AssumedLayout, Barrier, Context, Footprint, Work
-from smemcheck.analysis.interpreter import hidden_memory, transfers, traversals, views
+from smemcheck.analysis.events import Access, AssumedLayout, Barrier, Context, Work
+from smemcheck.analysis.interpreter import transfers, views
 from smemcheck.analysis.interpreter.run import Run, State, untracked
-from smemcheck.analysis.interpreter.traversals import Traversal
-from smemcheck.ir.builtin import EVERY_TILE, HIDDEN, RESULT, Step
+from smemcheck.analysis.interpreter.steps import Steps
+from smemcheck.ir.builtin import RESULT
 from smemcheck.ir.program import TileOperation
-from smemcheck.ir.values import Value, dense_strides
+from smemcheck.ir.values import Value
 
 
 def operate(run: Run, operation: TileOperation, state: State) -> None:
     _Collective(run, operation, state).run()
 
 
-def take_steps(run: Run, operation: TileOperation, state: State) -> None:
-    """Emit only the accesses and barriers of its row."""
-    _Collective(run, operation, state).take_steps()
+class _Collective(Steps):
+    """This adds to the steps an operation's results, its array, and the work that it shares out."""
 
-
-class _Collective:
     def __init__(self, run: Run, operation: TileOperation, state: State) -> None:
-        self._run, self._operation, self._state, self._builtin = run, operation, state, operation.builtin
-        self._context = run.context(operation, state.path)
-        self._tiles: dict[str, Tile] = {}
-        for name, value in operation.arguments.items():
-            if value.tile is not None and isinstance(tile := run.read(value, state), Tile):
-                self._tiles[name] = tile
-        self._operands = list(self._tiles)
-        self._steps = [step for step in self._builtin.steps if not step.only_at or step.only_at(len(run.threads))]
+        super().__init__(run, operation, state)
         self._results = [self._result(value) for value in operation.results if value.tile]
         if self._results:
             self._tiles[RESULT] = self._results[0]
-        self._array: ArrayWindow | None = None
 
     def _result(self, value: Value) -> Tile:
         if value.owns_shared:
@@ -84,9 +69,6 @@ class _Collective:
         if result and result.contents and (own := self._own_elements()):
             result.contents.own = (_version_of(result), own)
         self._give_scalars()
-
-    def _argument(self, parameter: str) -> Number:
-        return self._run.number(self._operation.arguments[parameter], self._state)
 
     def _own_elements(self) -> Number | None:
         """Return each thread's first element of the result, where that is known."""
@@ -136,12 +118,6 @@ class _Collective:
                     self._run.emit(Access(self._context, "shared", "address", tile.buffer, layout=layout))
                     self._tiles = {RESULT: tiles[RESULT]} if RESULT in tiles else {}
 
-    def _is_barrier(self, step: Step) -> bool:
-        if step.action == "set":
-            return any(isinstance(each, Shared) for each in self._results)
-        storage = Registers if step.in_registers else Shared
-        return step.action == "barrier" and (not step.operand or isinstance(self._tiles.get(step.operand), storage))
-
     def _workers(self) -> int:
         """Return how many of the first threads have elements to do."""
         if self._builtin.role in ("collective", "axis-reduce"):
@@ -149,135 +125,6 @@ class _Collective:
         if self._builtin.role == "window":
             return self._tiles["src"].size
         return max((tile.size for tile in self._tiles.values()), default=0)
-
-    def take_steps(self) -> None:
-        for step in self._steps:
-            if step.action == "set":
-                self._assign_results()
-            elif step.action == "barrier":
-                if self._is_barrier(step):
-                    self._run.barrier(self._context)
-            elif step.operand in HIDDEN:
-                if hidden := hidden_memory.tile_of(self._run, self._operation, self._state, step.operand):
-                    self._use_tile(step, step.operand, hidden, self._context)
-            else:
-                for name in self._operands if step.operand == EVERY_TILE else [step.operand]:
-                    self._use_operand(step, name)
-
-    def _use_operand(self, step: Step, name: str) -> None:
-        tile = self._tiles.get(name)
-        if isinstance(tile, Registers) and step.action != "read":
-            tile.contents.own = None
-        elif isinstance(tile, Shared) and step.distribution == "gathered":
-            self._gather(name, tile)
-        elif isinstance(tile, Shared) and (context := self._context_of(name)):
-            self._use_tile(step, name, tile, context)
-
-    def _context_of(self, operand: str) -> Context | None:
-        """A merge reads only the side that it chooses."""
-        if self._builtin.trait != "merges":
-            return self._context
-        truth = numbers.truth_of(self._argument(self._operation.parameters[0]))
-        path = self._state.path.where(truth if "true" in operand else numbers.negation(truth), self._operation.span)
-        return self._context._replace(path=path) if path else None
-
-    def _traversal(self, step: Step, tile: Shared) -> Traversal:
-        if step.distribution in ("wide", "packed") and self._array is not None:
-            return traversals.of_store(self._run, self._context, self._array, tile, step.distribution)
-        moved = self._tiles.get(RESULT) or self._tiles.get("t")
-        return Traversal(step.distribution, step.region, self._operation.axis, moved.shape if moved else ())
-
-    def _use_tile(self, step: Step, name: str, tile: Shared, context: Context) -> None:
-        run, buffer, traversal = self._run, tile.buffer, self._traversal(step, tile)
-        kind: Literal["read", "write", "update"] = "read" if step.action == "read" else "write"
-        if step.action == "update":
-            is_ignored = self._builtin.trait == "scales" and self._argument("beta").constant in (None, 0)
-            kind = "write" if is_ignored else "update"
-        if traversal.ignores_strides:
-            self._store_as_dense(name, tile, traversal.sources)
-            return
-        run.emit(
-            Access(
-                context,
-                "shared",
-                kind,
-                buffer,
-                tile.start,
-                functools.partial(traversals.footprint, tile, buffer, traversal, len(run.threads)) if buffer else None,
-                tile.start.sources | traversal.sources,
-                "data" if traversal.may_be_clipped else "witness",
-                None if name in HIDDEN else tile.doubt,
-                name,
-                tile,
-                source=self._source_of_write() if step.action == "write" else None,
-                is_vectorized=traversal.piece == VECTOR_BYTES,
-            )
-        )
-        if buffer is not None:
-            buffer.version += kind != "read"
-
-    def _source_of_write(self) -> Tile | None:
-        """Return the tile whose elements go into those of an operand, one for one."""
-        if self._builtin.role == "window":
-            return self._tiles["src"]
-        return self._tiles.get("b") if self._builtin.role == "map" else None
-
-    def _store_as_dense(self, name: str, tile: Shared, sources: int) -> None:
-        assert self._array is not None
-        is_sure = self._array.of_array("strides", 0).constant is not None
-        self._run.emit(
-            Access(
-                self._context,
-                "shared",
-                "address",
-                tile.buffer,
-                sources=sources,
-                basis="witness" if is_sure else "data",
-                doubt="its strides are wrong",
-                layout=AssumedLayout("vector-store", name, tile, dense_strides(tile.shape)),
-            )
-        )
-
-    def _gather(self, name: str, tile: Shared) -> None:
-        run, buffer, result, axis = self._run, tile.buffer, self._results[0], self._operation.axis
-        picked = numbers.unknown(lanes.fresh(run.threads), DATA | TILE_DATA | LANE, self._operation.span)
-
-        def measure() -> Footprint:
-            assert buffer is not None
-            threads = run.threads[: result.size]
-            return Footprint(threads, buffer.byte_of(lanes.spread(picked.value_hash, threads)), False)
-
-        # Where whole blocks fit between two indices, a thread reads elements of its own, whichever are picked.
-        is_own = dense_strides(result.shape)[axis] % len(run.threads) == 0
-        doubt, can_race = why_unknown(picked.sources), buffer is not None and not is_own
-        run.emit(
-            Access(
-                self._context,
-                "shared",
-                "read",
-                buffer,
-                picked,
-                measure if can_race else None,
-                picked.sources,
-                doubt=doubt,
-                operand=name,
-                tile=tile,
-            )
-        )
-
-    def _assign_results(self) -> None:
-        copied = self._operands if self._builtin.trait in ("copies", "merges") else []
-        originals = tuple(self._tiles[name] for name in copied if self._context_of(name))
-        sources = self._argument(self._operation.parameters[0]).sources if self._builtin.trait == "merges" else 0
-        for tile in self._results:
-            if isinstance(tile, Shared):
-                context, buffer = self._context, tile.buffer
-                self._run.barrier(context)
-                self._run.emit(
-                    Access(context, "shared", "assign", buffer, sources=sources, doubt=tile.doubt, originals=originals)
-                )
-                if buffer is not None:
-                    buffer.version += 1
 
     def _give_scalars(self) -> None:
         run, operation = self._run, self._operation

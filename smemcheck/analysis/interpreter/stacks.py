@@ -4,9 +4,9 @@ from smemcheck.analysis.domain import lanes, numbers
 from smemcheck.analysis.domain.sources import DATA, LANE, OPAQUE, TILE_DATA
 from smemcheck.analysis.domain.values import Buffer, Contents, Stack
 from smemcheck.analysis.events import Access, Push
-from smemcheck.analysis.interpreter import collectives
 from smemcheck.analysis.interpreter.elements import unmasked
 from smemcheck.analysis.interpreter.run import Run, State
+from smemcheck.analysis.interpreter.steps import Steps
 from smemcheck.ir.program import TileOperation
 from smemcheck.ir.values import STACK_COUNTER, Value, aligned
 
@@ -14,7 +14,7 @@ from smemcheck.ir.values import STACK_COUNTER, Value, aligned
 def operate(run: Run, operation: TileOperation, state: State) -> None:
     if operation.role == "stack":
         run.write(operation.results[0], _new_stack(run, operation, operation.results[0]), state)
-    collectives.take_steps(run, operation, state)
+    Steps(run, operation, state).take_steps()
     if operation.role == "stack":
         return
     stack = run.read(operation.arguments["s"], state)
