@@ -21,6 +21,7 @@ from smemcheck.support.fingerprints import own_version
 from smemcheck.support.store import cache_read, cache_write
 
 _Names = tuple[str, ...]  # of the launch's values on which a model rests
+_MOST_NAMESAKES = 8  # a factory that keeps adding to one module would have all of it read again for each kernel
 
 
 class StoredModels:
@@ -61,6 +62,9 @@ def _company(kernel: WarpKernel) -> list[Content]:
     """Return the contents that its model rests on; none if it is quick to make, or they cannot be accounted for."""
     if not may_use_shared(kernel):
         return []
-    siblings = (each for each in kernels.siblings_of(kernel) if each is not kernel and may_use_shared(each))
+    module = kernels.siblings_of(kernel)
+    if len(module) - len({min(kernels.names_of(each)) for each in module}) > _MOST_NAMESAKES:
+        return []
+    siblings = (each for each in module if each is not kernel and may_use_shared(each))
     contents = [content_of(each) for each in (kernel, *siblings)]
     return [] if None in contents else list(filter(None, contents))
