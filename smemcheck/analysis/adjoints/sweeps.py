@@ -19,7 +19,20 @@ from smemcheck.analysis import limits
 from smemcheck.analysis.adjoints.derivatives import Derivative, copying, derivative_of, is_differentiable
 from smemcheck.analysis.adjoints.flow import Activity, Cause, GradientFlow, Place, StaleValue
 from smemcheck.ir.builtin import VIEW_ROLES
-from smemcheck.ir.program import Assign, Block, Call, Compute, Function, If, Jump, Loop, Operation, Return, Statement
+from smemcheck.ir.program import (
+    Assign,
+    Block,
+    Call,
+    Compute,
+    Function,
+    If,
+    Jump,
+    Loop,
+    Operation,
+    Return,
+    Statement,
+    TileOperation,
+)
 from smemcheck.ir.values import Value
 from smemcheck.model.source import Label, Span
 from smemcheck.model.threads import Site, Staleness
@@ -55,6 +68,7 @@ class _Step:
     outputs: frozenset[str] = frozenset()
     counters: frozenset[Span] = frozenset()  # the loops on whose counters it depends
     causes: frozenset[Cause] = frozenset()  # of its latest replay
+    value_number: int = 0  # the same for steps that are sure to give the same
     is_whole: bool = True  # it writes all of its target's memory
 
     @property
@@ -269,6 +283,7 @@ class _Sweeps:
                     each.step for each in _reaching(frame[value], step, is_contents)
                 ]
                 step.counters = step.counters.union(*(each.counters for each in found))
+        step.value_number = _value_number(step)
         for value in needed:  # a result, or a constant
             step.seen.setdefault((value, True), [step] if value in derivative.results else [])
         for value in derivative.partials:
@@ -366,6 +381,22 @@ def _is_range(iterator: Value, function: Function) -> bool:
     return source is not None and source.opcode in ("range", "reversed")
 
 
+def _value_number(step: _Step) -> int:
+    statement = step.statement
+    is_pure = isinstance(statement, TileOperation) or (isinstance(statement, Compute) and statement.effect != "atomic")
+    if not isinstance(statement, Compute | TileOperation) or not is_pure or "rand" in statement.name:
+        return id(step)
+    operands = [
+        (value.constant, value.function, [each.value_number for each in step.seen.get((value, True), ())] or id(value))
+        if value.constant is None and not value.function
+        else (value.constant, value.function)
+        for value in statement.operands
+        if value is not step.derivative.target or step.adds_to_target
+    ]
+    places = [[each.value_number for each in seen] for (_, is_contents), seen in step.seen.items() if not is_contents]
+    return hash(repr((statement.name, getattr(statement, "labels", ()), operands, places)))
+
+
 def _makes_reference(statement: Statement, derivative: Derivative, frame: _Frame) -> bool:
     """Tell whether its result points into the memory of its first operand."""
     if not derivative.reads or len(derivative.results) != 1 or isinstance(statement, Return):
@@ -402,6 +433,10 @@ def _differences(reader: _Step, cell: _Cell, then: list[_Step], now: list[_Defin
     for definition in now:
         if definition.step in common:
             yield from definition.causes
+    are_whole = then and now and now[0].is_whole and then[0].is_whole
+    if are_whole and then[0] is not now[0].step and then[0].value_number == now[0].step.value_number:
+        yield from now[0].causes  # the same value is written again
+        return
     hiding = {each for each in common if not each.adds_to_target}
     extra = [each for each in _before_any([each.step for each in now], hiding) if each not in common]
     overwriters = [each for each in extra if each.time >= reader.time]

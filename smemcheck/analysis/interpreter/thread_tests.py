@@ -32,7 +32,7 @@ def thread_tests(function: Function) -> dict[Statement, Value]:
     return {
         test: position
         for test, position in found.items()
-        if _is_an_index(position, users)
+        if _is_an_index(position, users, _guarded_by(test, users))
         and not any(_fills_in(function, each, position, users) for each in users[position])
     }
 
@@ -48,8 +48,22 @@ def _spread(first: Iterable[Value], users: defaultdict[Value, list[Statement]], 
     return found
 
 
-def _is_an_index(position: Value, users: defaultdict[Value, list[Statement]]) -> bool:
+def _guarded_by(test: Statement, users: defaultdict[Value, list[Statement]]) -> set[Statement] | None:
+    """Return all that a test decides on, if that is just one branch that no thread jumps out of."""
+    branches = [each for result in ir.results_of(test) for each in users[result]]
+    # Warp merges the variables that a branch sets with a `where` on its test.
+    sets_integer = any(each.is_integral for user in branches for each in ir.results_of(user))
+    branches = [each for each in branches if not (type(each) is Compute and each.opcode == "where")]
+    if type(test) is Loop or sets_integer or len(branches) != 1 or type(branch := branches[0]) is not ir.If:
+        return None
+    inside = set(ir.walk(branch.then + branch.otherwise))
+    return None if any(isinstance(each, ir.Jump | ir.Return | Assign) for each in inside) else inside
+
+
+def _is_an_index(position: Value, users: defaultdict[Value, list[Statement]], among: set[Statement] | None) -> bool:
     def indexes(user: Statement, value: Value) -> bool:
+        if among is not None and user not in among:
+            return False
         if isinstance(user, Compute):
             indices = user.operands[1:] if user.effect == "read" else user.operands[1:-1]
             return value in indices if user.effect != "none" else user.opcode == "subarray"

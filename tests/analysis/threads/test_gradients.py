@@ -62,6 +62,11 @@ WRONG = {
         ROW + "wp.tile_store(out[block], <<wp.tile_map(wp.sin, row)||row * 2.0>>)\n"
         "row += wp.tile_load(mat[0], shape=N)  # !"
     ),
+    "written again in a loop": differentiated(
+        ROW + 'half = wp.tile_zeros(shape=N, dtype=float, storage="shared")\nwp.tile_assign(half, row * 0.5)\n'
+        "for k in range(n):\n    wp.tile_assign(half, row * <<2.0||0.5>>)\n"
+        "wp.tile_store(out[block], wp.tile_map(wp.sin, half))  # !"
+    ),
     "half of a tile overwritten": differentiated(
         ROW + "wp.tile_store(out[block], wp.tile_map(wp.sin, row[:32]))\n"
         'wp.tile_assign(row, wp.tile_load(mat[0], shape=32, storage="shared"), offset=(<<0||32>>,))  # !'

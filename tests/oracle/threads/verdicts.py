@@ -90,9 +90,10 @@ def disagreements(row, findings):
 
 
 def _is_judged(finding, row):
-    """A run that stopped may not have got there, and a faulty forward pass has no slope to measure."""
-    has_slope = not any(fault["pass"] == "forward" for fault in row["faults"])
-    return row["complete"] and (has_slope or finding["rule"] != "wrong-gradient")
+    """A run that stopped may not have got there. Gradients and unwritten memory take more runs, which faults spoil."""
+    forward = {fault["rule"] for fault in row["faults"] if fault["pass"] == "forward"}
+    is_spoiled = {"wrong-gradient": bool(forward), "uninitialized-read": "divergent-barrier" in forward}
+    return row["complete"] and not is_spoiled.get(finding["rule"])
 
 
 def _names_for(fault, row):

@@ -8,7 +8,6 @@ import re
 BLOCKS = 4
 ROW = 1024
 PLANE = 72
-OUTPUTS = 6
 ARRAYS = {
     "src": "wp.array2d(dtype=float)",
     "grid": "wp.array3d(dtype=float)",
@@ -61,8 +60,8 @@ MADE_BY = {
     "table": f"ints((999 + 37 * column) % {ROW})",
     "flags": "ints(block < 2 + column)",
     "mask": "ints((block + column) % 2)",
-    "dst": f"floats(np.zeros(({BLOCKS}, {OUTPUTS}, {ROW})))",
-    "planes": f"floats(np.zeros(({BLOCKS}, {OUTPUTS}, {PLANE}, {PLANE})))",
+    "dst": f"floats(np.zeros(({BLOCKS}, OUTPUTS, {ROW})))",
+    "planes": f"floats(np.zeros(({BLOCKS}, OUTPUTS, {PLANE}, {PLANE})))",
     "sums": f"floats(np.zeros({BLOCKS} * BLOCK_DIM))",
 }
 
@@ -103,7 +102,7 @@ class Writer:
         self._lines = []
         self._depth = 1
         self._numbers = itertools.count()
-        self._outputs = itertools.cycle(range(OUTPUTS))
+        self._outputs = itertools.count()
 
     def either(self, label, meant, slipped):
         if self._steady:
@@ -264,7 +263,7 @@ class Writer:
         kernel = self._function(decorator, "kernel", parameters, ending=f"wp.atomic_add(sums, {total}, acc)")
         inputs = ", ".join(str(self._arguments.get(name, name)) for name in parameters)
         head = [f'"""{summary}"""\n', "import numpy as np", "import warp as wp\n", f"BLOCK_DIM = {self.block_dim}"]
-        head += [f"BACKWARD = {self.backward}", *self.declarations]
+        head += [f"BACKWARD = {self.backward}", f"OUTPUTS = {next(self._outputs)}", *self.declarations]
         made = {name: text for name, text in (MADE_BY | self._rows).items() if name in parameters}
         launch = LAUNCH.format(
             arrays="\n".join(f"    {name} = {text}" for name, text in made.items()),

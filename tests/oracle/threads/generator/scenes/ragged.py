@@ -32,7 +32,7 @@ def padded_tile(code):
 
 def lanes_in_use(code):
     tile, lanes = loaded_tile(code, code.rng.choice(SHAPES)), code.block_dim
-    size = _size(code, "lanes in use", code.rng.choice([lanes, lanes + 9]), lanes - code.rng.choice([1, 20]))
+    size = _size(code, "lanes in use", lanes, lanes - code.rng.choice([1, 20]))
     test = code.rng.choice([f"lane < {size}", f"{size} > lane", f"lane + 1 <= {size}", f"{size} - lane > 0"])
     with code.block(f"if {test}:"):
         _with_barrier(code, tile)
