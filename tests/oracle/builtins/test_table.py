@@ -64,6 +64,7 @@ def is_killed(mutant, uses, comparisons):
     return False
 
 
+@pytest.mark.exhaustive
 def test_a_wrong_row_is_noticed(comparisons):
     tried, survivors = 0, set()
     for uses in uses_of_rows(comparisons):
