@@ -165,7 +165,7 @@ class ResultCache:
 def completed(found: Found, done: Done, outcome: Outcome) -> tuple[Outcome, Done] | None:
     """Add the result of a job that analysed the outdated launches again. Return None if it could not."""
     old, new = found.entry.done.inputs, done.inputs
-    if old is None or new is None or outcome.gaps:
+    if old is None or new is None or outcome.gaps or done.refusal:
         return None
     definitions = {each.definition for each in found.outdated}
     kept, added = (msgspec.msgpack.decode(each.replays, type=list[Replay]) for each in (old, new))
