@@ -145,6 +145,7 @@ class Collective(NamedTuple):
     kind: str
     mask: Number
     orders_writes: bool  # a shuffle or a vote orders only the reads before it
+    distance: int = 0  # of a shuffle down or a butterfly, where it is known
 
 
 class Arrival(NamedTuple):

@@ -63,6 +63,16 @@ class PointerAccess(NativeOperation, frozen=True, eq=False, kw_only=True):
         return [f"{self.size} B"]
 
 
+class ArrayAlignment(NativeOperation, frozen=True, eq=False, kw_only=True):
+    """An array is accessed with a wider type than its own. The operands are the array, and the byte in it."""
+
+    alignment: int
+
+    @property
+    def cooperates(self) -> bool:
+        return False
+
+
 class AsyncControl(NativeOperation, frozen=True, eq=False, kw_only=True):
     """A `commit` closes a group of asynchronous copies. A `wait` leaves only the last `groups` in flight."""
 

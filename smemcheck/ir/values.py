@@ -1,6 +1,7 @@
 """This module defines the IR's values and their types."""
 
 import math
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -80,6 +81,11 @@ class TileType(Struct, frozen=True, eq=False):
         return math.prod(self.shape) * self.itemsize
 
 
+class ElementLayout(NamedTuple):
+    size: int
+    parts: Mapping[str, range]  # the bytes of each field, or of each component by its index
+
+
 class Value(Struct, frozen=True, eq=False):
     """A value is a constant, or a variable of the emitted C++. Its function knows which statement defines it."""
 
@@ -89,7 +95,7 @@ class Value(Struct, frozen=True, eq=False):
     tile: TileType | None = None
     stack: TileType | None = None  # a tile stack, as a tile of its capacity
     array_rank: int = 0
-    itemsize: int = 0  # of an array that wraps an address
+    element: ElementLayout | None = None  # of an array that wraps an address
     vector_length: int = 0
     size: int = 0  # the bytes of a number, a vector or a matrix
     unrolled_loops: tuple[int, ...] = ()  # those on whose iterations this constant is another

@@ -25,7 +25,7 @@ class AlignmentCheck(Check):
             self._check_view(access, numbers.scaled(access.start, access.buffer.itemsize))
 
     def _check_pointer(self, access: Access, byte: Number, alignment: int) -> None:
-        """A variable is taken to start at a multiple of every size, as compilers mostly place it."""
+        """A variable or an array is taken to start at a multiple of every size, as they mostly do."""
         path = access.context.path
         if byte.stride % alignment:
             self.record.want(byte.sources)
@@ -67,10 +67,14 @@ class AlignmentCheck(Check):
             site=context.site,
             basis="data" if selecting else "witness",
             kind=kind,
-            subject=named.name if named else context.operation.argument_name(access.operand),
+            subject=named.name
+            if named
+            else access.operand
+            if access.pointer
+            else context.operation.argument_name(access.operand),
             required=required,
             remainder=figure if kind in ("pitch", "gaps") else figure % required,
-            witness=self.witness(context, thread if variable and not size.is_uniform(path.may) else None),
+            witness=self.witness(context, thread if access.pointer and not size.is_uniform(path.may) else None),
             made_at=access.tile.made_at if access.tile else variable.span if variable else None,
         )
         self.record.add(context.direction, fact, context.site.span)

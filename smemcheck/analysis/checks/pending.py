@@ -37,6 +37,11 @@ class PendingAccess:
             }
         return owners
 
+    @functools.cached_property
+    def only_thread(self) -> int | None:
+        threads = set(self.footprint.threads.tolist())
+        return threads.pop() if len(threads) == 1 and SOME_THREAD not in threads else None
+
     def meets(self, other: "PendingAccess") -> bool:
         """Say whether two different threads have one address."""
         own, others = self.owners, other.owners

@@ -98,6 +98,8 @@ class _Interval:
         groups = self.partial_barriers.groups_since(first.partial_barriers, is_write=first.event.writes)
         if groups is not None and not groups[first.path.may | second.path.may].any():
             return None
+        if first.only_thread is not None and first.only_thread == second.only_thread:
+            return None
         self._comparisons += 1
         if self._comparisons > limits.MOST_COMPARISONS:
             most = limits.MOST_COMPARISONS
@@ -119,6 +121,8 @@ class _Interval:
         conflict = conflict_between(first.sure_footprint(), second.sure_footprint(), groups) if meets else None
         if meets and conflict is None and (warp := _first_whole_warp(first, second)) is not None:
             conflict = conflict_between(among(first.footprint, warp), among(second.footprint, warp), groups)
+        if conflict is None and groups is None and _has_too_few_elements(first, second):
+            conflict, basis = Conflict(SOME_THREAD, SOME_THREAD, None, False), "data"
         if conflict is None:
             conflict, basis = _possible_conflict(first, second, groups), "data"
         if conflict is None:
@@ -201,6 +205,20 @@ def _first_whole_warp(first: PendingAccess, second: PendingAccess) -> Vector | N
     return warp if is_whole else None
 
 
+def _has_too_few_elements(read: PendingAccess, write: PendingAccess) -> bool:
+    """More threads than there are elements each update one that data picks, as in a histogram with no atomics."""
+    use, threads = write.event.pointer, int(write.path.may.sum())
+    if use is None or (read.event.kind, write.event.kind) != ("read", "write") or read.path is not write.path:
+        return False
+    if not is_of_data(write.event.sources) or any(
+        each.varies and not each.is_iteration for each in write.path.unknowns
+    ):
+        return False
+    return threads * use.size > write.buffer.size * write.buffer.itemsize and _are_alike(
+        read.footprint, write.footprint
+    )
+
+
 def _commute(one: PendingAccess, other: PendingAccess) -> bool:
     """Two atomics do, and so do two stores of one value. A tile's own are always apart by a barrier."""
     if not (one.event.pointer and other.event.pointer) or one.event.kind != other.event.kind:
@@ -264,7 +282,11 @@ def _possible_conflict(first: PendingAccess, second: PendingAccess, groups: Vect
     for known, other in ((first, second), (second, first)):
         varying = [each for each in other.conditions.values() if each.varies]
         is_certain = known.footprint.is_exact and not any(each.varies for each in known.conditions.values())
-        if not is_certain or not all(is_of_data(each.sources) for each in varying):
+        # Where data picks the addresses, a loop over an array of unknown length is taken to have work for all threads.
+        strides = [
+            each for each in varying if each.is_iteration and other.event.pointer and not other.footprint.is_exact
+        ]
+        if not is_certain or not all(is_of_data(each.sources) or each in strides for each in varying):
             continue
         if other.footprint.is_exact:
             return conflict_between(first.footprint, second.footprint, groups) if varying else None

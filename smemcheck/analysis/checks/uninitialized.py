@@ -1,21 +1,36 @@
 """This check finds the read of an element of a `tile_empty` or a `__shared__` variable that nothing has written."""
 
 import functools
+from typing import NamedTuple
 
 import numpy
 
 from smemcheck.analysis.checks.check import Check
 from smemcheck.analysis.checks.written import Written
+from smemcheck.analysis.domain import lanes
 from smemcheck.analysis.domain.lanes import Vector
 from smemcheck.analysis.domain.sources import ARGUMENT, DATA, OPAQUE, is_of_data, sources_of
 from smemcheck.analysis.domain.values import Buffer, Shared
-from smemcheck.analysis.events import SOME_THREAD, Access, Context, Unknown
+from smemcheck.analysis.events import SOME_THREAD, Access, Barrier, Context, Unknown
 from smemcheck.ir.program import TileOperation
+from smemcheck.model.gpus import WARP_SIZE
+from smemcheck.model.kernel import Direction
 from smemcheck.model.threads import Basis, UnwrittenRead
+
+
+class _Shuffled(NamedTuple):
+    """This is a read that waits to be reported, until the shuffles that come right after it are known."""
+
+    fact: UnwrittenRead
+    direction: Direction
+    first_lane: int  # of those that read what is unwritten
+    reach: int = 0  # the sum of the shuffles' distances
 
 
 class UninitializedCheck(Check):
     needs_order = True
+    _last_read: tuple[Buffer, int | None] | None = None  # at addresses that are not known
+    _shuffled: "_Shuffled | None" = None
 
     @functools.cached_property
     def _tiles(self) -> dict[Buffer, Written | None]:
@@ -23,10 +38,27 @@ class UninitializedCheck(Check):
         return {}
 
     def on_unknown(self, unknown: Unknown) -> None:
+        self._report()
         if unknown.buffer and (written := self._tiles.get(unknown.buffer)):
             written.note_maybe(slice(None), 0)
 
+    def on_barrier(self, barrier: Barrier) -> None:
+        if self._shuffled and barrier.collective and barrier.collective.distance:
+            self._shuffled = self._shuffled._replace(reach=self._shuffled.reach + barrier.collective.distance)
+        else:
+            self._report()
+
+    def on_end(self) -> None:
+        self._report()
+
+    def _report(self) -> None:
+        """A reduction by shuffles brings the first lane the values of some lanes only. The others may read anything."""
+        if (read := self._shuffled) is not None and not 0 < read.reach < read.first_lane:
+            self.record.add(read.direction, read.fact, read.fact.made_at)
+        self._shuffled = None
+
     def on_access(self, access: Access) -> None:
+        self._report()
         buffer = access.buffer
         if buffer is None:
             if access.writes and access.tile:  # it may be any
@@ -65,7 +97,7 @@ class UninitializedCheck(Check):
             if (use := access.pointer) is not None:  # a struct or a vector may have parts that nothing uses
                 read = read[:: -(-use.size // buffer.itemsize)]
             if not (use and use.may_be_discarded and self._has_some(written, read, access.context)):
-                self._check(access.context, buffer, written, read, access.sources, access.basis)
+                self._check(access.context, buffer, written, read, access.sources, access.basis, by_lane=bool(use))
         if not access.writes:
             return
         conditions = path.unknowns
@@ -96,11 +128,23 @@ class UninitializedCheck(Check):
                 self.record.leave_open(context.site.span, sources, path.selecting(sources))
             elif not sources & (DATA | ARGUMENT | OPAQUE):
                 self.record.leave_open(context.site.span, written.doubts)
-        if access.writes:
+        # An update takes its element to be written already, so it makes none so.
+        place = lanes.key_of(access.start.value_hash) if access.pointer and access.start else None
+        is_update = place is not None and (_uses_values(access) or self._last_read == (buffer, place))
+        self._last_read = (buffer, place) if access.kind == "read" else self._last_read
+        if access.writes and not is_update:
             written.note_maybe(slice(None), sources | sources_of(path.unknowns))
 
     def _check(
-        self, context: Context, buffer: Buffer, written: Written, cells: Vector, sources: int, basis: Basis
+        self,
+        context: Context,
+        buffer: Buffer,
+        written: Written,
+        cells: Vector,
+        sources: int,
+        basis: Basis,
+        *,
+        by_lane: bool = False,
     ) -> None:
         span, path = context.site.span, context.path
         missing = written.missing(cells, path.unknowns, self.sources)
@@ -129,7 +173,8 @@ class UninitializedCheck(Check):
             written_under=condition.span if condition else None,
             is_variable=buffer.is_variable,
         )
-        self.record.add(context.direction, fact, buffer.span)
+        readers = numpy.flatnonzero(path.may)[numpy.isin(cells, missing.cells)] if by_lane else numpy.zeros(1, int)
+        self._shuffled = _Shuffled(fact, context.direction, int((readers % WARP_SIZE).min()))
 
 
 def _may_wait_for_data(access: Access) -> bool:

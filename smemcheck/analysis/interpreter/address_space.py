@@ -12,6 +12,7 @@ from smemcheck.analysis.domain.numbers import Number
 from smemcheck.analysis.domain.sources import Sources
 from smemcheck.analysis.domain.values import Buffer
 from smemcheck.analysis.events import Access
+from smemcheck.ir.values import ElementLayout
 
 WINDOW = 1 << 20  # more than twice what any block has
 _FIRST_ORIGIN = 16 * WINDOW  # above the allocator's stack
@@ -38,7 +39,7 @@ class WrappedArray(NamedTuple):
 
     address: Number
     shape: list[Number]
-    itemsize: int
+    element: ElementLayout
 
 
 class AddressSpace:

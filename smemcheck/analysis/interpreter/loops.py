@@ -6,7 +6,7 @@ from smemcheck.analysis import limits
 from smemcheck.analysis.domain import arithmetic, lanes, numbers
 from smemcheck.analysis.domain.numbers import HUGE, Number, exact
 from smemcheck.analysis.domain.paths import Kind
-from smemcheck.analysis.domain.sources import DATA, sources_of
+from smemcheck.analysis.domain.sources import DATA, GENERAL, sources_of
 from smemcheck.analysis.domain.values import AbstractValue, Range, Registers, Shared
 from smemcheck.analysis.events import Unknown
 from smemcheck.analysis.interpreter import joining, scalars
@@ -20,9 +20,10 @@ Execute = Callable[[Run, Block, State], State | None]
 _STEPS_A_LOOP = 20_000  # for following it iteration by iteration
 _STEPS_AN_ARRAY_LOOP = 1_000  # for one that only goes over global arrays, where its ends tell as much as its middle
 _STEPS_BEFORE_HASTE = 60_000  # of the whole run; past these, no loop is followed for more than its first iterations
-# Past these, a snippet's loop of unknown count has its first iteration followed once, and not on each iteration of the
-# loops around it. Those nest deeply, and the one iteration that stands for the rest covers it.
-_STEPS_BEFORE_NATIVE_HASTE = 3_000
+# Past these, a loop of unknown count has its first iteration followed once, and not on each iteration of the loops
+# around it. The one iteration that stands for the rest covers it. A snippet's loops nest more deeply.
+_STEPS_BEFORE_SKIPPING = 15_000
+_STEPS_OF_A_SNIPPET = 3_000
 _FIRST_ITERATIONS = 2  # enough to see what one iteration does to the next
 _ONLY_READ = ("read", "plain")
 
@@ -76,7 +77,8 @@ class _Loop:
         run = self._run
         if open_iterations and self._count is None:
             run.of_unknown_count.add(self._loop)
-        if run.frame.function.native and run.steps > _STEPS_BEFORE_NATIVE_HASTE and self._count is None:
+        most = _STEPS_OF_A_SNIPPET if run.frame.function.native else _STEPS_BEFORE_SKIPPING
+        if run.steps > most and self._count is None:
             return self._loop in run.of_unknown_count
         return open_iterations >= (_FIRST_ITERATIONS if self._outer_open_ended < _FIRST_ITERATIONS else 1)
 
@@ -89,6 +91,8 @@ class _Loop:
         budget = (
             _STEPS_A_LOOP if self._loop in self._run.frame.code.tile_loops or self._carried else _STEPS_AN_ARRAY_LOOP
         )
+        if self._run.frame.function.native and self._run.steps > _STEPS_BEFORE_SKIPPING:
+            budget = _STEPS_AN_ARRAY_LOOP
         if self._count is None:
             return steps > budget or self._run.steps > _STEPS_BEFORE_HASTE
         return is_repetitive or steps * self._count / iteration > budget or self._run.steps > _STEPS_BEFORE_HASTE
@@ -150,6 +154,8 @@ class _Loop:
         if tested is None:
             return None
         goes_on, counter = self._test(tested, iteration)
+        if counter is not None and goes_on.is_exact and self._count is None:  # a condition around the loop decided it
+            counter = counter.also_from(goes_on.sources & ~GENERAL)
         # That the first iteration comes says nothing of the later ones.
         goes_on = goes_on.with_sources(goes_on.sources & ~self._own if is_first else goes_on.sources | self._own)
         if self._count is not None or goes_on.is_uniform(tested.path.may):  # the threads diverge at most near its end

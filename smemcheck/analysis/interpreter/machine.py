@@ -54,6 +54,7 @@ _NATIVE: dict[type, Callable[[Run, Any, State], None]] = {
     native.SharedAddress: pointers.shared_address,
     native.TileAddress: pointers.tile_address,
     native.PointerAccess: pointers.access,
+    native.ArrayAlignment: pointers.array_alignment,
     native.AsyncControl: pointers.control_copies,
     native.Unfollowed: pointers.pass_over,
     native.BlockBarrier: synchronization.block_barrier,

@@ -5,17 +5,18 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy
+from msgspec import structs
 
 from smemcheck.analysis.domain import lanes, numbers
 from smemcheck.analysis.domain.arithmetic import limited
 from smemcheck.analysis.domain.indexing import Axis, Bounds
 from smemcheck.analysis.domain.numbers import Number, exact
 from smemcheck.analysis.domain.sources import ARGUMENT, DATA, LANE, MIXED, OPAQUE, TILE_DATA
-from smemcheck.analysis.domain.values import AbstractValue, Buffer, Contents, Shared
-from smemcheck.analysis.events import Access, Barrier, Context, Element, Footprint, PointerUse, Unknown
+from smemcheck.analysis.domain.values import AbstractValue, Buffer, Bundle, Contents, Shared
+from smemcheck.analysis.events import SOME_THREAD, Access, Barrier, Context, Element, Footprint, PointerUse, Unknown
 from smemcheck.analysis.interpreter.address_space import WINDOW, Window
 from smemcheck.analysis.interpreter.run import Run, State
-from smemcheck.ir.native import AsyncControl, PointerAccess, SharedAddress, TileAddress, Unfollowed
+from smemcheck.ir.native import ArrayAlignment, AsyncControl, PointerAccess, SharedAddress, TileAddress, Unfollowed
 from smemcheck.ir.program import TileOperation
 
 Kind = Literal["read", "write", "atomic", "async"]
@@ -132,10 +133,28 @@ def _touch_window(
         bounds=bounds,
         pointer=use,
     )
+    if kind == "read" and None not in run.iterations:
+        _read_in_flight(run, event)
     run.emit(event)
     buffer.version += kind != "read"
     if kind == "async":
         run.memory.copies[-1].append(event)
+
+
+def _read_in_flight(run: Run, read: Access) -> None:
+    """Not even the thread that started a copy may read it before the wait, so such a read counts as any thread's."""
+    copied = [each.footprint.addresses for group in run.memory.copies for each in group if each.buffer is read.buffer]
+    if copied and len(early := numpy.intersect1d(read.footprint.addresses, numpy.concatenate(copied))):
+        footprint = Footprint(numpy.full(len(early), SOME_THREAD), early, read.footprint.is_exact)
+        run.emit(structs.replace(read, measure=lambda: footprint, pointer=None))
+
+
+def array_alignment(run: Run, operation: ArrayAlignment, state: State) -> None:
+    array, byte = run.read(operation.operands[0], state), run.number(operation.operands[1], state)
+    # Where a row or a wrapped address starts is not known here.
+    if isinstance(array, Bundle) and array.name and not array.indices and array.name not in run.memory.arrays:
+        context, use = run.context(operation, state.path), PointerUse(operation.alignment, operation.alignment, False)
+        run.emit(Access(context, "global", "address", start=byte, operand=array.name, pointer=use))
 
 
 def lose(run: Run, context: Context, found: AbstractValue, reason: str, *, writes: bool = True) -> bool:

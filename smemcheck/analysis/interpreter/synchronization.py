@@ -60,7 +60,9 @@ def warp_collective(run: Run, operation: WarpCollective, state: State) -> None:
     mask, *operands = (run.number(each, state) for each in operation.operands)
     if kind != "active":
         is_one_warp = kind == "sync" and len(warps) <= WARP_SIZE and mask.constant == _EVERY_LANE
-        collective = Collective(kind, mask, orders_writes=kind == "sync")
+        collective = Collective(
+            kind, mask, kind == "sync", int(operands[1].constant or 0) if kind in ("down", "xor") else 0
+        )
         context, groups = run.context(operation, path), None if is_one_warp else _groups(run, mask, path)
         run.emit(Barrier(context, "block" if is_one_warp else "warp", "never", groups=groups, collective=collective))
         if is_one_warp:

@@ -1,16 +1,22 @@
 """This module interprets an array that `wp.array(ptr=...)` makes from an address in shared memory."""
 
+import functools
+import re
+from collections.abc import Mapping
+
 from smemcheck.analysis.domain import lanes, numbers
 from smemcheck.analysis.domain.arithmetic import limited
 from smemcheck.analysis.domain.numbers import Number, exact
-from smemcheck.analysis.domain.values import AbstractValue, Bundle
-from smemcheck.analysis.events import PointerUse
+from smemcheck.analysis.domain.values import AbstractValue, Bundle, part_key
+from smemcheck.analysis.events import Context, PointerUse
 from smemcheck.analysis.interpreter import pointers
 from smemcheck.analysis.interpreter.address_space import WrappedArray
 from smemcheck.analysis.interpreter.run import Run, State
 from smemcheck.ir.native import BYTES
-from smemcheck.ir.program import FLAT, Compute, Operation
+from smemcheck.ir.program import FLAT, Compute, Function, Operation, inputs_of
+from smemcheck.ir.values import Value
 
+_ONE_PART = re.compile(r"^(?:\.component_ref\((\d+)\)|\.(\w+))$")
 _WORD = 4  # the alignment that a vector or a struct is taken to need
 
 
@@ -23,33 +29,63 @@ def compute(run: Run, statement: Compute, operands: list[AbstractValue], state: 
         pointers.lose(run, context, operands[-1], "an address in shared memory is stored, and not followed from there")
     if not first.sources & memory.sources:
         return False
-    if statement.opcode == "array":
-        array = WrappedArray(first, list(map(run.as_number, operands[1:])), statement.results[0].itemsize)
-        key = lanes.key_of(lanes.mix(array.itemsize, *(each.value_hash for each in (first, *array.shape))))
+    if statement.opcode == "array" and (element := statement.results[0].element):
+        array = WrappedArray(first, list(map(run.as_number, operands[1:])), element)
+        key = lanes.key_of(lanes.mix(repr(element), *(each.value_hash for each in (first, *array.shape))))
         memory.arrays[f"shared {key}"] = array
         run.write(statement.results[0], Bundle(f"shared {key}", first), state)
         return True
-    bundle, kind = operands[0], statement.effect
-    writes, found = kind != "read", None
-    if not isinstance(bundle, Bundle) or bundle.name not in memory.arrays or kind in ("query", "sample"):
-        pointers.lose(run, context, first, "its array is not followed", writes=writes)
+    bundle, found = operands[0], None
+    if isinstance(bundle, Bundle) and bundle.name in memory.arrays and statement.effect not in ("query", "sample"):
+        found = _access(run, context, statement, bundle, list(map(run.as_number, operands[1:])))
     else:
-        array, rest = memory.arrays[bundle.name], list(map(run.as_number, operands[1:]))
-        count = 1 if FLAT in statement.labels else statement.operands[0].array_rank
-        address = _address(array, [*bundle.indices, *rest[:count]], wraps=not run.frame.function.native)
-        size = array.itemsize
-        if BYTES in statement.labels:
-            address, size = numbers.add(address, rest[count]), int(rest[count + 1].offset)
-        if kind == "none":
-            found = address
-        elif set(statement.labels) - {FLAT, BYTES}:
-            pointers.lose(run, context, address, "which part of the element it writes is not followed")
-        else:
-            use = PointerUse(size, min(size & -size, _WORD), False)
-            found = pointers.touch(run, context, kind, address, use, rest[-1] if kind == "write" else None)
+        pointers.lose(run, context, first, "its array is not followed", writes=statement.effect != "read")
     for result in statement.results:
         run.write(result, limited(found or run.opaque(), result.scalar), state)
     return True
+
+
+def _access(run: Run, context: Context, statement: Compute, bundle: Bundle, rest: list[Number]) -> Number | None:
+    array, kind, function = run.memory.arrays[bundle.name], statement.effect, run.frame.function
+    count = 1 if FLAT in statement.labels else statement.operands[0].array_rank
+    address = _address(array, [*bundle.indices, *rest[:count]], wraps=not function.native)
+    parts, named = [range(array.element.size)], array.element.parts
+    if kind not in ("read", "write", "atomic"):
+        return address
+    if BYTES in statement.labels:
+        address, parts = numbers.add(address, rest[count]), [range(int(rest[count + 1].offset))]
+    elif label := "".join(set(statement.labels) - {FLAT}):
+        if (name := _part_named(named, _ONE_PART.sub(r"\1\2", label))) is None:
+            pointers.lose(run, context, address, "which part of the element it writes is not followed")
+            return None
+        parts = [name]
+    elif kind == "read" and named:
+        used = [_part_named(named, each) for each in _parts_used(function, statement.results[0])]
+        parts = parts if None in used or not used else list(dict.fromkeys(filter(None, used)))
+    for part in parts:
+        use = PointerUse(len(part), min(len(part) & -len(part), _WORD), False)
+        start = numbers.add(address, exact(part.start))
+        found = pointers.touch(run, context, kind, start, use, rest[-1] if kind == "write" else None)
+    return found
+
+
+def _part_named(parts: Mapping[str, range], name: str) -> range | None:
+    return parts.get(name) or parts.get(part_key(name))
+
+
+@functools.lru_cache(maxsize=256)
+def _parts_used(function: Function, element: Value) -> tuple[str, ...]:
+    """Warp spells `a[i].x` as a load of the whole element. An empty name stands for any other use."""
+    names: list[str] = []
+    for user in (each for each in function.statements if element in inputs_of(each)):
+        opcode = user.opcode if isinstance(user, Compute) and user.operands[0] is element else None
+        if not isinstance(user, Compute) or opcode not in ("copy", "field", "extract"):
+            names.append("")
+        elif opcode == "copy":
+            names += _parts_used(function, user.results[0])
+        else:
+            names.append("".join(user.labels) or ",".join(str(each.constant) for each in user.operands[1:]))
+    return tuple(names)
 
 
 def _address(array: WrappedArray, indices: list[Number], *, wraps: bool) -> Number:
@@ -61,7 +97,7 @@ def _address(array: WrappedArray, indices: list[Number], *, wraps: bool) -> Numb
         for each in array.shape[axis : None if axis + 1 == len(indices) else axis + 1] if axis else ():
             element = numbers.multiply(element, each)
         element = numbers.add(element, index)
-    return numbers.add(array.address, numbers.scaled(element, array.itemsize))
+    return numbers.add(array.address, numbers.scaled(element, array.element.size))
 
 
 def length(run: Run, array: Bundle, axis: int) -> Number | None:

@@ -63,6 +63,13 @@ RACES = {
     'asm volatile("cp.async.wait_all;");',
     "named barrier of a warp": S
     + 's[t] = x;\nasm volatile("bar.sync %0, 32;" :: "r"(1 + t / 32));\nx = s[t ^ «32¦1»];  // fault',
+    "histogram with no atomics": "__shared__ int bins[8];\nif (t < 8) bins[t] = 0;\n__syncthreads();\n"
+    "«bins[int(x * 3)] += 1¦atomicAdd(&bins[int(x * 3)], 1)»;  // fault\n__syncthreads();\nx = bins[t / 8];",
+    "own copy, before the wait": S + COPY + 'fetch(s + t);\n«¦asm volatile("cp.async.wait_all;");»\n'
+    'x = s[t];  // fault\nasm volatile("cp.async.wait_all;");',
+    "member function": "struct Box { float* p; void put(int i, float y) { p[i] = y; } };\n" + S + "Box box{s};\n"
+    "box.put(t, x);\n«¦__syncthreads();»\nx = s[63 - t];  // fault",
+    "memcpy": S + "memcpy(s + t, &x, sizeof(x));\n«¦__syncthreads();»\nx = s[63 - t];  // fault",
     "vote of a block": FILLED + "x = s[63 - t];\nif («x > 0.0f¦__syncthreads_or(x > 0.0f)») s[t] = -x;  // fault",
 }
 OUT_OF_BOUNDS = {
@@ -86,6 +93,10 @@ UNWRITTEN = {
     "accumulator": S + "s[t] «+=¦=» x;  // fault\n__syncthreads();\nx = s[63 - t];",
     "halo": "__shared__ float h[66];\nh[t + 1] = x;\n«¦if (t < 2) h[t * 65] = 0.0f;»\n__syncthreads();\n"
     "x = h[t] + h[t + 2];  // fault",
+    "bins that data picks": "__shared__ int bins[8];\nif (t < «4¦8») bins[t] = 0;\n__syncthreads();\n"
+    "atomicAdd(&bins[int(x * 3)], 1);\n__syncthreads();\nx = bins[t / 8];  // fault",
+    "out of the shuffles' reach": S + "if (t < 4) s[t] = x;\n__syncthreads();\nfloat y = s[lane];  // fault\n"
+    "for (int d = «4¦2»; d > 0; d /= 2) y += __shfl_down_sync(~0u, y, d);\nif (lane == 0) x = y;",
     "dropped after the read": S + "if (t < 8) s[t] = x;\n__syncthreads();\nconst float y = s[t];  // fault\n"
     "«¦if (t < 8)» x += y;",
     "zeroed after the read": S + "if (t < 8) s[t] = x;\n__syncthreads();\nfloat y = s[t];  // fault\n"
@@ -94,6 +105,8 @@ UNWRITTEN = {
 MISALIGNED = {
     "vector": "__shared__ __align__(16) float s[512];\n*(float4*)&s[t * «5¦8»] = make_float4(x, x, x, x);  // fault",
     "pair": "__shared__ __align__(16) float s[256];\n*(float2*)(s + 2 * t + «1¦2») = make_float2(x, x);  // fault",
+    "global array": "const float4 v = ((const float4*)(src.data + «1¦4»))[t % 8];  // fault\n"
+    "x += v.x + v.y + v.z + v.w;\n__syncthreads();",
     "carved": "__shared__ __align__(16) char pool[1024];\nint* ints = (int*)(pool + «3¦4»);\nints[t] = t;  // fault",
 }
 THEN_WAIT = "\n__syncthreads();"
@@ -150,6 +163,22 @@ FAULTS |= {
         "    if t == 0:\n        done[0] = 0  # fault\n    barrier()\n    while done[0] < src.shape[1]:\n"
         "        x += 1.0\n        barrier()\n        if t == 0:\n            done[0] += 40\n        barrier()\n"
         "dst[b, t] = x",
+    },
+    "data-race: fields of a wrapped array": {
+        "helpers": WORDS + "@wp.struct\nclass Pair:\n    a: float\n    b: int\n",
+        "body": "pairs = wp.array(ptr=words(), shape=(64,), dtype=Pair)\npairs[t].a = x  # fault\n«¦barrier()»\n"
+        "pairs[t].b = t\ndst[b, t] = pairs[63 - t].a",
+    },
+    "data-race: components of a wrapped array": {
+        "helpers": WORDS,
+        "body": "v = wp.array(ptr=words(), shape=(64,), dtype=wp.vec2)\nv[t] = wp.vec2(x)\nbarrier()\n"
+        "v[t][«1¦0»] = -x  # fault\ndst[b, t] = v[63 - t].y",
+    },
+    "out-of-bounds: a bound that an outer loop has proved": {
+        "helpers": WORDS,
+        "body": "a = wp.array(ptr=words(), shape=(128,), dtype=int)\na[t] = t\na[t + 64] = t\nbarrier()\n"
+        "n = int(src[b, 0] * 9.0)\nfor _ in range(t, n, 64):\n    for k in range(n):\n        x += float(a[k + 70])\n"
+        "dst[b, t] = x + float(a[t + «65¦64»])  # fault",
     },
     "data-race: wrapped array in a snippet": {
         "helpers": WORDS + '@wp.func_native("a.data[t] = t;")\ndef put(a: wp.array(dtype=int), t: int): ...',

@@ -61,6 +61,8 @@ SPELLINGS = {
     "break": "for (int k = 0; k < 2; ++k) {{ if (threadIdx.x >= {threads}) break; __syncthreads(); }}",
     "after an undecided return": "#if defined(SKIP)\nreturn;\n#endif\nif (threadIdx.x < {threads}) __syncthreads();",
     "lambda": "auto wait = [&]() {{ __syncthreads(); }}; if (threadIdx.x < {threads}) wait();",
+    "member function": "struct Team {{ void wait() {{ __syncthreads(); }} }}; "
+    "if (threadIdx.x < {threads}) Team().wait();",
     "goto": "if (threadIdx.x >= {threads}) goto end; __syncthreads(); end: ;",
     "return from a lambda": "auto f = [&] {{ if (threadIdx.x >= {threads}) return; __syncthreads(); }}; f();",
     "conditional operator": "threadIdx.x < {threads} ? __syncthreads() : void();",
@@ -77,7 +79,7 @@ UNFOLLOWED_BARRIERS = {
     "unread condition": "if (mystery(threadIdx.x)) __syncthreads();",
     "unread condition with no argument": "if (mystery()) __syncthreads();",
     "unread test of the thread": "if (sinf(threadIdx.x) > 0.0f) __syncthreads();",
-    "member function": "struct Team { void wait() { __syncthreads(); } }; if (threadIdx.x < 32) Team().wait();",
+    "constructor": "struct Team { Team() { __syncthreads(); } }; if (threadIdx.x < 32) Team all;",
     "does not parse": "if (threadIdx.x < 32) __syncthreads() @;",
     "depends on the build": "#ifdef WP_SOMETHING\n__syncthreads();\n#endif",
     "mbarrier": 'asm volatile("mbarrier.arrive.shared.b64 _, [%0];" :: "r"(0));',

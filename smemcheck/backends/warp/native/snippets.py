@@ -18,7 +18,6 @@ from smemcheck.backends.warp.native.macros import Target, TooLong, preprocess
 from smemcheck.backends.warp.native.syntax import parse_body
 from smemcheck.backends.warp.reach import text_reaches_shared
 from smemcheck.backends.warp.snippet_lines import span_of_row
-from smemcheck.ir import native
 from smemcheck.ir import program as ir
 from smemcheck.ir.values import Value
 
@@ -81,10 +80,3 @@ def _started(snippet: Snippet, parameters: Sequence[Value], signature: Signature
             lowering.names[value.name] = Local(kind, value)
             lowering.variables.add(value)
     return lowering
-
-
-def unfollowed_in(function: ir.Function) -> list[str]:
-    """Return why each part of a native function is not followed."""
-    found = [each.reason for each in function.statements if isinstance(each, native.Unfollowed)]
-    has_unread = any(isinstance(each, ir.Compute) and each.opcode == "unread" for each in function.statements)
-    return found or ["native code names something that is not known"] * has_unread

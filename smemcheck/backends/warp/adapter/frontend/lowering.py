@@ -187,7 +187,7 @@ class _FunctionLowering:
 
     def _computation(self, call: regions.TracedCall, operation: ir.ThreadOperation | None = None) -> ir.Statement:
         if call.function.key == "array" and isinstance(made := call.results[0], Var):
-            self._values[made] = replace(self._new_value(made), itemsize=native_functions.itemsize(made.type.dtype))
+            self._values[made] = replace(self._new_value(made), element=native_functions.layout_of(made.type.dtype))
         name, results = call.function.key, self._all(call.results)
         operands = self._all(call.given if call.operands is None else _operands_of(call))
         if name == "assign" and len(operands) == 2:

@@ -7,6 +7,7 @@ from smemcheck.backends.warp.adapter import internals
 from smemcheck.backends.warp.adapter.internals import Tile, Var
 from smemcheck.backends.warp.native.macros import Target
 from smemcheck.ir import program as ir
+from smemcheck.ir.values import ElementLayout
 
 
 def lower(function: ir.Function, owner: Any, target: Target) -> ir.Function:
@@ -36,7 +37,10 @@ def _spelled(kind: Any, structs: dict[str, dict[str, str]]) -> str:
     return str(Var.type_to_ctype(kind))
 
 
-def itemsize(dtype: Any) -> int:
+def layout_of(dtype: Any) -> ElementLayout:
     if isinstance(dtype, internals.codegen.Struct):
-        return ctypes.sizeof(dtype.ctype)
-    return int(internals.warp_types.type_size_in_bytes(dtype))
+        fields = {name: getattr(dtype.ctype, name) for name in dtype.vars}
+        parts = {name: range(each.offset, each.offset + each.size) for name, each in fields.items()}
+        return ElementLayout(ctypes.sizeof(dtype.ctype), parts)
+    size, length = int(internals.warp_types.type_size_in_bytes(dtype)), internals.vector_length(dtype)
+    return ElementLayout(size, {str(at): range(size // length * at, size // length * (at + 1)) for at in range(length)})

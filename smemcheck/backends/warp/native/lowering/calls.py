@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from smemcheck.backends.warp.native.lowering import cpp_types as types
 from smemcheck.backends.warp.native.lowering.assembly import Assembly
@@ -92,7 +92,14 @@ class Calls(Assembly):
             if all(types.is_integer(each.type) for each in indices):
                 return TileElement(owner.type.element, self.load(owner).value, tuple(map(self.index, indices)))
             return self._unknown(name, [owner, *indices], extent="operands")
-        # A member function that has a barrier was reported with its struct.
+        whole = self.target_of(owner) if function.children[1].type == "->" else owner
+        if isinstance(record := whole.type, types.Record) and name in record.methods:
+            arguments = list(map(self.expression, nodes))
+            whole = self.temporary(whole) if isinstance(whole, Rvalue) else whole
+            names = self.names | {each: self.member(whole, each) for each in record.fields}
+            names |= {each: Closure(cast("Node", method), names) for each, method in record.methods.items()}
+            return self.invoke(cast(Closure, names[name]), arguments)
+        # Any other that has a barrier was reported with its struct.
         return self._unknown(name, [owner, *map(self.expression, nodes)], extent="operands")
 
     def _collective(self, name: str, arguments: list[Operand]) -> Operand | None:
@@ -140,6 +147,9 @@ class Calls(Assembly):
             return Rvalue(SIZE if name.startswith("__cvta_generic") else Pointer(types.VOID), self.value(first, LONG))
         if not isinstance(first.type, Pointer | types.Array):
             return None
+        if name in ("memcpy", "memset") and len(rest) == 2 and (size := self.index(rest[1]).constant):
+            self.copy(first, rest[0] if name == "memcpy" else None, int(size))
+            return NOTHING
         if name == "__pipeline_memcpy_async" and len(rest) > 1:
             self.copy_async(self.value(first, LONG), self.index(rest[1]))
             return NOTHING

@@ -26,6 +26,7 @@ class Record(NamedTuple):
     is_union: bool = False
     is_plain: bool = True  # no constructor decides what its fields get
     element: "Type | None" = None  # of a vector or a matrix: what a subscript gives
+    methods: Mapping[str, object] = {}  # the syntax trees of its member functions
 
 
 class WarpArray(NamedTuple):

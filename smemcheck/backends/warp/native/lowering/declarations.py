@@ -128,26 +128,34 @@ class Declarations(Places):
         return kind
 
     def _record(self, node: "Node", body: "Node") -> Type:
-        if SYNCHRONIZES.search(text_of(body)) and any(each.type == "function_definition" for each in body.children):
-            raise Unsupported("a member function")
         fields: dict[str, Type] = {}
+        methods: dict[str, object] = {}
         is_plain = True
         for member in body.named_children:
             if member.type != "field_declaration":
-                is_plain &= member.type != "function_definition" or bool(member.child_by_field_name("type"))
+                head = member.child_by_field_name("declarator") if member.type == "function_definition" else None
+                name = text_of(head).partition("(")[0].strip() if head and head.type == "function_declarator" else ""
+                has_result = bool(member.child_by_field_name("type"))
+                is_plain &= head is None or has_result
+                if name.isidentifier() and has_result and name not in methods and "static" not in _specifiers(member):
+                    methods[name] = member
+                elif SYNCHRONIZES.search(text_of(member)) or name in methods:
+                    raise Unsupported("a constructor, an operator, an overload or a template in a struct")
             elif "static" not in _specifiers(member):
                 base, declarators = self.type_of(member), member.children_by_field_name("declarator")
                 if not declarators or any(each.type == "bitfield_clause" for each in member.children):
-                    return UNKNOWN
+                    raise Unsupported("a struct whose layout is not followed")
                 fields |= {each.name: each.type for each in (self.declarator(one, base) for one in declarators)}
                 if aligned := _ALIGNAS.search(text_of(member)):  # an empty field rounds the offset up
                     first = self.declarator(declarators[0], base).name
                     fields = _with_field_before(first, types.Record({}, int(aligned[1])), fields)
                     is_plain = False
-        head = _ALIGNAS.search(text_of(node).partition("{")[0])
+        wanted = _ALIGNAS.search(text_of(node).partition("{")[0])
         if any(each.type == "base_class_clause" for each in node.children):
-            return UNKNOWN
-        return types.Record(fields, int(head[1]) if head else 1, node.type == "union_specifier", is_plain)
+            raise Unsupported("a struct whose layout is not followed")
+        return types.Record(
+            fields, int(wanted[1]) if wanted else 1, node.type == "union_specifier", is_plain, methods=methods
+        )
 
     def declarator(self, node: "Node | None", kind: Type) -> Declarator:
         found = Declarator("", kind)

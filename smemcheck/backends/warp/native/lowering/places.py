@@ -10,7 +10,7 @@ from smemcheck.backends.warp.native.lowering.cpp_types import LONG, UNKNOWN, Poi
 from smemcheck.ir import native
 from smemcheck.ir import program as ir
 from smemcheck.ir.builtin import Builtin
-from smemcheck.ir.values import INT, ScalarType, Value
+from smemcheck.ir.values import INT, SCALAR_TYPES, ScalarType, Value
 
 if TYPE_CHECKING:
     from tree_sitter import Node
@@ -50,6 +50,7 @@ class Element:
     name: str
     indices: tuple[Value, ...]
     offset: Value | None = None
+    whole: Type = UNKNOWN  # the type of the element
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,8 @@ class Address:
 
 @dataclass(frozen=True)
 class Closure:
+    """This is a lambda, or a member function with the fields of its object among its names."""
+
     node: "Node"
     names: "Names"
     type: Type = UNKNOWN
@@ -199,6 +202,7 @@ class Places(Builder):
         if place.offset is not None:
             operands += [place.offset, constant(self._fixed_size(place.type) or 1)]
             labels.append(native.BYTES)
+            self._note_alignment(place, place.offset)
         result = types.new_value(place.type)
         opcode, name = ("load", "address") if effect == "read" else ("other", name)
         results = () if effect == "write" else (result,)
@@ -206,6 +210,19 @@ class Places(Builder):
             ir.Compute(opcode, (*operands, *stored), results, name, tuple(labels), effect, place.name, span=self.span)  # type: ignore[arg-type]
         )
         return result
+
+    def _note_alignment(self, place: Element, offset: Value) -> None:
+        alignment, size = types.alignment_of(place.type), self.size_of(place.whole)
+        if size is not None and len(place.indices) == 1 and alignment > types.alignment_of(place.whole):
+            byte = self.arithmetic("+", self.arithmetic("*", place.indices[0], size), offset)
+            self.operate(native.ArrayAlignment, "aligned", (place.array, byte), alignment=alignment)
+
+    def copy(self, target: Operand, source: Operand | None, size: int) -> None:
+        """Lower `memcpy`, or with no source `memset`."""
+        block = types.Array(SCALAR_TYPES["uint8"], constant(size))
+        kind = Pointer(types.Record({"bytes": block}))
+        found = self.load(self.target_of(self.cast_pointer(source, kind))).value if source else constant(0)
+        self.store(self.target_of(self.cast_pointer(target, kind)), found)
 
     def address_of(self, place: Operand) -> Operand:
         match place:
@@ -330,7 +347,9 @@ class Places(Builder):
         name = ""
         if isinstance(array, Local):
             name = next((key for key, _ in reversed(array.path) if isinstance(key, str)), array.variable.name)
-        return Element(array.type.element, self.snapshot(self.load(array).value), name, tuple(indices))
+        return Element(
+            array.type.element, self.snapshot(self.load(array).value), name, tuple(indices), None, array.type.element
+        )
 
     def give_away(self, operand: Operand) -> list[Value]:
         """Let code that is not followed change it, and return the values through which it may reach shared memory."""

@@ -334,10 +334,11 @@ class Statements(Calls):
         if self._depth >= _DEEPEST_LAMBDAS:
             raise Abandoned("lambdas that nest too deeply")
         span, head = self.span, closure.node.child_by_field_name("declarator")
+        captures = closure.node.child_by_field_name("captures")
         self._depth += 1
         try:
             with self.scope(closure.names):
-                for each in descendants(field(closure.node, "captures"), "lambda_capture_initializer"):
+                for each in descendants(captures, "lambda_capture_initializer") if captures else ():
                     self.names[text_of(field(each, "left"))] = self.expression(field(each, "right"))
                 listed = head and head.child_by_field_name("parameters")
                 for at, parameter in enumerate(listed.named_children if listed else ()):
@@ -346,13 +347,15 @@ class Statements(Calls):
                     given = given or Rvalue(declared.type, self.unread(declared.type))
                     self.names[declared.name] = given if isinstance(given, Alias) else self.bind(declared, given)
                 trailing = head and next(descendants(head, "trailing_return_type"), None)
-                return self._lambda_body(field(closure.node, "body"), trailing and trailing.named_children[0])
+                written = trailing.named_children[0] if trailing else None if captures else closure.node
+                return self._lambda_body(field(closure.node, "body"), written)
         finally:
             self._depth -= 1
             self.span = span
 
     def _lambda_body(self, body: "Node", result_type: "Node | None") -> Operand:
         declared, nodes = result_type and self.described(result_type), body.named_children
+        declared = None if declared and declared.type is types.VOID else declared
         last = nodes[-1] if nodes and nodes[-1].type == "return_statement" else None
         if len(re.findall(r"\breturn\b", text_of(body))) > (last is not None) or body.has_error:
             target = _Target("lambda", result_type=declared.type if declared else types.AUTO)
