@@ -258,9 +258,8 @@ class Writer:
             call = f"wp.launch_tiled(kernel, dim=[{BLOCKS}]"
         parameters = [*self._used(ARRAYS), "sums"]
         decorator = f"@wp.kernel(enable_backward={self.backward})"
-        # A sum over the lanes would round away a finite difference.
-        total = "b * BLOCK_DIM + lane" if self.backward else "b"
-        kernel = self._function(decorator, "kernel", parameters, ending=f"wp.atomic_add(sums, {total}, acc)")
+        # A sum over the lanes would round away a finite difference, and be a repeated update where they agree.
+        kernel = self._function(decorator, "kernel", parameters, ending="sums[b * BLOCK_DIM + lane] = acc")
         inputs = ", ".join(str(self._arguments.get(name, name)) for name in parameters)
         head = [f'"""{summary}"""\n', "import numpy as np", "import warp as wp\n", f"BLOCK_DIM = {self.block_dim}"]
         head += [f"BACKWARD = {self.backward}", f"OUTPUTS = {next(self._outputs)}", *self.declarations]

@@ -122,7 +122,7 @@ def double_buffer(code):
         at = code.let("at", "lane % 64")
         value = code.let("v", f"0.5 * ({tile.name}[{now}, {at}] + {tile.name}[{now}, ({at} + 1) % 64])", "float")
         later = code.either("race: one buffer", f"1 - {now}", now)
-        code.emit(f"wp.tile_scatter_masked({tile.name}, {later}, {at}, {value}, lane < 64)")
+        code.emit(f"wp.tile_scatter_masked({tile.name}, {later}, {at}, {value}, lane < {min(64, code.block_dim)})")
     store(code, tile)
 
 
