@@ -209,6 +209,7 @@ class RangeTest(NamedTuple):
     context: Context
     position: Number
     stop: Number
+    is_carried: bool  # a loop moves the position on
 
 
 class BrokenAssertion(NamedTuple):

@@ -37,10 +37,18 @@ class Neighbours:
         self._axes = [axis for axis in range(len(launch.extents)) if self._launch.has_several_blocks(axis)]
         self._guessed = {key: lengths[key] for key in map("dim[{}]".format, self._axes) if key in lengths}
         self._dependence = Dependence(kernel)
+        self._with_values = self._lacks_values = False
         self.steps = 0
         self.unknowns: list[Unknown] = []  # the limits that stopped a run
 
-    def races(self) -> Iterator[ArrayRace]:
+    def races(self) -> list[ArrayRace]:
+        found = list(self._races())
+        if self._lacks_values:
+            self._with_values = True
+            found = list(self._races())
+        return found
+
+    def _races(self) -> Iterator[ArrayRace]:
         launch, count = self._launch, self._launch.block_count or 0
         # By number, each with the axes on which it is not the first.
         blocks: dict[int, set[int]] = {0: set(), count - 1: set(self._axes)}
@@ -65,7 +73,9 @@ class Neighbours:
                 by_statement[touch.statement, event.region.name].append(touch)
 
         launch = self._launch._replace(block=block)
-        run = Run(self._kernel, self._slicer, launch, self._sources, consume, frozenset([STORED_VALUES]))
+        run = Run(
+            self._kernel, self._slicer, launch, self._sources, consume, frozenset([STORED_VALUES] * self._with_values)
+        )
         machine.run_kernel(run, has_adjoint=False)
         self.steps += run.steps
         by_array = defaultdict[str, list[Touch]](list)
@@ -75,9 +85,8 @@ class Neighbours:
 
     def _race(self, one: Touch, other: Touch, axes: set[int], blocks: tuple[int, int]) -> ArrayRace | None:
         kinds = {one.event.kind, other.event.kind}
-        if ("write" not in kinds and len(kinds) < 2) or not one.region.overlaps_in_part(other.region):
-            return None
-        if kinds == {"read", "atomic"}:  # as in a test that saves the atomic, or a wait for another block
+        # A read beside an atomic is a test that saves it, or a wait for another block.
+        if "write" not in kinds or not one.region.overlaps_in_part(other.region):
             return None
         threads, others, _ = meetings(one.event.footprint, other.event.footprint)
         if kinds == {"write"} and one.value is not None and other.value is not None:
@@ -90,6 +99,9 @@ class Neighbours:
         sides = (one.path, int(threads[at])), (other.path, int(others[at]))
         verdict = constraints.jointly(*sides, self._sources)
         if verdict not in ("always", "sizes"):  # the data may well elect one block
+            return None
+        if kinds == {"write"} and any(each.value is None and not each.region.shape for each in (one, other)):
+            self._lacks_values = True
             return None
         are_sure_to_differ = kinds != {"write"} or one.span == other.span
         is_sure = (
@@ -109,6 +121,6 @@ class Neighbours:
             return True
         statement = sites[0].calls[-1].span if sites[0].calls else sites[0].span
         is_shifted = not lanes.everywhere(one.region.first_address() == other.region.first_address())
-        if is_shifted and self._dependence.is_elementwise(statement):
+        if is_shifted and self._dependence.is_elementwise(statement, axes):
             return False
-        return any(self._dependence.stores_depend_on(statement, axis) for axis in axes)
+        return self._dependence.stores_depend_on(statement, axes)

@@ -90,6 +90,8 @@ def _are_of_two_levels(first: Touch, second: Touch) -> bool:
     """
     if not (first.event.writes and second.event.kind == "read") or first.region.shape or second.region.shape:
         return False
+    if first.event.kind == "atomic" and first.event.context.operation.name not in ("atomic_add", "atomic_sub"):
+        return False  # as in a union-find, which is made to work in any order
     axis = _picked_axis(first) if _picked_axis(first) is not None else _picked_axis(second)
     if axis is None or not _agree_but_for(axis, first, second):
         return False

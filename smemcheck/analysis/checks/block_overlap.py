@@ -9,7 +9,7 @@ from collections import defaultdict
 from smemcheck.analysis.checks.check import Check
 from smemcheck.analysis.domain import lanes
 from smemcheck.analysis.domain.arrays import ArrayRegion
-from smemcheck.analysis.domain.sources import ARGUMENT, BLOCK, DATA, OPAQUE
+from smemcheck.analysis.domain.sources import ARGUMENT, BLOCK, DATA, OPAQUE, sources_of
 from smemcheck.analysis.events import Access
 
 
@@ -29,22 +29,30 @@ class BlockOverlapCheck(Check):
         axes = [axis for axis in range(len(launch.extents)) if launch.has_several_blocks(axis)]
         for accesses in self._accesses.values():
             kinds = {each.kind for each in accesses}
-            if "write" not in kinds and len(kinds) < 2:
+            constants = {
+                each.element.value.constant if each.element and each.element.value else None for each in accesses
+            }
+            if "write" not in kinds or (kinds == {"write"} and len(constants) == 1 and None not in constants):
                 continue
             for axis in axes:
                 own = self.sources.launch_key(f"dim[{axis}]")
                 # Where loaded data or native code leads from the block to the element, no run could tell more.
-                regions = [each.region for each in accesses if each.region and not _is_lost(each.region, own)]
-                if regions and not _are_apart(regions, axis):
-                    self.record.may_overlap = True
-                    for region in regions:
-                        self.record.want(region.sources & ~BLOCK)
-                    self.record.want(own | ARGUMENT)
+                regions = [
+                    each.region for each in accesses if each.region and not _is_lost(each.region, own, DATA | OPAQUE)
+                ]
+                if not regions or _are_apart(regions, axis):
+                    continue
+                self.record.want(sources_of(regions) & ~BLOCK | own | ARGUMENT)
+                keys = self.sources.launch_keys_in(sources_of(regions))
+                lacking = sum(
+                    self.sources.launch_key(key) for key in keys if key not in launch.values and key[:4] != "dim["
+                )
+                self.record.may_overlap |= not all(_is_lost(each, own, lacking) for each in regions)
 
 
-def _is_lost(region: ArrayRegion, axis_bit: int) -> bool:
+def _is_lost(region: ArrayRegion, axis_bit: int, unknown: int) -> bool:
     parts = [each for each in region.indices if each.sources & axis_bit]
-    return bool(parts) and all(each.sources & (DATA | OPAQUE) for each in parts)
+    return bool(parts) and all(each.sources & unknown for each in parts)
 
 
 def _are_apart(regions: list[ArrayRegion], axis: int) -> bool:

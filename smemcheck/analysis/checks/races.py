@@ -290,7 +290,9 @@ def _possible_conflict(first: PendingAccess, second: PendingAccess, groups: Vect
             continue
         if other.footprint.is_exact:
             return conflict_between(first.footprint, second.footprint, groups) if varying else None
-        covers_all = known.buffer is other.buffer and len(known.owners) == known.buffer.size
+        # Two views that one operation gets are meant to be apart, even if a tile of this size has no room for that.
+        is_apart = known.event.context.time == other.event.context.time
+        covers_all = known.buffer is other.buffer and len(known.owners) == known.buffer.size and not is_apart
         if covers_all and groups is None and is_of_data(other.event.sources) and len(other.footprint.threads) > 1:
             return Conflict(SOME_THREAD, SOME_THREAD, None, False)
     return None

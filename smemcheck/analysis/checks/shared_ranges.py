@@ -49,7 +49,11 @@ class SharedRangeCheck(Check):
             has_grid_stride = first.test.position.sources & ~first.test.stop.sources & BLOCK
             if len(own) > 1 and not has_grid_stride:
                 self._check_stride(first, own, sorted(starts[first.range]))
-            elif all(each.range == first.range for each in later) and len(starts[first.range]) == 1:
+            elif (
+                not first.test.is_carried
+                and all(each.range == first.range for each in later)
+                and len(starts[first.range]) == 1
+            ):
                 (self._check_pitch if has_grid_stride else self._check_rows)(first)
 
     def _check_stride(self, first: _Pass, own: list[int], every: list[int]) -> None:

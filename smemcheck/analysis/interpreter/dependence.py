@@ -1,6 +1,7 @@
 """This module tells what a kernel's stored values are computed from, tiles and branches included."""
 
 from collections import defaultdict
+from collections.abc import Set
 
 from smemcheck.ir import program as ir
 from smemcheck.ir.values import Value
@@ -18,20 +19,26 @@ class Dependence:
         self._stored = defaultdict[Span, list[Value]](list)
         self._note(kernel.body, ())
 
-    def stores_depend_on(self, statement: Span, axis: int) -> bool:
-        """Say whether what the statement stores can change with this index of `wp.tid()`."""
-        indices = [each.results for each in self._kernel.computed_by.values() if each.opcode == "tid"]
-        return not self._behind(statement).isdisjoint(each[axis] for each in indices if axis < len(each))
+    def stores_depend_on(self, statement: Span, axes: Set[int]) -> bool:
+        """Say whether what the statement stores can change with these indices of `wp.tid()`."""
+        return self._depend_on(self._stored[statement], axes)
 
-    def is_elementwise(self, statement: Span) -> bool:
-        """Say whether it stores a tile each of whose elements comes from the same element of tiles that it loaded."""
-        return any(each.tile for each in self._stored[statement]) and self._behind(statement).isdisjoint(self._mixed)
+    def is_elementwise(self, statement: Span, axes: Set[int]) -> bool:
+        """Say whether it stores a tile whose elements each come from the same element of windows that move with it."""
+        behind, made_by = self._behind(self._stored[statement]), self._kernel.made_by
+        arrays = [made_by[each].arguments["a"] for each in behind if each in made_by and made_by[each].role == "load"]
+        is_tile = any(each.tile for each in self._stored[statement])
+        return is_tile and behind.isdisjoint(self._mixed) and not self._depend_on(arrays, axes)
 
     def stores_from_a_tile(self, statement: Span) -> bool:
-        return any(each.tile for each in self._behind(statement))
+        return any(each.tile for each in self._behind(self._stored[statement]))
 
-    def _behind(self, statement: Span) -> set[Value]:
-        found, pending = set[Value](), list(self._stored[statement])
+    def _depend_on(self, values: list[Value], axes: Set[int]) -> bool:
+        indices = [each.results for each in self._kernel.computed_by.values() if each.opcode == "tid"]
+        return not self._behind(values).isdisjoint(each[axis] for each in indices for axis in axes if axis < len(each))
+
+    def _behind(self, values: list[Value]) -> set[Value]:
+        found, pending = set[Value](), list(values)
         while pending:
             if (value := pending.pop()) not in found:
                 found.add(value)

@@ -18,12 +18,12 @@ Execute = Callable[[Run, Block, State], State | None]
 
 # These only save time: a loop that is cut short is followed in full if that leaves a question open.
 _STEPS_A_LOOP = 20_000  # for following it iteration by iteration
-_STEPS_AN_ARRAY_LOOP = 1_000  # for one that only goes over global arrays, where its ends tell as much as its middle
 _STEPS_BEFORE_HASTE = 60_000  # of the whole run; past these, no loop is followed for more than its first iterations
 # Past these, a loop of unknown count has its first iteration followed once, and not on each iteration of the loops
 # around it. The one iteration that stands for the rest covers it. A snippet's loops nest more deeply.
 _STEPS_BEFORE_SKIPPING = 15_000
 _STEPS_OF_A_SNIPPET = 3_000
+_STEPS_A_MINOR_LOOP = 600  # for one that only global arrays depend on, and for a snippet's late in a run
 _FIRST_ITERATIONS = 2  # enough to see what one iteration does to the next
 _ONLY_READ = ("read", "plain")
 
@@ -33,7 +33,8 @@ def run_loop(run: Run, loop: Loop, state: State, execute: Execute) -> State | No
     outer_sources, outer_open_ended = frame.loop_sources, run.open_ended_loops
     run.iterations.append(0)
     try:
-        return _Loop(run, loop, state, execute).finish(state)
+        follower = _Loop(run, loop, state, execute)
+        return follower.sample(state) if loop in frame.code.array_loops else follower.finish(state)
     finally:
         run.iterations.pop()
         frame.loop_sources, run.open_ended_loops = outer_sources, outer_open_ended
@@ -73,6 +74,39 @@ class _Loop:
             self._remaining_iterations(state, iteration)
         return joining.join(run, self._base, self._exits, run.frame.escapes[self._first_escape :], self._loop)
 
+    def sample(self, entry: State) -> State | None:
+        """Follow the first iterations and the last of a loop that bears on no tile and no barrier.
+
+        Nothing is proved of global arrays, and two threads that meet in some iteration mostly do in these.
+        """
+        run, started = self._run, self._run.steps
+        is_nested, has_inner = run.sampled_loops > 0, run.frame.code.array_loops[self._loop]
+        fewest, iteration = 1 if is_nested and has_inner else _FIRST_ITERATIONS, 0
+        state: State | None = entry
+        run.sampled_loops += 1
+        try:
+            while state is not None:
+                has_time = self._count is not None and not is_nested and run.steps - started < _STEPS_A_MINOR_LOOP
+                if iteration >= fewest and not has_time:
+                    break
+                state, iteration = self._iteration(state, exact(iteration)), iteration + 1
+            if state is not None and self._count is not None and self._count > iteration and not is_nested:
+                self._iteration(self._skipped(state, iteration, exact(self._count - 1)), exact(self._count - 1))
+        finally:
+            run.sampled_loops -= 1
+        if state is not None and self._count == iteration:
+            self._exits.append(state)
+        elif state is not None:
+            self._exits.append(self._skipped(state, iteration, numbers.unknown(lanes.fresh(), 0, low=iteration)))
+        return joining.join(run, self._base, self._exits, run.frame.escapes[self._first_escape :], self._loop)
+
+    def _skipped(self, state: State, first: int, iteration: Number) -> State:
+        """Each call gives values of its own, or a buffer that takes turns would seem to be used twice in a row."""
+        variables, skipped = {**state.variables}, numbers.subtract(iteration, exact(first))
+        for value in filter(variables.__contains__, self._carried):
+            variables[value] = self._widened(value, self._carried[value], state, skipped)
+        return State(state.path, variables)
+
     def _is_open_ended(self, open_iterations: int) -> bool:
         run = self._run
         if open_iterations and self._count is None:
@@ -88,33 +122,22 @@ class _Loop:
         if self._loop.span in self._run.in_full:
             return self._run.steps > limits.MOST_STEPS * 4 // 5  # the rest is for what follows the loop
         is_repetitive = not self._carried and self._loop.counter not in self._run.frame.code.needed
-        budget = (
-            _STEPS_A_LOOP if self._loop in self._run.frame.code.tile_loops or self._carried else _STEPS_AN_ARRAY_LOOP
-        )
-        if self._run.frame.function.native and self._run.steps > _STEPS_BEFORE_SKIPPING:
-            budget = _STEPS_AN_ARRAY_LOOP
+        is_late = self._run.frame.function.native and self._run.steps > _STEPS_BEFORE_SKIPPING
+        budget = _STEPS_A_MINOR_LOOP if is_late else _STEPS_A_LOOP
         if self._count is None:
             return steps > budget or self._run.steps > _STEPS_BEFORE_HASTE
         return is_repetitive or steps * self._count / iteration > budget or self._run.steps > _STEPS_BEFORE_HASTE
 
     def _remaining_iterations(self, state: State, first: int) -> None:
         some_iteration = numbers.unknown(lanes.fresh(), self._approximation, low=first, high=self._count or HUGE)
-
-        def skip_to(iteration: Number) -> State | None:
-            """Each has values of its own, or a buffer that takes turns would seem to be used twice in a row."""
-            variables, skipped = {**state.variables}, numbers.subtract(iteration, exact(first))
-            for value in filter(variables.__contains__, self._carried):
-                variables[value] = self._widened(value, self._carried[value], state, skipped)
-            return self._iteration(State(state.path, variables), iteration)
-
-        if (last := skip_to(some_iteration)) is not None:
+        if (last := self._iteration(self._skipped(state, first, some_iteration), some_iteration)) is not None:
             self._exits.append(last)
             self._leave(last, numbers.add(some_iteration, exact(1)))
         # The last iterations are where an index goes too far, and where threads stop at different times.
         if self._count is not None and not self._has_jumped:
             exits = list(self._exits)
             for iteration in range(max(first, self._count - _FIRST_ITERATIONS), self._count):
-                skip_to(exact(iteration))
+                self._iteration(self._skipped(state, first, exact(iteration)), exact(iteration))
             self._exits = exits
 
     def _leave(self, state: State, iteration: Number) -> None:
@@ -199,7 +222,7 @@ class _Loop:
             return numbers.function_of("more", item, low=0, high=1), item
         counter = numbers.add(iterator.start, numbers.multiply(iterator.step, iteration))
         if self._loop.counter in run.frame.code.thread_tests.values() and lanes.everywhere(iterator.step.low > 0):
-            scalars.test_range(run, self._loop.span, counter, iterator.stop, state)
+            scalars.test_range(run, self._loop.span, counter, iterator.stop, state, is_carried=True)
         if lanes.everywhere(iterator.step.high < 0):
             return numbers.less(iterator.stop, counter), counter
         if lanes.everywhere(iterator.step.low >= 0) or iteration.constant == 0:

@@ -81,6 +81,7 @@ class Run:
         self.steps = self.timelines = 0
         self.stacked = 0  # the elements that all tile stacks are sure to hold
         self.of_unknown_count: set[object] = set()  # the loops that have turned out to be
+        self.sampled_loops = 0  # of those that are open, the ones that only global arrays depend on
         self.open_ended_loops = 0  # of those that are open, the ones whose count is not known
         self.unordered_adjoints: dict[Function, int] = {}  # the timelines of snippets since an adjoint's barrier
         self.has_adjoint_barrier = False  # among the operations so far

@@ -18,6 +18,7 @@ from smemcheck.ir.program import Assign, Call, Compute, Function, If, Jump, Loop
 from smemcheck.ir.values import Value
 
 SMALL = 32  # the size of a helper that costs next to nothing to follow
+_FEW_VALUES = 12
 
 
 @dataclass
@@ -47,7 +48,8 @@ class Slice:
     array_accesses: Set[Statement]  # those that can take part in a race
     thread_tests: dict[Statement, Value]  # each with the position that it tests
     body: ir.Block = ()
-    tile_loops: set[Loop] = field(default_factory=set)  # those with an operation in them
+    # The loops that only global arrays depend on, each with whether it has another inside.
+    array_loops: dict[Loop, bool] = field(default_factory=dict)
     carried: dict[Loop, dict[Value, Value | None]] = field(default_factory=dict)  # with their steps
     declared_in: dict[Statement, set[Value]] = field(default_factory=dict)  # the variables that end with each block
     masked_reads: dict[Operation, Operation] = field(default_factory=dict)  # each with the one scatter that it feeds
@@ -94,7 +96,7 @@ class Slicer:
         key = (function, for_result, with_values)
         if key not in self._slices:
             accesses = set(self.arrays.accesses_in(function))
-            seeds = [each for each in function.statements if each in accesses or self._is_seed(each, for_result)]
+            seeds = [each for each in function.statements if self._is_seed(each, for_result)]
             valued = accesses if with_values else accesses & self.reach_shared
             self._slices[key] = _Cut(function, accesses, valued, for_result=for_result).around(seeds)
         return self._slices[key]
@@ -167,6 +169,7 @@ class _Cut:
         self._users: dict[Value, list[Statement]] = {}
         self._jumps: dict[Loop | None, list[Statement]] = {}
         self._kept: set[Statement] = set()
+        self._for_tiles: set[Statement] = set()  # those of them that more than global arrays depend on
         self._index(function.body, None)
         self._slice = Slice(set(), set(self._users), set(function.mutable), accesses, thread_tests(function))
 
@@ -196,14 +199,13 @@ class _Cut:
         return statement is loop
 
     def around(self, seeds: list[Statement]) -> Slice:
-        statements, result = self._function.statements, self._slice
-        pending = [*seeds, *result.thread_tests]
-        last = statements.index(seeds[-1]) if seeds else 0
-        for at, statement in enumerate(statements if seeds else ()):
-            if isinstance(statement, Return) and (at < last or self._loop_around(statement)):  # a seed can follow it
-                pending.append(statement)
-        while pending:
-            pending += self._keep(pending.pop())
+        result = self._slice
+        self._keep_all(seeds)
+        self._for_tiles = set(self._kept)
+        self._keep_all(
+            [each for each in self._function.statements if each in result.array_accesses or each in result.thread_tests]
+        )
+        self._keep_cheap_values()
         operations = self._function.operations
         for read in operations if any("has_value" in each.arguments for each in operations) else ():
             if read.role == "read" and (scatter := _only_scatter_of(read, self._users, result.mutable)):
@@ -212,6 +214,33 @@ class _Cut:
         if self._function.native:  # Python's variables last as long as their function
             result.declared_in = declared_in(result.body, result.mutable - set(self._function.parameters))
         return result
+
+    def _keep_cheap_values(self) -> None:
+        """A block's result is often stored by all its threads. Working that out at once saves a second run."""
+        for store in self._function.statements:
+            is_store = type(store) is Compute and store.effect in ("write", "atomic") and store in self._kept
+            if is_store and not self._loop_around(store) and self._is_cheap(ir.inputs_of(store)[-1]):
+                self._valued = {*self._valued, store}
+                self._kept.remove(store)
+                self._keep_all([store])
+
+    def _is_cheap(self, value: Value) -> bool:
+        values = [value]
+        for each in values:
+            writers = [writer for writer in self._writers.get(each, ()) if writer not in self._kept]
+            values += [operand for writer in writers for operand in ir.inputs_of(writer) if operand not in values]
+            if len(values) > _FEW_VALUES or any(type(w) is not Compute or self._loop_around(w) for w in writers):
+                return False
+        return True
+
+    def _keep_all(self, seeds: list[Statement]) -> None:
+        statements, pending = self._function.statements, list(seeds)
+        last = statements.index(seeds[-1]) if seeds else 0
+        for at, statement in enumerate(statements if seeds else ()):
+            if isinstance(statement, Return) and (at < last or self._loop_around(statement)):  # a seed can follow it
+                pending.append(statement)
+        while pending:
+            pending += self._keep(pending.pop())
 
     def _keep(self, statement: Statement) -> list[Statement]:
         """Keep it, and return what must be kept with it."""
@@ -246,8 +275,8 @@ class _Cut:
             elif isinstance(each, Loop):
                 kept.append(loop := replace(each, test=self._copy(each.test), body=self._copy(each.body)))
                 self._slice.carried[loop] = self._carried(each)
-                if any(isinstance(inner, Operation) for inner in ir.walk(loop.test + loop.body)):
-                    self._slice.tile_loops.add(loop)
+                if each not in self._for_tiles:
+                    self._slice.array_loops[loop] = any(type(inner) in (Loop, Call) for inner in ir.walk(loop.body))
             else:
                 kept.append(each)
         return tuple(kept)
