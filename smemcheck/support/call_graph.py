@@ -3,7 +3,6 @@
 Importing networkx takes longer than analysing most kernels, so it is left out until some callee makes a call.
 """
 
-import mmap
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any, Generic, TypeVar
 
@@ -17,22 +16,7 @@ class Recursion(Exception):
         self.function = function
 
 
-_was_needed: bytearray | mmap.mmap = bytearray(1)
-
-
-def share_with_forks() -> None:
-    global _was_needed
-    _was_needed = mmap.mmap(-1, 1)
-
-
-def load_if_a_fork_did() -> None:
-    """Then later forks need not each import it again."""
-    if _was_needed[0]:
-        load_networkx()
-
-
-def load_networkx() -> Any:
-    _was_needed[0] = 1
+def _load_networkx() -> Any:
     with own_work():
         import networkx
     return networkx
@@ -46,7 +30,7 @@ class CallGraph(Generic[Function]):
         self._graph: Any = None
         calls = [(caller, callee) for caller, called in self._callees.items() for callee in called]
         if any(self._callees.get(callee) for _, callee in calls):
-            self._networkx = load_networkx()
+            self._networkx = _load_networkx()
             self._graph = self._networkx.DiGraph()
             self._graph.add_nodes_from(self._callees)
             self._graph.add_edges_from(calls)

@@ -27,7 +27,7 @@ _UNACCOUNTABLE = {
     "socket.sendto": "it used the network",
     "winreg.OpenKey": "it read the registry",
 }
-_NATIVE_WITHOUT_READS = ("numpy", "msgspec", "psutil", "warp")
+_NATIVE_WITHOUT_READS = ("numpy", "msgspec", "psutil", "tree_sitter", "tree_sitter_cuda", "warp")
 _STANDARD_WITH_READS = ("_dbm", "_gdbm")
 _READERS_OF_CODE = ("importlib._bootstrap", "importlib._bootstrap_external", "inspect", "linecache", "runpy")
 _TIMELESS = ("/dev/null", "/dev/zero", "/dev/urandom", "/dev/random")

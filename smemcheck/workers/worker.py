@@ -16,7 +16,7 @@ from typing import IO, NoReturn
 from smemcheck.backends.protocol import Job
 from smemcheck.model.kernel import Gap
 from smemcheck.model.source import line_span
-from smemcheck.support import call_graph, processes
+from smemcheck.support import processes
 from smemcheck.support.accounting import own_work, unaccounted
 from smemcheck.support.errors import (
     CannotCheck,
@@ -34,6 +34,7 @@ from smemcheck.workers.bytecode import distrust_stale_bytecode, keep_bytecode_in
 from smemcheck.workers.channel import Channel
 from smemcheck.workers.children import Children
 from smemcheck.workers.footprint import Footprint
+from smemcheck.workers.late_imports import LateImports
 from smemcheck.workers.messages import (
     END_OF_OUTPUT,
     Died,
@@ -83,7 +84,7 @@ class _Worker:
         )
         self._timeout, self._folder = setup.timeout, setup.folder
         self._started: object = None
-        self._stages = 0
+        self._stages, self._late_imports = 0, LateImports()
         self._diverted: tuple[Diverted, ...] = ()
 
     def restart_clock(self) -> None:
@@ -109,9 +110,9 @@ class _Worker:
         sys.dont_write_bytecode = True
         if self.settings.cache:
             keep_bytecode_in_cache()
-        call_graph.share_with_forks()
         while isinstance(task := receive_request(self._requests), Task):
-            call_graph.load_if_a_fork_did()
+            if self._late_imports.load():
+                self._footprint.end_stage()
             self._carry_out(task)
         if not self._stages:
             self._abandon()
@@ -188,6 +189,7 @@ class _Worker:
         for reply in self.outcome.spool.replies():
             self.outcome.send(reply)
         self._note_diverted()
+        self._late_imports.tell()
         inputs, sources = self._footprint.inputs(), self._footprint.sources()
         self.outcome.send(Done(inputs, sources, self._diverted, refusal, unstored=self._footprint.obstacle))
         os._exit(_FINISHED)

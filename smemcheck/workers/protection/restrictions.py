@@ -21,7 +21,7 @@ from smemcheck.workers.protection.view import Function
 _KNOWN_PACKAGES = {
     *("smemcheck", "warp", "numpy", "scipy", "jax", "jaxlib", "ml_dtypes", "torch", "triton", "pandas", "h5py", "pxr"),
     *("mujoco", "glfw", "OpenGL", "PIL", "matplotlib", "contourpy", "kiwisolver", "joblib", "threadpoolctl"),
-    *("yaml", "markupsafe", "msgspec", "psutil", "pydantic_core"),
+    *("yaml", "markupsafe", "msgspec", "psutil", "pydantic_core", "tree_sitter", "tree_sitter_cuda"),
 }
 _WRITING_PARTS = ("_tkinter", "scipy.io._fast_matrix_market")
 _CANNOT_EXECUTE = 126 << 8  # as a shell reports it to `os.system`
