@@ -208,7 +208,7 @@ class RangeTest(NamedTuple):
 
     context: Context
     position: Number
-    stop: Number
+    stop: Number | None  # None where all have one, and there is no test
     is_carried: bool  # a loop moves the position on
 
 
@@ -234,7 +234,7 @@ def text_of(event: Event) -> str:
         return f"line {event.span.line if event.span else '?'}: BrokenAssertion"
     site, path = event.context.site, event.context.path
     if isinstance(event, RangeTest):
-        text = f"RangeTest from={lanes.at(event.position.offset, 0)} stop={event.stop.constant or '?'}"
+        text = f"RangeTest from={lanes.at(event.position.offset, 0)} stop={(event.stop and event.stop.constant) or '?'}"
     elif isinstance(event, Barrier):
         text = f"Barrier scope={event.scope} waits={event.waits}"
         text += f" workers={event.work.workers}" if event.work else ""

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from smemcheck.analysis.record import Key
 from smemcheck.model.kernel import Direction
-from smemcheck.model.threads import DivergentBarrier, Fact, OutOfBounds, Race, UnwrittenRead
+from smemcheck.model.threads import ArrayRace, DivergentBarrier, Fact, OutOfBounds, Race, UnwrittenRead
 
 Facts = dict[Key, tuple[Direction, Fact]]
 _TINY = 3
@@ -43,11 +43,13 @@ def facts_at_other_sizes(
 
 def _ragged(keys: list[str], block_dim: int, trial: Callable[..., Facts]) -> Facts:
     ragged = block_dim * 25 // 32
-    found = trial(dict.fromkeys(keys, ragged), DivergentBarrier, UnwrittenRead, Race)
-    races = {key for key, (_, fact) in found.items() if isinstance(fact, Race)}
+    found = trial(dict.fromkeys(keys, ragged), DivergentBarrier, UnwrittenRead, Race, ArrayRace)
+    races = {key for key, (_, fact) in found.items() if isinstance(fact, Race | ArrayRace)}
+    tiny = trial(dict.fromkeys(keys, _TINY), DivergentBarrier, Race, ArrayRace) if races or not found else {}
     # A race that takes many threads may only be one with a size that is too large for the tile.
-    for key in races - (trial(dict.fromkeys(keys, _TINY), Race).keys() if races else set()):
-        del found[key]
+    found = {key: each for key, each in found.items() if key not in races or key in tiny}
+    # Where each warp has a row, it takes an odd number of rows to split the block.
+    found = found or {key: each for key, each in tiny.items() if isinstance(each[1], DivergentBarrier)}
     # Where threads go from one value up to another, equal ones let none through.
     for alone in keys[:_MOST_ALONE] if len(keys) > 1 and not found else ():
         found = trial({key: ragged if key == alone else 1 for key in keys}, DivergentBarrier) | found

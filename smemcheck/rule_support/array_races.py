@@ -10,7 +10,7 @@ from smemcheck.rule_support.wording import on_threads
 
 
 def on_array_race(kernel: Kernel, rule: str, direction: Direction, race: ArrayRace) -> Diagnostic:
-    is_second = race.second.site == race.site and (race.second.kind != "read")
+    is_second = race.second.site.span == race.site.span and race.second.kind != "read"
     written, other = (race.second, race.first) if is_second else (race.first, race.second)
     is_of_blocks = written.block is not None
     array = f"the array `{race.subject}`"
@@ -30,7 +30,7 @@ def on_array_race(kernel: Kernel, rule: str, direction: Direction, race: ArrayRa
         message + ", within a warp" * race.is_within_warps,
         direction=direction,
         basis=race.basis,
-        site=written.site,
+        site=race.site,
         labels=[*labels, *(call for call in other.site.calls if call not in written.site.calls)],
         help=_advice(race),
         remedies=[AuthorsChoice(f"which value each element of {array} should end up with")],

@@ -55,17 +55,12 @@ def _agree_but_for(axis: int, one: Touch, other: Touch) -> bool:
     return all(not lanes.is_vector(a.value_hash) and lanes.everywhere(a.value_hash == b.value_hash) for a, b in pairs)
 
 
-def _gathers_from(read: Touch, write: Touch, length: Callable[[int], Number]) -> bool:
-    """The block stores a whole row, and its threads read elements of that row that the data picks."""
-    axis = _picked_axis(read)
-    if (
-        axis is None
-        or read.event.kind != "read"
-        or write.event.kind != "write"
-        or not _agree_but_for(axis, read, write)
-    ):
+def _gathers_from(picked: Touch, write: Touch, length: Callable[[int], Number]) -> bool:
+    """The block stores a whole row, and its threads use elements of that row that the data picks."""
+    axis = _picked_axis(picked)
+    if axis is None or write.event.kind != "write" or not _agree_but_for(axis, picked, write):
         return False
-    own = {each.key for each in read.path.unknowns}
+    own = {each.key for each in picked.path.unknowns}
     further = [each for each in write.path.conditions if each.is_known or each.key not in own]
     start, extent = write.region.indices[axis], write.region.extent_on(axis)
     if not start.is_exact:

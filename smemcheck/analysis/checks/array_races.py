@@ -1,6 +1,7 @@
 """This check finds two threads of a block that touch one element of a global array with no barrier between."""
 
 import functools
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
@@ -9,10 +10,10 @@ import numpy
 from smemcheck.analysis.checks import array_gathers
 from smemcheck.analysis.checks.array_pairs import Touch, meetings, race_of
 from smemcheck.analysis.checks.check import Check
-from smemcheck.analysis.domain import constraints, lanes
+from smemcheck.analysis.domain import constraints, lanes, numbers
 from smemcheck.analysis.domain.constraints import Verdict
 from smemcheck.analysis.domain.lanes import Vector
-from smemcheck.analysis.domain.sources import OPAQUE, STORED_VALUES, TILE_DATA, is_of_data, sources_of
+from smemcheck.analysis.domain.sources import BLOCK, DATA, OPAQUE, STORED_VALUES, TILE_DATA, is_of_data, sources_of
 from smemcheck.analysis.events import Access, Barrier
 from smemcheck.model.gpus import WARP_SIZE
 from smemcheck.model.threads import Basis
@@ -52,8 +53,22 @@ class ArrayRaceCheck(Check):
                 continue
             for first, second in _sharing_an_element(touches):
                 self._judge(first, second)
+            self._ask_for_sizes(touches)
             for race in array_gathers.races_among(touches, self.launch, self.sources):
                 self.record.add(touches[0].event.context.direction, race, race.site.span)
+
+    def _ask_for_sizes(self, touches: list[Touch]) -> None:
+        """Two indices that differ by a value of the launch, as `i` and `n - 1 - i` do, may meet once that is known."""
+        firsts = {each.statement: each for each in reversed(touches) if each.event.sources & (DATA | OPAQUE) == 0}
+        for one, other in itertools.combinations(firsts.values(), 2):
+            gaps = list(map(numbers.subtract, one.region.indices, other.region.indices))
+            is_apart = any(each.constant for each in gaps)
+            # Those that go the same way through the array are rows, or parts that follow each other.
+            go_alike = all(lanes.is_uniform(each.offset) for each in gaps)
+            if "write" in (one.event.kind, other.event.kind) and not is_apart and not go_alike:
+                self.record.want(sources_of(each for each in gaps if not each.is_exact) & ~BLOCK)
+                if not all(each.is_exact for each in gaps):
+                    self.record.want_all([*one.path.unknowns, *other.path.unknowns])
 
     def _judge(self, first: Touch, second: Touch) -> None:
         if not first.region.overlaps_in_part(second.region) or self._is_a_pretest(first, second):

@@ -8,18 +8,23 @@ from typing import Literal, NamedTuple
 import numpy
 
 from smemcheck.analysis.checks.check import Check
-from smemcheck.analysis.domain import lanes
+from smemcheck.analysis.domain import lanes, numbers
+from smemcheck.analysis.domain.numbers import Number
 from smemcheck.analysis.domain.sources import BLOCK, DATA, LANE, OPAQUE
 from smemcheck.analysis.events import RangeTest
 from smemcheck.model.gpus import WARP_SIZE
+from smemcheck.model.kernel import LARGEST_BLOCK
 from smemcheck.model.source import Span
-from smemcheck.model.threads import OtherBlock
+from smemcheck.model.threads import Basis, OtherBlock
+
+_NO_STOP = numbers.unknown(0, 0)
 
 
 class _Pass(NamedTuple):
     """Each thread takes one position, from `start` on."""
 
     test: RangeTest
+    stop: Number
     start: int  # the known part
     range: tuple[int | None, int]  # the hashes of the rest of the start, and of the stop
 
@@ -30,12 +35,12 @@ class SharedRangeCheck(Check):
         return defaultdict(list)
 
     def on_range_test(self, test: RangeTest) -> None:
-        position, stop, threads = test.position, test.stop, numpy.arange(self.launch.block_dim)
+        position, stop, threads = test.position, test.stop or _NO_STOP, numpy.arange(self.launch.block_dim)
         starts = lanes.spread(position.offset, threads) - threads
         shared = (starts, position.symbolic_hash, stop.value_hash)
         if position.sources & LANE and not position.sources & OPAQUE and all(map(lanes.is_uniform, shared)):
             rest = None if position.symbolic_hash is None else int(lanes.at(position.symbolic_hash, 0))
-            found = _Pass(test, int(starts[0]), (rest, int(lanes.at(stop.value_hash, 0))))
+            found = _Pass(test, stop, int(starts[0]), (rest, int(lanes.at(stop.value_hash, 0))))
             self._passes[test.context.site.span].append(found)
 
     def on_end(self) -> None:
@@ -46,7 +51,7 @@ class SharedRangeCheck(Check):
             if not first.test.context.path.may.all() or first.test.context.timeline:
                 continue
             own = sorted({each.start for each in (first, *later) if each.range == first.range})
-            has_grid_stride = first.test.position.sources & ~first.test.stop.sources & BLOCK
+            has_grid_stride = first.test.position.sources & ~first.stop.sources & BLOCK
             if len(own) > 1 and not has_grid_stride:
                 self._check_stride(first, own, sorted(starts[first.range]))
             elif (
@@ -59,9 +64,13 @@ class SharedRangeCheck(Check):
     def _check_stride(self, first: _Pass, own: list[int], every: list[int]) -> None:
         stride, block_dim = own[1] - own[0], self.launch.block_dim
         is_steady = all((each - own[0]) % stride == 0 for each in every)  # else another loop fills in between
-        has_room = lanes.most(first.test.stop.high) > own[0] + min(stride, block_dim) or first.range[0] is not None
-        if is_steady and has_room and _is_another_block(stride, block_dim):
+        has_room = lanes.most(first.stop.high) > own[0] + min(stride, block_dim) or first.range[0] is not None
+        if not (is_steady and has_room and _is_another_block(stride, block_dim)):
+            return
+        if first.test.stop is not None:
             self._add(first, "stride", stride)
+        elif block_dim < stride <= LARGEST_BLOCK and stride & (stride - 1) == 0:  # these could also be padded rows
+            self._add(first, "stride", stride, "data")
 
     def _check_pitch(self, first: _Pass) -> None:
         """Each block starts a fixed way after the last."""
@@ -72,7 +81,7 @@ class SharedRangeCheck(Check):
             self._add(first, "stride", position.stride)
 
     def _check_rows(self, first: _Pass) -> None:
-        stop, line = first.test.stop, first.test.context.site.span.line
+        stop, line = first.stop, first.test.context.site.span.line
         if first.start or first.range[0] is not None or first.test.position.sources != LANE:
             return
         # A stop that moves with a loop or the block is what is left of a longer range.
@@ -82,11 +91,13 @@ class SharedRangeCheck(Check):
         beside = [each[0] for span, each in self._passes.items() if span.line == line and each[0] is not first]
         is_capacity = any(each.test.position.sources == LANE for each in beside)  # and the other test has the count
         if stop.constant is not None and stop.constant > self.launch.block_dim and not is_capacity:
-            self._add(first, "rows", int(stop.constant))
+            # A count that is passed in may be meant to be cut off at the block's length.
+            is_passed = any(".shape[" not in key for key in self.sources.launch_keys_in(stop.sources))
+            self._add(first, "rows", int(stop.constant), "data" if is_passed else "witness")
 
-    def _add(self, first: _Pass, kind: Literal["stride", "rows"], expected: int) -> None:
+    def _add(self, first: _Pass, kind: Literal["stride", "rows"], expected: int, basis: Basis = "witness") -> None:
         context = first.test.context
-        fact = OtherBlock(context.site, "witness", kind, self.launch.block_dim, expected)
+        fact = OtherBlock(context.site, basis, kind, self.launch.block_dim, expected)
         self.record.add(context.direction, fact, context.site.span.file, context.site.span.line)
 
 

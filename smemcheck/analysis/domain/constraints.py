@@ -19,7 +19,7 @@ Verdict = Literal[
     "never",
     "undecided",
 ]
-_FEW_THREADS = 4
+_FEW_THREADS = 8
 
 
 class Constraint(NamedTuple):

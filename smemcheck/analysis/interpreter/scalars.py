@@ -56,16 +56,18 @@ def compute(run: Run, statement: Compute, state: State) -> None:
 
 
 def _test_range(run: Run, statement: Compute, operands: list[AbstractValue], state: State) -> None:
-    is_first = statement.operands[0] is run.frame.code.thread_tests[statement]
-    position, stop = map(run.as_number, operands if is_first else operands[::-1])
-    is_carried = statement.operands[not is_first] in run.frame.code.mutable
-    is_inclusive = (statement.labels[0] in ("<=", ">")) == is_first
-    test_range(run, statement.span, position, numbers.add(stop, exact(int(is_inclusive))), state, is_carried=is_carried)
+    test, sides = run.frame.code.thread_tests[statement], [run.as_number(each) for each in operands]
+    if statement.opcode == "add":
+        test_range(run, test.span, numbers.add(*sides), None, state, is_carried=True)
+        return
+    is_first = statement.operands[0] is test.position
+    position, stop = sides if is_first else sides[::-1]
+    stop = numbers.add(stop, exact(int((statement.labels[0] in ("<=", ">")) == is_first)))
+    test_range(run, test.span, position, stop, state, is_carried=test.position in run.frame.code.mutable)
 
 
-def test_range(run: Run, span: Span | None, position: Number, stop: Number, state: State, *, is_carried: bool) -> None:
-    operation = Operation(name="test", span=span or run.frame.function.span)
-    run.emit(RangeTest(run.context(operation, state.path), position, stop, is_carried))
+def test_range(run: Run, span: Span, position: Number, stop: Number | None, state: State, *, is_carried: bool) -> None:
+    run.emit(RangeTest(run.context(Operation(name="test", span=span), state.path), position, stop, is_carried))
 
 
 def _anything(run: Run, statement: Compute, inputs: list[Number], output: Value, at: int) -> Number:

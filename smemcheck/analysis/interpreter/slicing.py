@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from smemcheck.analysis.interpreter.array_uses import ArrayUses
 from smemcheck.analysis.interpreter.scopes import declared_in
 from smemcheck.analysis.interpreter.shared_flow import statements_reached
-from smemcheck.analysis.interpreter.thread_tests import thread_tests
+from smemcheck.analysis.interpreter.thread_tests import ThreadTest, strides_by_a_constant, thread_tests
 from smemcheck.ir import program as ir
 from smemcheck.ir.native import NativeOperation, PointerAccess
 from smemcheck.ir.program import Assign, Call, Compute, Function, If, Jump, Loop, Operation, Return, Statement
@@ -45,8 +45,8 @@ class Slice:
     needed: set[Value]
     used: set[Value]  # by any statement of the whole function
     mutable: set[Value]  # the function's own, and those that outlive the loop that defines them
-    array_accesses: Set[Statement]  # those that can take part in a race
-    thread_tests: dict[Statement, Value]  # each with the position that it tests
+    array_accesses: Set[Statement]  # those that can take part in a race, and the calls that are followed for arrays
+    thread_tests: dict[Statement, ThreadTest]
     body: ir.Block = ()
     # The loops that only global arrays depend on, each with whether it has another inside.
     array_loops: dict[Loop, bool] = field(default_factory=dict)
@@ -96,6 +96,9 @@ class Slicer:
         key = (function, for_result, with_values)
         if key not in self._slices:
             accesses = set(self.arrays.accesses_in(function))
+            accesses |= {
+                each for each in function.operations if type(each) is Call and strides_by_a_constant(each.callee)
+            }
             seeds = [each for each in function.statements if self._is_seed(each, for_result)]
             valued = accesses if with_values else accesses & self.reach_shared
             self._slices[key] = _Cut(function, accesses, valued, for_result=for_result).around(seeds)
@@ -274,6 +277,8 @@ class _Cut:
                 kept.append(replace(each, then=self._copy(each.then), otherwise=self._copy(each.otherwise)))
             elif isinstance(each, Loop):
                 kept.append(loop := replace(each, test=self._copy(each.test), body=self._copy(each.body)))
+                if each in self._slice.thread_tests:
+                    self._slice.thread_tests[loop] = self._slice.thread_tests[each]
                 self._slice.carried[loop] = self._carried(each)
                 if each not in self._for_tiles:
                     self._slice.array_loops[loop] = any(type(inner) in (Loop, Call) for inner in ir.walk(loop.body))

@@ -1,100 +1,139 @@
-"""This module finds the tests by which threads share out a range: `lane < n`, or a loop from `lane` to `n`."""
+"""This module finds where threads share out a range: `lane < n`, a loop from `lane` to `n`, or `lane + k * 128`."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from smemcheck.ir import program as ir
 from smemcheck.ir.program import Assign, Compute, Function, Loop, Statement
 from smemcheck.ir.values import Value
 from smemcheck.model.gpus import WARP_SIZE
+from smemcheck.model.source import Span
 
 _SHIFTS = ("copy", "cast", "add", "sub", "range")
-_ORDERINGS = (("<",), (">",), ("<=",), (">=",))
 _CLAMPS = ("min", "max", "clamp", "where", "mul")
+_ORDERINGS = (("<",), (">",), ("<=",), (">=",))
 
 
-def thread_tests(function: Function) -> dict[Statement, Value]:
-    """Return each with the position that it tests, if that goes on to index something."""
-    if function.native:
-        return {}
-    users = defaultdict[Value, list[Statement]](list)
-    for statement in function.statements:
-        for value in ir.inputs_of(statement):
-            users[value].append(statement)
-    indices = [each.results[-1] for each in function.computed_by.values() if each.opcode == "tid"]
-    positions = _spread(indices or [each for each in function.parameters if each.is_integral], users, _SHIFTS)
-    found: dict[Statement, Value] = {}
-    for each in function.statements if positions else ():
-        if type(each) is Loop and each.counter and each.counter in positions:
-            found[each] = each.counter
-        elif type(each) is Compute and each.labels in _ORDERINGS and all(side.is_integral for side in each.operands):
-            found.update((each, position) for position in reversed(each.operands) if position in positions)
-    return {
-        test: position
-        for test, position in found.items()
-        if _is_an_index(position, users, _guarded_by(test, users))
-        and not any(_fills_in(function, each, position, users) for each in users[position])
-    }
+class ThreadTest(NamedTuple):
+    position: Value
+    span: Span
 
 
-def _spread(first: Iterable[Value], users: defaultdict[Value, list[Statement]], through: tuple[str, ...]) -> set[Value]:
-    found, pending = set[Value](), list(first)
-    while pending:
-        if (value := pending.pop()) not in found:
-            found.add(value)
-            for user in users[value]:
-                if type(user) in (Assign, Loop) or (type(user) is Compute and user.opcode in through):
-                    pending += ir.results_of(user) + ir.changed_by(user)
-    return found
+def thread_tests(function: Function) -> dict[Statement, ThreadTest]:
+    """Return those whose position goes on to index something, and whose gaps nothing fills."""
+    return {} if function.native else dict(_Positions(function).tests())
 
 
-def _guarded_by(test: Statement, users: defaultdict[Value, list[Statement]]) -> set[Statement] | None:
-    """Return all that a test decides on, if that is just one branch that no thread jumps out of."""
-    branches = [each for result in ir.results_of(test) for each in users[result]]
-    # Warp merges the variables that a branch sets with a `where` on its test.
-    sets_integer = any(each.is_integral for user in branches for each in ir.results_of(user))
-    branches = [each for each in branches if not (type(each) is Compute and each.opcode == "where")]
-    if type(test) is Loop or sets_integer or len(branches) != 1 or type(branch := branches[0]) is not ir.If:
-        return None
-    inside = set(ir.walk(branch.then + branch.otherwise))
-    return None if any(isinstance(each, ir.Jump | ir.Return | Assign) for each in inside) else inside
+def strides_by_a_constant(function: Function) -> bool:
+    ranges = (each for each in function.computed_by.values() if each.opcode == "range" and len(each.operands) == 3)
+    return any((each.operands[2].constant or 1) % WARP_SIZE == 0 for each in ranges)
 
 
-def _is_an_index(position: Value, users: defaultdict[Value, list[Statement]], among: set[Statement] | None) -> bool:
-    def indexes(user: Statement, value: Value) -> bool:
-        if among is not None and user not in among:
+class _Positions:
+    def __init__(self, function: Function) -> None:
+        self._function = function
+        self._users = defaultdict[Value, list[Statement]](list)
+        for statement in function.statements:
+            for value in ir.inputs_of(statement):
+                self._users[value].append(statement)
+        self._lanes = [each.results[-1] for each in function.computed_by.values() if each.opcode == "tid"]
+        self._counters = {each.counter for each in function.statements if type(each) is Loop}
+        self._all = self._spread(self._lanes or [each for each in function.parameters if each.is_integral], _SHIFTS)
+
+    def tests(self) -> Iterator[tuple[Statement, ThreadTest]]:
+        for statement in self._function.statements if self._all else ():
+            position = self._position_in(statement)
+            users = list(self._indexed_by(position)) if position else []
+            if position and users and not any(self._fills_in(each, position) for each in self._users[position]):
+                is_bare = isinstance(statement, Compute) and statement.opcode == "add"
+                if span := getattr(users[0] if is_bare else statement, "span", None):
+                    yield statement, ThreadTest(position, span)
+
+    def _position_in(self, statement: Statement) -> Value | None:
+        if type(statement) is Loop:
+            return statement.counter if statement.counter in self._all else None
+        if type(statement) is not Compute or not all(each.is_integral for each in statement.operands):
+            return None
+        if statement.opcode == "add":
+            return statement.results[0] if self._is_a_bare_step(statement) else None
+        position = next(filter(self._all.__contains__, statement.operands), None)
+        if position is None or statement.labels not in _ORDERINGS:
+            return None
+        # A test that picks the threads past the end pads a tile, unless they leave.
+        picks_the_rest = (statement.labels[0][0] == ">") == (position is statement.operands[0])
+        return position if not picks_the_rest or self._makes_them_leave(statement.results[0]) else None
+
+    def _is_a_bare_step(self, total: Compute) -> bool:
+        """Say whether it adds a loop's multiple of something to the thread's index, and no test follows."""
+        others = [each for each in total.operands if each not in self._lanes]
+        leaves = self._leaves(others[0]) if len(others) == 1 else []
+        moves = any(isinstance(each, Value) and (each in self._counters or each.unrolled_loops) for each in leaves)
+        if not moves or not all(map(self._is_plain, leaves)):
             return False
-        if isinstance(user, Compute):
-            indices = user.operands[1:] if user.effect == "read" else user.operands[1:-1]
-            return value in indices if user.effect != "none" else user.opcode == "subarray"
-        return isinstance(user, ir.Call) or (isinstance(user, ir.TileOperation) and value in user.indices)
+        users = (user for each in self._alike(total.results[0]) for user in self._users[each])
+        return not any(type(each) is Compute and each.opcode == "compare" for each in users)
 
-    return any(indexes(user, each) for each in _spread([position], users, _SHIFTS + _CLAMPS) for user in users[each])
-
-
-def _fills_in(function: Function, user: Statement, position: Value, users: defaultdict[Value, list[Statement]]) -> bool:
-    """Say whether it reaches a block's length further on, as a loop does that is unrolled by hand."""
-    if type(user) is not Compute or user.opcode != "add":
-        return False
-    if any(type(each) is Assign and each.target is position for each in users[user.results[0]]):
-        return False  # that is the loop's own step
-    counters = {each.counter for each in function.statements if type(each) is Loop}
-
-    def leaves(value: Value) -> list[Value | Compute]:
-        source = function.computed_by.get(value)
-        if source is None or value.constant is not None:
-            return [value]
-        return (
-            [leaf for each in source.operands for leaf in leaves(each)]
-            if source.opcode in ("mul", "copy", "cast")
-            else [source]
+    def _makes_them_leave(self, truth: Value) -> bool:
+        branches = (user for each in self._spread([truth], ("or",)) for user in self._users[each])
+        return any(
+            isinstance(each, ir.If) and (each.otherwise or isinstance((each.then or [None])[-1], ir.Return | ir.Jump))
+            for each in branches
+            if not (isinstance(each, ir.If) and not each.then)  # the first half of an `or`
         )
 
-    def is_length(leaf: Value | Compute) -> bool:
-        return leaf.opcode == "block_dim" if isinstance(leaf, Compute) else abs(leaf.constant or 0) >= WARP_SIZE
+    def _spread(self, first: Iterable[Value], through: tuple[str, ...]) -> set[Value]:
+        found, pending = set[Value](), list(first)
+        while pending:
+            if (value := pending.pop()) not in found:
+                found.add(value)
+                for user in self._users[value]:
+                    if type(user) in (Assign, Loop) or (type(user) is Compute and user.opcode in through):
+                        pending += ir.results_of(user) + ir.changed_by(user)
+        return found
 
-    def is_plain(leaf: Value | Compute) -> bool:
-        return is_length(leaf) or (isinstance(leaf, Value) and (leaf in counters or leaf.constant is not None))
+    def _alike(self, position: Value) -> list[Value]:
+        """Return it, and the same sum wherever that is written out again."""
+        source, alike = self._function.computed_by.get(position), [position]
+        for user in self._users[source.operands[0]] if source and source.opcode == "add" else ():
+            if source and type(user) is Compute and (user.opcode, set(user.operands)) == ("add", set(source.operands)):
+                alike += user.results
+        return alike
 
-    parts = [leaf for each in user.operands if each is not position for leaf in leaves(each)]
-    return any(map(is_length, parts)) and all(map(is_plain, parts))
+    def _indexed_by(self, position: Value) -> Iterator[Statement]:
+        values = self._spread(self._alike(position), _SHIFTS + _CLAMPS)
+        return (each for each in self._function.statements if not values.isdisjoint(_indices_of(each)))
+
+    def _fills_in(self, user: Statement, position: Value) -> bool:
+        """Say whether it reaches a block's length further on, as a loop does that is unrolled by hand."""
+        if type(user) is not Compute or user.opcode != "add":
+            return False
+        if any(type(each) is Assign and each.target is position for each in self._users[user.results[0]]):
+            return False  # that is the loop's own step
+        leaves = [leaf for each in user.operands if each is not position for leaf in self._leaves(each)]
+        return any(map(_is_a_length, leaves)) and all(map(self._is_plain, leaves))
+
+    def _leaves(self, value: Value) -> list[Value | Compute]:
+        """Return the factors of a product."""
+        source = self._function.computed_by.get(value)
+        if source is None or value.constant is not None:
+            return [value]
+        if source.opcode not in ("mul", "copy", "cast"):
+            return [source]
+        return [leaf for each in source.operands for leaf in self._leaves(each)]
+
+    def _is_plain(self, leaf: Value | Compute) -> bool:
+        return _is_a_length(leaf) or (isinstance(leaf, Value) and (leaf in self._counters or leaf.constant is not None))
+
+
+def _is_a_length(leaf: Value | Compute) -> bool:
+    return leaf.opcode == "block_dim" if isinstance(leaf, Compute) else abs(leaf.constant or 0) >= WARP_SIZE
+
+
+def _indices_of(statement: Statement) -> tuple[Value, ...]:
+    if isinstance(statement, Compute):
+        is_read = statement.effect == "read" or statement.opcode == "subarray"
+        return statement.operands[1:] if is_read else statement.operands[1:-1] if statement.effect != "none" else ()
+    if isinstance(statement, ir.TileOperation):
+        return statement.indices
+    return statement.operands if isinstance(statement, ir.Call) else ()

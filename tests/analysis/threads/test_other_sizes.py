@@ -60,6 +60,14 @@ SITES = {
     "an_even_allocation": (None, {"body": STRIDES, "array": "wp.zeros((8, 256))"}),
     "an_even_global": (None, {"body": STRIDES, "array": "wp.array(EVEN)"}),
     "a_ragged_global": ("divergent-barrier", {"body": STRIDES, "array": "wp.array(RAGGED)"}),
+    "a_row_for_each_warp": (
+        "divergent-barrier when n = 3",
+        {"body": ROW + "if block * 4 + lane // 32 < n:\n    row[lane] = 0.0" + STORE},
+    ),
+    "a_reversal": (
+        "data-race when n = 100",
+        {"body": "if lane < n:\n    dst[block, lane] = 1.0\n    src[block, lane] = dst[block, n - 1 - lane]"},
+    ),
     "two_ends": (
         "divergent-barrier when n = 100 and m = 1",
         {"body": ROW + "if m + lane < n:\n    row[lane] = 0.0" + STORE},
@@ -122,13 +130,40 @@ WRITTEN_FOR = {
     ),
     "no tile at all": Twins("for i in range(lane, 256, <<128||64>>):  # !\n    wp.atomic_add(dst, block, src[i])"),
     "blocks that start too far apart": Twins("i = block * <<128||64>> + lane\nif i < n:  # !\n    dst[i] = 1.0", n=256),
-    "more rows than threads": Twins("if lane < n:  # !\n    out[block, lane] = 1.0", n=(100, 64), columns=128),
+    "more rows than threads": Twins(
+        "if lane < n:  # !\n    out[block, lane] = 1.0", "warning", n=(100, 64), columns=128
+    ),
+    "a longer row than the block": Twins("if lane < out.shape[1]:  # !\n    out[block, lane] = 1.0", columns=(100, 64)),
+    "threads that leave, or pad": Twins(
+        "if lane >= 100:  # !\n    <<return||out[block, lane] = 0.0>>\nout[block, lane] = 1.0", columns=128
+    ),
+    "chunks": Twins(
+        TOTAL
+        + "for s in range(0, n, <<128||64>>):\n    if s + lane < n:  # !\n        total += src[s + lane]"
+        + RESULT,
+        n=200,
+    ),
+    "steps with no test": Twins(
+        TOTAL + "for k in range(2):\n    total += src[lane + k * <<128||64>>]  # !" + RESULT, "warning"
+    ),
+    "a stride in a helper": Twins(
+        "total = share(src, lane)" + RESULT,
+        helpers="""
+        @wp.func
+        def share(src: wp.array(dtype=float), lane: int):
+            total = float(0.0)
+            for i in range(lane, 256, <<128||64>>):  # !
+                total += src[i]
+            return total
+        """,
+    ),
     "what is left of a longer row": Twins(
         """
         for start in range(0, <<64||n>>, 64):
             if lane < n<<|| - start>>:  # !
                 out[block, start + lane] = 1.0
         """,
+        "warning",
         n=100,
         columns=128,
     ),
