@@ -11,11 +11,18 @@ gradient that flows from one array to another. Whether a launch gets there is le
 
 import functools
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
 
 from smemcheck.analysis import limits
+from smemcheck.analysis.adjoints.definitions import (
+    Cell,
+    Definition,
+    Guard,
+    Scope,
+    Step,
+    differences,
+    reaching,
+    value_number_of,
+)
 from smemcheck.analysis.adjoints.derivatives import Derivative, copying, derivative_of, is_differentiable
 from smemcheck.analysis.adjoints.flow import Activity, Cause, GradientFlow, Place, StaleValue
 from smemcheck.ir.builtin import VIEW_ROLES
@@ -31,85 +38,16 @@ from smemcheck.ir.program import (
     Operation,
     Return,
     Statement,
-    TileOperation,
 )
 from smemcheck.ir.values import Value
-from smemcheck.model.source import Label, Span
-from smemcheck.model.threads import Site, Staleness
+from smemcheck.model.source import Label
 
 _ITERATIONS = (0, 1)  # enough to see what one does to the next
-Guard = frozenset[tuple["_Step", bool]]  # the tests around a statement, and how each came out
 
 
-@dataclass(eq=False)
-class _Scope:
-    """One call of a function, or one iteration of a loop. Both passes share it."""
-
-    function: Function
-    calls: tuple[Label, ...] = ()
-    loops: "tuple[tuple[_Step, _Scope], ...]" = ()  # those around it with their iterations, outermost first
-    anchor: Place | None = None
-    steps: "dict[object, _Step]" = field(default_factory=dict)
-    children: "dict[object, _Scope]" = field(default_factory=dict)
-
-
-@dataclass(eq=False)
-class _Step:
-    """One execution of a statement in the forward pass."""
-
-    statement: Statement
-    scope: _Scope
-    derivative: Derivative
-    guard: Guard
-    time: int
-    seen: "dict[tuple[Value, bool], list[_Step]]" = field(default_factory=dict)  # for its contents, or its address
-    inputs: dict[Value, frozenset[str]] = field(default_factory=dict)  # the arrays behind each operand
-    varied_by: frozenset[str] = frozenset()
-    outputs: frozenset[str] = frozenset()
-    counters: frozenset[Span] = frozenset()  # the loops on whose counters it depends
-    causes: frozenset[Cause] = frozenset()  # of its latest replay
-    value_number: int = 0  # the same for steps that are sure to give the same
-    is_whole: bool = True  # it writes all of its target's memory
-
-    @property
-    def adds_to_target(self) -> bool:
-        return self.derivative.target in self.derivative.reads or getattr(self.statement, "role", "") == "update"
-
-    @property
-    def place(self) -> Place:
-        return self.scope.anchor or Place(self.statement, tuple(each.span for each in self.scope.calls))
-
-    @property
-    def site(self) -> Site:
-        statement, scope = self.statement, self.scope
-        while (
-            isinstance(statement, Assign) and statement.operands and statement.operands[0] in scope.function.computed_by
-        ):
-            statement = scope.function.computed_by[statement.operands[0]]
-        around = scope.loops[-1][0].site.span if scope.loops else scope.function.span
-        return Site(getattr(statement, "span", None) or around, getattr(statement, "name", ""), scope.calls)
-
-
-class _Definition(NamedTuple):
-    step: _Step
-    causes: frozenset[Cause]
-    is_whole: bool
-
-
-@dataclass(eq=False)
-class _Cell:
-    """A variable. That of a view, an array or a struct holds an address, and has its contents elsewhere."""
-
-    name: str
-    definitions: list[_Definition] = field(default_factory=list)
-    referent: "_Cell | None" = None
-    is_part: bool = False  # of its referent
-    is_array: bool = False  # these are the contents of an array of the launch, which `name` leads to
-
-
-class _Frame(dict[Value, _Cell]):
-    def __missing__(self, value: Value) -> _Cell:
-        return self.setdefault(value, _Cell(value.name))
+class _Frame(dict[Value, Cell]):
+    def __missing__(self, value: Value) -> Cell:
+        return self.setdefault(value, Cell(value.name))
 
 
 def gradient_flow(kernel: Function) -> GradientFlow:
@@ -119,8 +57,8 @@ def gradient_flow(kernel: Function) -> GradientFlow:
 class _Sweeps:
     def __init__(self, kernel: Function) -> None:
         self._kernel = kernel
-        self._arrays: dict[str, _Cell] = {}
-        self._steps: list[_Step] = []
+        self._arrays: dict[str, Cell] = {}
+        self._steps: list[Step] = []
         self._derivatives: dict[Statement, Derivative] = {}
         self._returned = defaultdict[int, Value](Value)  # a variable for each place among a function's results
         self._stale = defaultdict[StaleValue, Activity](Activity)
@@ -129,7 +67,7 @@ class _Sweeps:
         self._work = 0
 
     def run(self) -> GradientFlow:
-        scope, body = _Scope(self._kernel), self._kernel.body
+        scope, body = Scope(self._kernel), self._kernel.body
         self._forward(body, scope, self._arguments(), frozenset())
         active = defaultdict[Place, Activity](Activity)
         for step in reversed(self._steps):
@@ -151,12 +89,12 @@ class _Sweeps:
 
     def _arguments(self) -> _Frame:
         wholes = [each for each in self._kernel.parameters if each.scalar is None]
-        return _Frame({each: _Cell(each.name, referent=self._array(each.name)) for each in wholes})
+        return _Frame({each: Cell(each.name, referent=self._array(each.name)) for each in wholes})
 
-    def _array(self, name: str) -> _Cell:
-        return self._arrays.setdefault(name, _Cell(name, is_array=True))
+    def _array(self, name: str) -> Cell:
+        return self._arrays.setdefault(name, Cell(name, is_array=True))
 
-    def _forward(self, block: Block, scope: _Scope, frame: _Frame, guard: Guard, *, is_replay: bool = False) -> None:
+    def _forward(self, block: Block, scope: Scope, frame: _Frame, guard: Guard, *, is_replay: bool = False) -> None:
         for statement in block:
             if isinstance(statement, If):
                 test = self._execute(statement, scope, frame, guard, Derivative((statement.condition,)))
@@ -189,7 +127,7 @@ class _Sweeps:
             self._derivatives[statement] = found
         return self._derivatives[statement]
 
-    def _return(self, at: Return, scope: _Scope, frame: _Frame, guard: Guard, value: Value, result: Value) -> None:
+    def _return(self, at: Return, scope: Scope, frame: _Frame, guard: Guard, value: Value, result: Value) -> None:
         earlier = frame[result].definitions
         self._execute(at, scope, frame, guard, copying(value, result), part=result)
         frame[result].definitions[:0] = earlier
@@ -197,11 +135,11 @@ class _Sweeps:
         frame[result].is_part = frame[value].is_part
 
     def _iterate(
-        self, loop: Loop, iteration: int, scope: _Scope, frame: _Frame, guard: Guard, *, is_replay: bool
-    ) -> _Scope:
+        self, loop: Loop, iteration: int, scope: Scope, frame: _Frame, guard: Guard, *, is_replay: bool
+    ) -> Scope:
         header = self._execute(loop, scope, frame, guard, Derivative((loop.iterator,) if loop.iterator else ()))
         if (loop, iteration) not in scope.children:
-            inner = scope.children[loop, iteration] = _Scope(scope.function, scope.calls, anchor=scope.anchor)
+            inner = scope.children[loop, iteration] = Scope(scope.function, scope.calls, anchor=scope.anchor)
             inner.loops = (*scope.loops, (header, inner))
         inner, guard = scope.children[loop, iteration], guard | {(header, True)}
         self._forward(loop.test, inner, frame, guard, is_replay=is_replay)
@@ -212,14 +150,14 @@ class _Sweeps:
         return inner
 
     def _enter(
-        self, call: Operation, callee: Function, scope: _Scope, frame: _Frame, guard: Guard
-    ) -> tuple[_Scope, _Frame]:
+        self, call: Operation, callee: Function, scope: Scope, frame: _Frame, guard: Guard
+    ) -> tuple[Scope, _Frame]:
         if call not in scope.children:
             if len(scope.calls) > limits.DEEPEST_CALLS:
                 raise limits.PastLimit(f"its calls nest deeper than the limit of {limits.DEEPEST_CALLS}")
             calls = (Label(call.span, f"`{scope.function.name}` calls `{callee.name}`"), *scope.calls)
             here = None if isinstance(call, Call) else Place(call, tuple(each.span for each in scope.calls))
-            scope.children[call] = _Scope(callee, calls, scope.loops, scope.anchor or here)
+            scope.children[call] = Scope(callee, calls, scope.loops, scope.anchor or here)
         inner = _Frame()
         passed = [each for each in call.operands if not each.function and each not in call.results]
         for parameter, value in zip(callee.parameters, passed, strict=False):
@@ -233,19 +171,19 @@ class _Sweeps:
     def _execute(
         self,
         statement: Statement,
-        scope: _Scope,
+        scope: Scope,
         frame: _Frame,
         guard: Guard,
         derivative: Derivative,
         part: Value | None = None,
-    ) -> _Step:
+    ) -> Step:
         self._work += 1
         if self._work > limits.MOST_STEPS:
             raise limits.PastLimit(f"the analysis of its gradients stopped at the limit of {limits.MOST_STEPS:,} steps")
         is_reference = _makes_reference(statement, derivative, frame)
         if (step := scope.steps.get((statement, part))) is None:
             own = derivative._replace(partials={}) if is_reference else derivative
-            step = scope.steps[statement, part] = _Step(statement, scope, own, guard, len(self._steps))
+            step = scope.steps[statement, part] = Step(statement, scope, own, guard, len(self._steps))
             self._record(step, frame)
         elif self._is_backward:
             addresses = (*derivative.reads, *filter(None, [derivative.target]))
@@ -253,13 +191,13 @@ class _Sweeps:
             indices = tuple(each for each in derivative.reads if not is_differentiable(each))
             if step.causes and isinstance(statement, Operation) and self._causes(step, frame, addresses, indices):
                 self._strayed.add(step.place)
-        definition = _Definition(step, step.causes, is_whole=True)
+        definition = Definition(step, step.causes, is_whole=True)
         if is_reference:
             source, result = frame[derivative.reads[0]], derivative.results[0]
             referent, is_part = source.referent or source, source.is_part or getattr(statement, "role", "") == "view"
             if isinstance(statement, Compute) and statement.opcode == "field":
                 referent = self._array(f"{referent.name}.{statement.labels[0]}")
-            frame[result] = _Cell(result.name or source.name, [definition], referent, is_part)
+            frame[result] = Cell(result.name or source.name, [definition], referent, is_part)
             return step
         for result in derivative.results:
             frame[result].definitions = [definition]
@@ -273,17 +211,17 @@ class _Sweeps:
                 contents.definitions.append(definition._replace(is_whole=step.is_whole))
         return step
 
-    def _record(self, step: _Step, frame: _Frame) -> None:
+    def _record(self, step: Step, frame: _Frame) -> None:
         self._steps.append(step)
         derivative = step.derivative
         needed = [each for values in derivative.partials.values() for each in values]
         for value in (*derivative.reads, *filter(None, [derivative.target])):
             for is_contents in (True, False):
                 found = step.seen[value, is_contents] = [
-                    each.step for each in _reaching(frame[value], step, is_contents)
+                    each.step for each in reaching(frame[value], step, is_contents)
                 ]
                 step.counters = step.counters.union(*(each.counters for each in found))
-        step.value_number = _value_number(step)
+        step.value_number = value_number_of(step)
         for value in needed:  # a result, or a constant
             step.seen.setdefault((value, True), [step] if value in derivative.results else [])
         for value in derivative.partials:
@@ -295,20 +233,20 @@ class _Sweeps:
             step.outputs = frozenset([array.name])
 
     def _causes(
-        self, step: _Step, frame: _Frame, addresses: tuple[Value, ...], contents: tuple[Value, ...]
+        self, step: Step, frame: _Frame, addresses: tuple[Value, ...], contents: tuple[Value, ...]
     ) -> frozenset[Cause]:
         """Return why the backward pass has other values here than the forward pass had."""
         causes = {cause for test, _ in step.guard for cause in test.causes}
         for values, is_contents in ((addresses, False), (contents, True)):
             for value in values:
                 cell = frame[value]
-                then, now = step.seen.get((value, is_contents), []), _reaching(cell, step, is_contents)
+                then, now = step.seen.get((value, is_contents), []), reaching(cell, step, is_contents)
                 if then or now:
                     self._work += len(now) // 8
-                    causes.update(_differences(step, cell, then, now))
+                    causes.update(differences(step, cell, then, now))
         return frozenset(causes)
 
-    def _reverse(self, block: Block, scope: _Scope, frame: _Frame) -> None:
+    def _reverse(self, block: Block, scope: Scope, frame: _Frame) -> None:
         for statement in reversed(block):
             if isinstance(statement, If):
                 self._reverse(statement.then + statement.otherwise, scope, frame)
@@ -324,7 +262,7 @@ class _Sweeps:
             elif (step := scope.steps.get((statement, None))) is not None:
                 self._adjoint(step, frame)
 
-    def _reverse_loop(self, loop: Loop, scope: _Scope, frame: _Frame) -> None:
+    def _reverse_loop(self, loop: Loop, scope: Scope, frame: _Frame) -> None:
         header = scope.steps[loop, None]
         is_reversed = loop.iterator is not None and _is_range(loop.iterator, scope.function)
         jumps = [
@@ -338,12 +276,12 @@ class _Sweeps:
                 inner.steps[loop, None].causes |= {cause}
             self._reverse(loop.body, inner, frame)
 
-    def _adjoint(self, step: _Step, frame: _Frame) -> None:
+    def _adjoint(self, step: Step, frame: _Frame) -> None:
         derivative = step.derivative
         if isinstance(step.statement, Operation) and step.statement.role == "transpose":
             cell = frame[derivative.reads[0]]  # Warp's adjoint adds the tile to itself, and means its gradient
             step.is_whole = not cell.is_part
-            (cell.referent or cell).definitions.append(_Definition(step, frozenset(), step.is_whole))
+            (cell.referent or cell).definitions.append(Definition(step, frozenset(), step.is_whole))
         addresses = (*derivative.reads, *filter(None, [derivative.target]))
         indices = tuple(each for each in derivative.reads if not is_differentiable(each))
         if isinstance(step.statement, Operation) and self._causes(step, frame, addresses, indices):
@@ -381,22 +319,6 @@ def _is_range(iterator: Value, function: Function) -> bool:
     return source is not None and source.opcode in ("range", "reversed")
 
 
-def _value_number(step: _Step) -> int:
-    statement = step.statement
-    is_pure = isinstance(statement, TileOperation) or (isinstance(statement, Compute) and statement.effect != "atomic")
-    if not isinstance(statement, Compute | TileOperation) or not is_pure or "rand" in statement.name:
-        return id(step)
-    operands = [
-        (value.constant, value.function, [each.value_number for each in step.seen.get((value, True), ())] or id(value))
-        if value.constant is None and not value.function
-        else (value.constant, value.function)
-        for value in statement.operands
-        if value is not step.derivative.target or step.adds_to_target
-    ]
-    places = [[each.value_number for each in seen] for (_, is_contents), seen in step.seen.items() if not is_contents]
-    return hash(repr((statement.name, getattr(statement, "labels", ()), operands, places)))
-
-
 def _makes_reference(statement: Statement, derivative: Derivative, frame: _Frame) -> bool:
     """Tell whether its result points into the memory of its first operand."""
     if not derivative.reads or len(derivative.results) != 1 or isinstance(statement, Return):
@@ -411,64 +333,3 @@ def _makes_reference(statement: Statement, derivative: Derivative, frame: _Frame
         is_field = statement.opcode == "field" and not source.array_rank
         return is_field or statement.opcode == "copy" or bool(result.array_rank)
     return result not in getattr(statement, "results", ())  # a parameter
-
-
-def _reaching(cell: _Cell, reader: _Step, is_contents: bool) -> list[_Definition]:
-    """Return the definitions that may be in force, the newest first. Only a reference has an address to define."""
-    if cell.referent is None and not is_contents:
-        return []
-    found = []
-    for definition in reversed((cell.referent or cell if is_contents else cell).definitions):
-        guard = definition.step.guard
-        if guard is reader.guard or not any((test, not outcome) in reader.guard for test, outcome in guard):
-            found.append(definition)
-            if definition.is_whole and guard <= reader.guard:
-                break
-    return found
-
-
-def _differences(reader: _Step, cell: _Cell, then: list[_Step], now: list[_Definition]) -> Iterator[Cause]:
-    """A definition that both passes have may hide all older ones unless it adds to them, and then they do not count."""
-    common = set(then).intersection(each.step for each in now)
-    for definition in now:
-        if definition.step in common:
-            yield from definition.causes
-    are_whole = then and now and now[0].is_whole and then[0].is_whole
-    if are_whole and then[0] is not now[0].step and then[0].value_number == now[0].step.value_number:
-        yield from now[0].causes  # the same value is written again
-        return
-    hiding = {each for each in common if not each.adds_to_target}
-    extra = [each for each in _before_any([each.step for each in now], hiding) if each not in common]
-    overwriters = [each for each in extra if each.time >= reader.time]
-    for writer in overwriters or [each for each in _before_any(then, hiding) if each not in common]:
-        yield _cause(reader, writer, cell)
-
-
-def _before_any(steps: list[_Step], stops: set[_Step]) -> list[_Step]:
-    return steps[: next((at for at, each in enumerate(steps) if each in stops), len(steps))]
-
-
-def _cause(reader: _Step, writer: _Step, cell: _Cell) -> Cause:
-    contents, is_later = cell.referent or cell, writer.time >= reader.time
-    # The outermost iteration that holds the writer and not the reader.
-    apart = next(((loop, each) for loop, each in writer.scope.loops if (loop, each) not in reader.scope.loops), None)
-    is_carried = apart is not None and any(loop is apart[0] for loop, _ in reader.scope.loops)
-    kind: Staleness = "overwritten" if is_later else "not-replayed"
-    if getattr(writer.statement, "role", "") == "transpose" and is_later:
-        kind = "transposed"
-    elif is_carried and not contents.is_array:
-        kind = "reordered"
-    memory: Literal["", "shared", "global"] = "global" if contents.is_array else ""
-    if not memory and isinstance(writer.statement, Operation) and not writer.is_whole:
-        memory = "shared"
-    return Cause(
-        kind,
-        reader.place,
-        writer.place,
-        writer.site,
-        contents.name,
-        apart[0].site.span if apart else None,
-        is_later=writer.time > reader.time,
-        memory=memory,
-        needs_counter=kind == "reordered" and not writer.varied_by,
-    )

@@ -166,8 +166,8 @@ class GradientCheck(Check):
         loaded, statement = load.buffer, self._statement
         if loaded is None or statement is None or statement.activity is None or loaded.base < cleared.base:
             return
-        gradients = [gradient_in_frame(each, cleared.base, self.launch.block_dim) for each in (cleared, loaded)]
-        if (conflict := conflict_between(*gradients)) is not None:
+        one, other = (gradient_in_frame(each, cleared.base, self.launch.block_dim) for each in (cleared, loaded))
+        if (conflict := conflict_between(one, other)) is not None:
             fact = WrongGradient(load.context.site, "witness", "frame", loaded.name, Site(cleared.span, ""))
             self._report(replace(fact, is_within_warps=conflict.is_within_warps), statement.activity)
 
@@ -182,7 +182,7 @@ class GradientCheck(Check):
 
     def _shows(self, cause: Cause, reader: _Execution, writer: _Execution) -> bool:
         """Tell whether the two come in the order of the cause, and meet."""
-        is_within_map = cause.reader == cause.writer and getattr(cause.reader.statement, "callbacks", ())
+        is_within_map = cause.reader == cause.writer and bool(getattr(cause.reader.statement, "callbacks", None))
         if (writer.time > reader.time) != cause.is_later and not is_within_map:
             return False
         if not cause.memory:

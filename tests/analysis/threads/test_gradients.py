@@ -102,7 +102,7 @@ RACING = {
         ROW + "row[lane] = src[lane] * 2.0  # !\nrow[<<N - 1 - ||>>lane] += src[lane]\nwp.tile_store(out[block], row)"
     ),
     "element read and the tile then added to": differentiated(
-        ROW + "wp.atomic_add(dst, 0, row[<<1||lane>>])\nrow += wp.tile_load(src, shape=N)  # !\n"
+        ROW + "wp.atomic_add(dst, lane, row[<<1||lane>>])\nrow += wp.tile_load(src, shape=N)  # !\n"
         "wp.tile_store(out[block], row)"
     ),
     "helpers whose tiles differ in size": differentiated(
