@@ -5,7 +5,7 @@ from smemcheck.analysis.domain.indexing import Bounds
 from smemcheck.analysis.domain.numbers import Number, exact
 from smemcheck.analysis.domain.sources import DATA, LANE, OPAQUE, TILE_DATA
 from smemcheck.analysis.domain.values import AbstractValue, Registers, Shared, Tile
-from smemcheck.analysis.events import Access, AssumedLayout, Barrier, Context, Work
+from smemcheck.analysis.events import Access, AssumedLayout, Barrier, Collective, Context, Work
 from smemcheck.analysis.interpreter import transfers, views
 from smemcheck.analysis.interpreter.run import Run, State, untracked
 from smemcheck.analysis.interpreter.steps import Steps
@@ -62,6 +62,10 @@ class _Collective(Steps):
         if builtin.trait == "permutes" and self._tiles.get("keys") is self._tiles.get("values"):
             self._tiles.pop("values", None)
         self.take_steps()
+        if builtin.role == "reduce" and not has_barrier and self._state.path.sure.all():
+            # A lone warp reduces with votes and shuffles, which no thread passes before all have made their reads.
+            vote = Collective("ballot", exact((1 << len(run.threads)) - 1), False, 0)
+            run.emit(Barrier(self._context, "warp", "never", groups=0 * run.threads, collective=vote))
         inputs, result = [each.contents for each in operands.values() if each.contents], self._tiles.get(RESULT)
         provider = self._argument("thread_idx") if "thread_idx" in operation.arguments else None
         work = Work(workers, has_barrier, inputs, result.contents if result else None, self._array, provider)

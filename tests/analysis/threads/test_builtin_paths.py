@@ -67,6 +67,9 @@ values = wp.tile_load(ids, shape=<<16||32>>, storage="shared")
 dst[lane] = keys[0]
 wp.tile_sort(keys, values)  # !"""
     ),
+    "a lone warp's read, unless its reduction follows": Twins(
+        ROW + "x = row[lane + 1]\n<<pass||total = wp.tile_max(row)>>\nrow[lane] = x  # !", "warning", block_dim=32
+    ),
     "a print": Twins(
         ROW + "print(row)\n<<pass||sync()>>\nrow[lane] = 0.0  # !",
         helpers=SYNC,
