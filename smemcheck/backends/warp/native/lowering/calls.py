@@ -21,7 +21,7 @@ from smemcheck.backends.warp.native.lowering.places import (
     TileElement,
 )
 from smemcheck.backends.warp.native.syntax import field, text_of
-from smemcheck.backends.warp.reach import LIBRARY_CALL, text_reaches_shared
+from smemcheck.backends.warp.reach import LIBRARY_CALL, builtin_reaches_shared, text_reaches_shared
 from smemcheck.ir import native
 from smemcheck.ir import program as ir
 from smemcheck.ir.values import BOOL, FLOAT, INT, ScalarType, Value
@@ -219,7 +219,7 @@ class Calls(Assembly):
             or isinstance(each.type, Pointer | types.Array | types.Tile | types.WarpArray)
             for each in arguments
         )
-        if takes_memory or not is_used or LIBRARY_CALL.match(f"{name}(") or "tile" in name.removesuffix("tile_coord"):
+        if takes_memory or not is_used or (name != "tile_coord" and _takes_shared(name)):
             return None
         if SYNCHRONIZES.search(name) or re.search(r"warp_|block_|lane", name):
             return None
@@ -239,7 +239,11 @@ class Calls(Assembly):
                 self.invoke(closure, None)
             self.branch(self.unread(BOOL), block)
         reached = [value for each in arguments for value in self.give_away(each)]
-        if LIBRARY_CALL.match(f"{name}(") or text_reaches_shared(name):
+        if _takes_shared(name) or text_reaches_shared(name):
             extent = "memory"
         self.unfollowed(f"native code calls `{name}`, which is not followed", reached, extent)
         return Rvalue(UNKNOWN, self.unread(UNKNOWN))
+
+
+def _takes_shared(name: str) -> bool:
+    return builtin_reaches_shared(name) or ("query" not in name and bool(LIBRARY_CALL.match(f"{name}(")))
