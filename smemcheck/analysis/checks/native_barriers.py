@@ -141,7 +141,7 @@ class NativeBarrierCheck(Check):
                 self.record.add(context.direction, fact, context.site.span)
             else:
                 reason = "threads meet at this named barrier from different statements, which is not followed"
-                advice = "have `smemcheck sanitize` execute the kernel"
+                advice = "check it yourself, and add `# smemcheck: ignore[unchecked]` to the kernel's `def` line"
                 self.record.unknowns.append(Unknown("kernel", context.site.span, reason, advice))
 
 

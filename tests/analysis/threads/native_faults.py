@@ -37,7 +37,7 @@ RACES = {
     "flag set in a loop": "__shared__ int flag;\nif (t == 0) flag = 0;\n__syncthreads();\n"
     "for (int k = 0; k < 2; ++k) if (t == 40 * k) flag = «k + 1¦1»;  // fault\n__syncthreads();\nx = flag;",
     "transpose": "__shared__ float m[8][9];\nm[t / 8][t % 8] = x;\n«¦__syncthreads();»\nx = m[t % 8][t / 8];  // fault",
-    "pointer to rows": S + "float (*m)[8] = (float (*)[8])s;\nm[t / 8][t % 8] = x;\n«¦__syncthreads();»\n"
+    "pointer to rows": S + "wp::float32 (*m)[8] = (wp::float32 (*)[8])s;\nm[t / 8][t % 8] = x;\n«¦__syncthreads();»\n"
     "x = m[t % 8][t / 8];  // fault",
     "vector over scalars": "__shared__ __align__(16) float s[64];\ns[t] = x;\n«¦__syncthreads();»\n"
     "if (t < 16) { float4 v = reinterpret_cast<float4*>(s)[t]; x = v.x + v.w; }  // fault",
@@ -64,7 +64,7 @@ RACES = {
     "named barrier of a warp": S
     + 's[t] = x;\nasm volatile("bar.sync %0, 32;" :: "r"(1 + t / 32));\nx = s[t ^ «32¦1»];  // fault',
     "histogram with no atomics": "__shared__ int bins[8];\nif (t < 8) bins[t] = 0;\n__syncthreads();\n"
-    "«bins[int(x * 3)] += 1¦atomicAdd(&bins[int(x * 3)], 1)»;  // fault\n__syncthreads();\nx = bins[t / 8];",
+    "«bins[(int)(x * 3)] += 1¦atomicAdd(&bins[(int)(x * 3)], 1)»;  // fault\n__syncthreads();\nx = bins[t / 8];",
     "own copy, before the wait": S + COPY + 'fetch(s + t);\n«¦asm volatile("cp.async.wait_all;");»\n'
     'x = s[t];  // fault\nasm volatile("cp.async.wait_all;");',
     "member function": "struct Box { float* p; void put(int i, float y) { p[i] = y; } };\n" + S + "Box box{s};\n"
@@ -94,7 +94,7 @@ UNWRITTEN = {
     "halo": "__shared__ float h[66];\nh[t + 1] = x;\n«¦if (t < 2) h[t * 65] = 0.0f;»\n__syncthreads();\n"
     "x = h[t] + h[t + 2];  // fault",
     "bins that data picks": "__shared__ int bins[8];\nif (t < «4¦8») bins[t] = 0;\n__syncthreads();\n"
-    "atomicAdd(&bins[int(x * 3)], 1);\n__syncthreads();\nx = bins[t / 8];  // fault",
+    "atomicAdd(&bins[(int)(x * 3)], 1);\n__syncthreads();\nx = bins[t / 8];  // fault",
     "out of the shuffles' reach": S + "if (t < 4) s[t] = x;\n__syncthreads();\nfloat y = s[lane];  // fault\n"
     "for (int d = «4¦2»; d > 0; d /= 2) y += __shfl_down_sync(~0u, y, d);\nif (lane == 0) x = y;",
     "dropped after the read": S + "if (t < 8) s[t] = x;\n__syncthreads();\nconst float y = s[t];  // fault\n"
@@ -135,7 +135,7 @@ FAULTS = {f"{rule}: {name}": {"native": text} for rule, table in TABLES.items() 
 FAULTS |= {
     "divergent-barrier: return, and then a barrier": {
         "native": "if (t >= 48) return x;  // fault\n__syncthreads();",
-        "body": "dst[b, t] = native(x, src, dst)\n«barrier()¦»",
+        "body": "native(x, src, dst)\n«barrier()¦»",
     },
     "divergent-barrier: lane as a parameter": {
         "helpers": '@wp.func_native("if (t < 32 ? 1 : «0¦2») __syncthreads();")  # fault\ndef wait(t: int): ...',

@@ -25,7 +25,8 @@ def test_the_static_pass(workspace, name):
 
 @needs_execution
 @pytest.mark.exhaustive
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize("name", [each for each in FAULTS if "named barrier" not in each])
 def test_execution_agrees(workspace, name):
+    """Execution has no named barriers."""
     outcomes = [execute(workspace, **parts) for parts in sides_of(FAULTS[name])]
     assert_only_the_first_has_its_fault(name, *outcomes)
