@@ -22,6 +22,7 @@ from smemcheck.ir.program import Function
 from smemcheck.model.source import Span
 from smemcheck.support import dumps
 
+_LONG_RUN = 6_000  # steps
 _STEPS_A_RUN = 100  # what it costs to start one
 
 
@@ -55,6 +56,8 @@ class Search:
         subjects = self._open_in(general) if general else {}
         in_full = frozenset(each for each in subjects if not isinstance(each, BlockAxis))
         turns_on_block = general is None or bool(general.record.wanted & BLOCK) or len(in_full) < len(subjects)
+        if count is None and self.steps > _LONG_RUN:  # the first block seldom shows more, and costs as much again
+            turns_on_block = False
         short = [count - 1] if count and launch._replace(block=count - 1).live_threads < launch.block_dim else []
         blocks = launch.sample_blocks() if turns_on_block else short
         are_all = len(blocks) == count

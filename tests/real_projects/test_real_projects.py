@@ -2,6 +2,8 @@
 
 import importlib.util
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -120,3 +122,9 @@ def test_a_whole_package_has_no_error_and_only_missing_imports_go_unchecked(work
         for each in findings(report, "unchecked")
         if "ModuleNotFoundError" not in each["message"] and "ImportError" not in each["message"]
     ] == []
+
+
+def test_nearly_all_of_newtons_cooperating_snippets_are_followed_in_full():
+    benchmark = HERE.parent.parent / "benchmarks" / "snippets.py"
+    output = subprocess.run([sys.executable, benchmark, "newton"], capture_output=True, text=True, check=True).stdout
+    assert "newton: 53 of 54 cooperating snippets are followed in full" in output

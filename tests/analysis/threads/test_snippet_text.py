@@ -42,6 +42,7 @@ UNRELATED = {
     "assembly": 'asm volatile("mov.u32 %0, 0;" : "=f"(x));',
     "warp collectives": "__syncwarp(); x = __shfl_sync(0xffffffff, x, 0);",
     "unread index with no barrier under it": "int half = threadIdx.x < 32 ? 0 : 1; if (half) x = -x;",
+    "choice with no middle": "int one = int(x) ?: 1;",
     "variable named sync": "bool sync = false; sync = !sync;",
 }
 SPELLINGS = {
@@ -139,3 +140,17 @@ def test_what_is_not_followed_is_counted_and_not_proved(workspace, text):
 def test_a_warp_barrier_orders_the_threads_of_a_warp(workspace):
     report = analyzed(workspace, "x = row.data(threadIdx.x ^ 1); __syncwarp(); row.data(threadIdx.x) = x;")
     assert report.findings == ()
+
+
+def test_a_finding_has_the_lines_of_the_statement_and_of_the_call(workspace):
+    snippet = "__shared__ float own[32];\n#define OWN(i) \\\n    own[i]\n/* one\n two */\nOWN(threadIdx.x) = x;"
+    (finding,) = analyzed(workspace, snippet).findings
+    sources = [each.source.strip() for each in finding.related]
+    assert sources[:2] == ["OWN(threadIdx.x) = x;", "__shared__ float own[32];"] and sources[2].startswith("native(")
+
+
+def test_a_line_that_python_has_filled_in_is_found(workspace):
+    program = KERNEL.format(snippet="__shared__ float own[{SIZE}];\nif (x > 0) {{\nown[threadIdx.x + {SIZE}] = x;\n}}")
+    kernel = workspace.load("SIZE = 64\n" + program.replace('r"""', 'f"""')).kernel
+    (finding,) = smemcheck.analyze(kernel, 64, dim=[1], compile="never").findings
+    assert finding.related[0].source == "own[threadIdx.x + {SIZE}] = x;"

@@ -16,6 +16,10 @@ _NO_TEMPLATE = re.compile(rb"&&|\|\||\?")
 _INTEGER = re.compile(r"([-+]?)\s*(0x[\da-f]+|0b[01]+|\d+)([ul]*)")
 
 
+class Unsupported(ValueError):
+    """The statement is not followed. The message says what it has."""
+
+
 def _divide(left: int, right: int) -> int:
     return abs(left) // abs(right) * (1 if (left < 0) == (right < 0) else -1)
 
@@ -88,9 +92,9 @@ def text_of(node: "Node") -> str:
 
 
 def field(node: "Node", name: str) -> "Node":
-    """Return a child that the grammar requires."""
-    child = node.child_by_field_name(name)
-    assert child is not None, f"a {node.type} has no {name}"
+    """Return a child that plain C++ always has."""
+    if (child := node.child_by_field_name(name)) is None:
+        raise Unsupported(f"a {node.type.replace('_', ' ')} with no {name}")
     return child
 
 

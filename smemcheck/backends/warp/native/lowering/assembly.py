@@ -4,11 +4,10 @@ import re
 from typing import TYPE_CHECKING
 
 from smemcheck.backends.warp.native.lowering import cpp_types as types
-from smemcheck.backends.warp.native.lowering.builder import Unsupported
 from smemcheck.backends.warp.native.lowering.cpp_types import LONG, UNSIGNED, constant
 from smemcheck.backends.warp.native.lowering.expressions import Expressions
 from smemcheck.backends.warp.native.lowering.places import NOTHING, Memory, Operand, Rvalue
-from smemcheck.backends.warp.native.syntax import descendants, field, integer_literal, text_of
+from smemcheck.backends.warp.native.syntax import Unsupported, descendants, field, integer_literal, text_of
 from smemcheck.ir import native
 from smemcheck.ir.values import Value
 from smemcheck.model.gpus import WARP_SIZE

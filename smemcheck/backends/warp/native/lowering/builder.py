@@ -17,10 +17,6 @@ _OPCODES |= {">>": "rshift", "&": "bit_and", "|": "bit_or", "^": "bit_xor"}
 _MOST_STATEMENTS = 200_000  # lambdas that each call the next twice would pass any number
 
 
-class Unsupported(Exception):
-    """The statement is not followed. The message says what it has."""
-
-
 class TooLarge(Exception):
     """The whole snippet is not followed."""
 

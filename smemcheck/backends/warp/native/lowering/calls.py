@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, cast
 
 from smemcheck.backends.warp.native.lowering import cpp_types as types
 from smemcheck.backends.warp.native.lowering.assembly import Assembly
-from smemcheck.backends.warp.native.lowering.builder import Unsupported
 from smemcheck.backends.warp.native.lowering.cpp_types import LONG, SIZE, UNKNOWN, UNSIGNED, Pointer, Type, constant
 from smemcheck.backends.warp.native.lowering.declarations import SYNCHRONIZES, Declarator
 from smemcheck.backends.warp.native.lowering.places import (
@@ -20,7 +19,7 @@ from smemcheck.backends.warp.native.lowering.places import (
     Rvalue,
     TileElement,
 )
-from smemcheck.backends.warp.native.syntax import field, text_of
+from smemcheck.backends.warp.native.syntax import Unsupported, field, text_of
 from smemcheck.backends.warp.reach import LIBRARY_CALL, builtin_reaches_shared, text_reaches_shared
 from smemcheck.ir import native
 from smemcheck.ir import program as ir

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from smemcheck.backends.warp.native.cpp import arguments_at
 from smemcheck.backends.warp.native.lowering import cpp_types as types
-from smemcheck.backends.warp.native.lowering.builder import Unsupported
 from smemcheck.backends.warp.native.lowering.cpp_types import AUTO, LONG, UNKNOWN, Pointer, Type, constant
 from smemcheck.backends.warp.native.lowering.places import (
     Address,
@@ -21,7 +20,7 @@ from smemcheck.backends.warp.native.lowering.places import (
     Places,
     Rvalue,
 )
-from smemcheck.backends.warp.native.syntax import field, parse_expression, text_of
+from smemcheck.backends.warp.native.syntax import Unsupported, field, parse_expression, text_of
 from smemcheck.ir import native
 from smemcheck.ir.values import INT, ScalarType, Value
 

@@ -5,11 +5,10 @@ import re
 from typing import TYPE_CHECKING
 
 from smemcheck.backends.warp.native.lowering import cpp_types as types
-from smemcheck.backends.warp.native.lowering.builder import Unsupported
 from smemcheck.backends.warp.native.lowering.cpp_types import LONG, SIZE, UNKNOWN, UNSIGNED, Pointer, Type, constant
 from smemcheck.backends.warp.native.lowering.declarations import Declarations, Declarator
 from smemcheck.backends.warp.native.lowering.places import NOTHING, Alias, Braces, Closure, Operand, Rvalue, TileElement
-from smemcheck.backends.warp.native.syntax import BINARY, field, integer_literal, text_of
+from smemcheck.backends.warp.native.syntax import BINARY, Unsupported, field, integer_literal, text_of
 from smemcheck.ir import program as ir
 from smemcheck.ir.values import BOOL, FLOAT, INT, SCALAR_TYPES, ScalarType, Value
 from smemcheck.model.gpus import WARP_SIZE

@@ -5,8 +5,9 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING
 
 from smemcheck.backends.warp.native.lowering import cpp_types as types
-from smemcheck.backends.warp.native.lowering.builder import Builder, Unsupported
+from smemcheck.backends.warp.native.lowering.builder import Builder
 from smemcheck.backends.warp.native.lowering.cpp_types import LONG, UNKNOWN, Pointer, Type, constant
+from smemcheck.backends.warp.native.syntax import Unsupported
 from smemcheck.ir import native
 from smemcheck.ir import program as ir
 from smemcheck.ir.builtin import Builtin

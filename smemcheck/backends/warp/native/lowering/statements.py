@@ -9,13 +9,12 @@ from typing import TYPE_CHECKING, Literal
 
 from smemcheck.backends.warp.native.cpp import code_only
 from smemcheck.backends.warp.native.lowering import cpp_types as types
-from smemcheck.backends.warp.native.lowering.builder import Unsupported
 from smemcheck.backends.warp.native.lowering.calls import Calls
 from smemcheck.backends.warp.native.lowering.cpp_types import LONG, UNKNOWN, Type, constant
 from smemcheck.backends.warp.native.lowering.declarations import SYNCHRONIZES
 from smemcheck.backends.warp.native.lowering.expressions import is_pure
 from smemcheck.backends.warp.native.lowering.places import NOTHING, Alias, Closure, Local, Names, Operand, Rvalue
-from smemcheck.backends.warp.native.syntax import descendants, field, text_of
+from smemcheck.backends.warp.native.syntax import Unsupported, descendants, field, text_of
 from smemcheck.backends.warp.reach import LIBRARY_CALL, text_reaches_shared
 from smemcheck.ir import program as ir
 from smemcheck.ir.values import BOOL, INT, ScalarType, Value
