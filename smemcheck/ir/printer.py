@@ -19,7 +19,7 @@ class _Printer:
 
     def function(self, function: ir.Function) -> Iterator[str]:
         head = f"function {function.name}({self._declared(function.parameters)}):"
-        yield f"native {head}  ; {function.span}" if function.native else head
+        yield f"native {head}  ; line {function.span.line}" if function.native else head
         yield from self._block(function.body, "  ")
         for variant, body in function.native.bodies.items() if function.native else ():
             yield from (f"  {variant} snippet:", *self._block(body.body, "    "))
