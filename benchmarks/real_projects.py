@@ -25,6 +25,7 @@ from speed import CASES, report
 ROUNDS = 5
 SMALL = CASES / "return_then_broadcast.py"
 SOLVER = Path("mujoco_warp/_src/solver.py")
+REAL_RACE = "_pcg_beta_and_p_update_tiled"  # in MuJoCo Warp, whose launch passes one array as its input and its output
 START_WARP = "import warp; warp.init()"
 
 
@@ -67,8 +68,8 @@ def report_coverage(title, target):
     coverage = found["coverage"]
     figure = f"{coverage['checked']} + {coverage['probed']} of {coverage['total']}"
     report(f"{title}, checked + probed", figure, target, coverage["checked"] + coverage["probed"] >= target)
-    errors = [each for each in found["findings"] if each["severity"] == "error"]
-    report("  errors", str(len(errors)), 0, not errors)
+    errors = [each for each in found["findings"] if each["severity"] == "error" and each["kernel"] != REAL_RACE]
+    report("  errors not known to be real", str(len(errors)), 0, not errors)
 
 
 def report_time(what, done, floor, target=None):
@@ -126,7 +127,7 @@ def mujoco_warp():
         cold = check()
         report_coverage("MuJoCo Warp", 66)
         lines = len(cold.output.splitlines())
-        report("  the report", f"exit {cold.status}, {lines} lines", "0 and 40", cold.status == 0 and lines <= 40)
+        report("  the report", f"{lines} lines", 40, lines <= 40)
         report_time("cold, against its import", cold, floor, 3)
         report_edits(floor, 1.5)
 

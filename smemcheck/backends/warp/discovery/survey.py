@@ -116,6 +116,8 @@ class WarpSurvey(Survey):
             return
         module, by_line, probes = self._index.module(file), self._by_line(file), self._probes(file)
         first, *others = [probes[at : at + _PROBES_IN_A_JOB] for at in range(0, len(probes) or 1, _PROBES_IN_A_JOB)]
+        if others:  # the import's job runs again after any edit to one of the file's kernels, so it is kept small
+            first, others = (), [first, *others]
         yield ImportWork(
             module=module,
             by_line=by_line,
