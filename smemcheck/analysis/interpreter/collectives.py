@@ -12,7 +12,6 @@ from smemcheck.analysis.interpreter.steps import Steps
 from smemcheck.ir.builtin import RESULT
 from smemcheck.ir.program import TileOperation
 from smemcheck.ir.values import Value
-from smemcheck.model.gpus import WARP_SIZE
 
 
 def operate(run: Run, operation: TileOperation, state: State) -> None:
@@ -70,8 +69,6 @@ class _Collective(Steps):
         inputs, result = [each.contents for each in operands.values() if each.contents], self._tiles.get(RESULT)
         provider = self._argument("thread_idx") if "thread_idx" in operation.arguments else None
         work = Work(workers, has_barrier, inputs, result.contents if result else None, self._array, provider)
-        if builtin.role == "reduce" and len(run.threads) <= WARP_SIZE:  # its shuffles wait for every lane's reads
-            run.emit(Barrier(self._context, "warp", "never", groups=run.threads * 0))
         run.emit(Barrier(self._context, "none", "never", work))
         if result and result.contents and (own := self._own_elements()):
             result.contents.own = (_version_of(result), own)

@@ -10,12 +10,6 @@ def synced(body, *more, **options):
 
 
 RACES = {
-    "a lone warp with no reduction between": Twins(
-        'row = wp.tile_load(src, shape=32, storage="shared")\nwp.tile_store(dst, <<row||wp.tile_dot(row, row)>>)\n'
-        "row[31 - lane] = src[lane]  # !",
-        severity="warning",
-        block_dim=32,
-    ),
     "reverse in place": synced(ROW + "x = row[N - 1 - lane]\n<<||sync()>>\nrow[lane] = x  # !" + STORE),
     "own element": Twins(ROW + "row[lane] = row[<<(lane + 32) % N||lane>>] * 2.0  # !" + STORE),
     "divide by the first": synced(ROW + "pivot = row[0]\n<<||sync()>>\nrow[lane] = row[lane] / pivot  # !" + STORE),
