@@ -60,7 +60,7 @@ def _gathers_from(picked: Touch, write: Touch, length: Callable[[int], Number]) 
     axis = _picked_axis(picked)
     if axis is None or write.event.kind != "write" or not _agree_but_for(axis, picked, write):
         return False
-    own = {each.key for each in picked.path.unknowns}
+    own = {each.key for each in picked.path.unknowns if not each.varies}
     further = [each for each in write.path.conditions if each.is_known or each.key not in own]
     start, extent = write.region.indices[axis], write.region.extent_on(axis)
     if not start.is_exact:

@@ -1,5 +1,7 @@
 """This module interprets operations on whole tiles."""
 
+import math
+
 from smemcheck.analysis.domain import lanes, numbers
 from smemcheck.analysis.domain.indexing import Bounds
 from smemcheck.analysis.domain.numbers import Number, exact
@@ -126,6 +128,8 @@ class _Collective(Steps):
         """Return how many of the first threads have elements to do."""
         if self._builtin.role in ("collective", "axis-reduce"):
             return len(self._run.threads)
+        if self._array is not None and self._array.is_promised:
+            return -(-math.prod(self._array.shape) * self._array.itemsize // VECTOR_BYTES)
         if self._builtin.role == "window":
             return self._tiles["src"].size
         return max((tile.size for tile in self._tiles.values()), default=0)

@@ -183,6 +183,12 @@ BETWEEN_BLOCKS = {
 }
 SOUND = {
     "a permutation": "out[block, ids[lane]] = out[block, ids[lane]] + 1.0",
+    "rows of a contact that its first row writes": """
+        for row in range(lane, ids[200], wp.block_dim()):
+            if ids[row] > 0:
+                out[block, row] = 1.0
+                out[block, ids[row]] = 2.0
+        """,
     "a flag that any thread may set": "if src[lane] > 0.0:\n    dst[block] = 1.0",
     "a thread that the data elects": "if src[lane] == src[200]:\n    dst[block] = dst[block] + float(lane)",
     "a block that the data elects": "if ids[block] == 7 and lane == 0:\n    dst[0] = src[block]",

@@ -242,7 +242,7 @@ _BY_NAMES: dict[str, Row] = {
     "copy": Builtin("map", (Step("barrier", RESULT), _read(), _SET), "if-shared", trait="copies"),
     "where select": _merge,
     "tile_axpy": Builtin("map", (_read("src"), _update("dest"), _BARRIER), "always", "reduction-in-adjoint"),
-    "tile_diag_add": Builtin("collective", (_BARRIER, _read(), _SET)),
+    "tile_diag_add": Builtin("map", (_BARRIER, _read(), _SET)),
     "tile_sum tile_dot": _with_adjoint_barrier(_reduce),
     "tile_min tile_max tile_reduce": _reduce,
     "tile_argmin tile_argmax": _REDUCTION._replace(steps=(_read(), _BARRIER, _SET)),
