@@ -22,6 +22,13 @@ PLANTED = [
         "divergent-barrier",
     ),
 ]
+# MuJoCo Warp's own: one array is this kernel's input and output, and thread 0 writes what the others have yet to read.
+ITS_RACE = ("derivative.py", "data-race", "error")
+
+
+def faults(report):
+    others = [each for each in report["findings"] if each["rule"] != "unreached-kernel"]
+    return {(Path(each["related"][0]["file"]).name, each["rule"], each["severity"]) for each in others}
 
 
 def findings(report, severity):
@@ -57,20 +64,17 @@ def assert_planted_faults_are_found(workspace, copy):
         assert sound in text
         (copy / "_src" / name).write_text(text.replace(sound, faulty, 1))
     report = workspace.report("check")
-    others = [each for each in report["findings"] if each["rule"] != "unreached-kernel"]
-    found = {(Path(each["related"][0]["file"]).name, each["rule"], each["severity"]) for each in others}
-    assert (found, reached(report)) == ({(name, rule, "error") for name, *_, rule in PLANTED}, 66)
+    assert (faults(report), reached(report)) == ({ITS_RACE, *((name, rule, "error") for name, *_, rule in PLANTED)}, 70)
 
 
-def test_mujoco_warp_needs_no_configuration_and_has_only_the_planted_faults(workspace, copy):
+def test_mujoco_warp_needs_no_configuration_and_has_only_its_race_and_the_planted_faults(workspace, copy):
     assert_planted_faults_are_found(workspace, copy)
 
 
 @pytest.mark.exhaustive
-def test_mujoco_warp_is_clean_on_one_screen_and_the_cache_hides_no_later_fault(workspace, copy):
+def test_mujoco_warp_fits_one_screen_and_the_cache_hides_no_later_fault(workspace, copy):
     report = workspace.report("check")
-    assert [each for each in report["findings"] if each["rule"] != "unreached-kernel"] == []
-    assert (report["status"], reached(report)) == (0, 66)
+    assert (faults(report), reached(report)) == ({ITS_RACE}, 70)
     assert len(workspace.run("check").stdout.splitlines()) <= 40
     assert_planted_faults_are_found(workspace, copy)
 
@@ -83,7 +87,7 @@ def test_all_of_warp_nn_is_probed(workspace):
 @pytest.mark.exhaustive
 def test_configuration_reaches_most_of_mujoco_warp():
     report = Workspace(HERE / "mujoco_warp_configuration").report("check")
-    assert (report["status"], rules(report, "warning")) == (0, ["unreached-kernel"])
+    assert faults(report) == {ITS_RACE}
     assert report["coverage"]["checked"] >= 55
 
 
@@ -94,7 +98,7 @@ def test_warps_tile_tests_have_only_the_faults_that_they_plant(workspace):
         *((f"shared_tile_{kind}_kernel", "tile-overrun") for kind in ("oob", "oob_tiled", "negative_oob", "2d_oob")),
         ("tile_shared_mem_oversize_kernel", "over-limit"),
         ("overflow_data_integrity_kernel", "block-mismatch"),
-        ("tile_gemm_bf16_custom_grad_kernel", "wrong-gradient"),  # the test expects a gradient from each thread
+        ("tile_permuted_overwrite_adj_sync_kernel", "wrong-gradient"),  # right only for the test's `delay` of 0
         # These test the CPU's blocks when some of their threads are missing.
         ("tile_scan_partial_block_kernel", "block-mismatch"),
         ("tile_reduce_axis_partial_block_kernel", "block-mismatch"),

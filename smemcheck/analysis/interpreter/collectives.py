@@ -3,6 +3,7 @@
 import math
 
 from smemcheck.analysis.domain import lanes, numbers
+from smemcheck.analysis.domain.arrays import VECTOR_BYTES
 from smemcheck.analysis.domain.indexing import Bounds
 from smemcheck.analysis.domain.numbers import Number, exact
 from smemcheck.analysis.domain.sources import DATA, LANE, OPAQUE, TILE_DATA
