@@ -6,8 +6,8 @@ It needs no run, only the IR and the grid.
 from collections.abc import Iterator
 
 from smemcheck.analysis.domain.grid import Launch
-from smemcheck.analysis.interpreter.dependence import Dependence
-from smemcheck.analysis.interpreter.slicing import Slicer
+from smemcheck.analysis.slicing.dependence import Dependence
+from smemcheck.analysis.slicing.slicer import Slicer
 from smemcheck.ir import program as ir
 from smemcheck.ir.values import Value
 from smemcheck.model.threads import OtherBlock, Site

@@ -11,13 +11,13 @@ from smemcheck.analysis import limits
 from smemcheck.analysis.domain import aliases
 from smemcheck.analysis.domain.grid import Launch
 from smemcheck.analysis.events import Unknown
-from smemcheck.analysis.interpreter.slicing import Slicer
 from smemcheck.analysis.interpreter.taping import TapingSlicer
 from smemcheck.analysis.interpreter.variables import variables_of
 from smemcheck.analysis.launch_form import rows_that_are_no_blocks
 from smemcheck.analysis.open_queries import overwritten_queries
 from smemcheck.analysis.record import Key
 from smemcheck.analysis.search import Search
+from smemcheck.analysis.slicing.slicer import Slicer
 from smemcheck.analysis.witnesses import Compared, Facts, facts_at_other_sizes
 from smemcheck.ir.program import Function
 from smemcheck.model.accesses import AccessSite

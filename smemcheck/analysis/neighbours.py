@@ -7,15 +7,15 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from smemcheck.analysis.checks.array_pairs import Touch, meetings, race_of
+from smemcheck.analysis.checks.arrays.pairs import Touch, meetings, race_of
 from smemcheck.analysis.domain import constraints, lanes
 from smemcheck.analysis.domain.grid import Launch
 from smemcheck.analysis.domain.sources import OPAQUE, STORED_VALUES, Sources
 from smemcheck.analysis.events import Access, Event, Unknown
 from smemcheck.analysis.interpreter import machine
-from smemcheck.analysis.interpreter.dependence import Dependence
 from smemcheck.analysis.interpreter.run import Run
-from smemcheck.analysis.interpreter.slicing import Slicer
+from smemcheck.analysis.slicing.dependence import Dependence
+from smemcheck.analysis.slicing.slicer import Slicer
 from smemcheck.ir.program import Function
 from smemcheck.model.threads import ArrayRace, Basis
 

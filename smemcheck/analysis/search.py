@@ -14,9 +14,9 @@ from smemcheck.analysis.domain.sources import BLOCK, Sources
 from smemcheck.analysis.events import Unknown
 from smemcheck.analysis.interpreter import machine
 from smemcheck.analysis.interpreter.run import Run
-from smemcheck.analysis.interpreter.slicing import Slicer
 from smemcheck.analysis.neighbours import Neighbours
 from smemcheck.analysis.record import Record
+from smemcheck.analysis.slicing.slicer import Slicer
 from smemcheck.analysis.witnesses import Compared
 from smemcheck.ir.program import Function
 from smemcheck.model.source import Span

@@ -2,8 +2,9 @@
 
 from smemcheck.analysis import events
 from smemcheck.analysis.checks.alignment import AlignmentCheck
-from smemcheck.analysis.checks.array_races import ArrayRaceCheck
-from smemcheck.analysis.checks.block_overlap import BlockOverlapCheck
+from smemcheck.analysis.checks.arrays.block_overlap import BlockOverlapCheck
+from smemcheck.analysis.checks.arrays.races import ArrayRaceCheck
+from smemcheck.analysis.checks.arrays.repeated_atomics import RepeatedAtomicCheck
 from smemcheck.analysis.checks.block_size import BlockSizeCheck
 from smemcheck.analysis.checks.bounds import BoundsCheck
 from smemcheck.analysis.checks.check import Check
@@ -13,7 +14,6 @@ from smemcheck.analysis.checks.gradients import GradientCheck
 from smemcheck.analysis.checks.native_barriers import NativeBarrierCheck
 from smemcheck.analysis.checks.partial_tiles import PartialTileCheck
 from smemcheck.analysis.checks.races import RaceCheck
-from smemcheck.analysis.checks.repeated_atomics import RepeatedAtomicCheck
 from smemcheck.analysis.checks.shared_ranges import SharedRangeCheck
 from smemcheck.analysis.checks.simultaneous_writes import SimultaneousWriteCheck
 from smemcheck.analysis.checks.stack_overflow import StackOverflowCheck

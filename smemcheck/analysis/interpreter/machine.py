@@ -24,7 +24,7 @@ from smemcheck.analysis.interpreter import (
     views,
 )
 from smemcheck.analysis.interpreter.run import Activation, Escape, Run, State, untracked
-from smemcheck.analysis.interpreter.slicing import SMALL
+from smemcheck.analysis.slicing.slicer import SMALL
 from smemcheck.ir import native
 from smemcheck.ir.builtin import VIEW_ROLES
 from smemcheck.ir.program import (

@@ -24,8 +24,8 @@ from smemcheck.analysis.domain.values import (
 from smemcheck.analysis.events import AdjointBarrier, Barrier, Context, Event, Unknown
 from smemcheck.analysis.interpreter.address_space import AddressSpace
 from smemcheck.analysis.interpreter.repeats import Repeats
-from smemcheck.analysis.interpreter.slicing import Slice, Slicer
 from smemcheck.analysis.interpreter.taping import TapingSlicer
+from smemcheck.analysis.slicing.slicer import Slice, Slicer
 from smemcheck.ir.program import Function, Operation
 from smemcheck.ir.values import Value
 from smemcheck.model.source import Label, Span

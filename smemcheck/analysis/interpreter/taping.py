@@ -8,7 +8,7 @@ from smemcheck.analysis.adjoints.flow import Activity, GradientFlow, Place, Stal
 from smemcheck.analysis.adjoints.sweeps import gradient_flow
 from smemcheck.analysis.domain.paths import Path
 from smemcheck.analysis.events import Taped
-from smemcheck.analysis.interpreter.slicing import Slicer
+from smemcheck.analysis.slicing.slicer import Slicer
 from smemcheck.ir.program import Block, Call, Compute, Function, Operation, Statement, TileOperation, walk
 from smemcheck.model.source import Label
 

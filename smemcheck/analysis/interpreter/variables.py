@@ -11,7 +11,7 @@ from smemcheck.analysis.domain.sources import Sources
 from smemcheck.analysis.domain.values import AbstractValue, Fields
 from smemcheck.analysis.interpreter import machine
 from smemcheck.analysis.interpreter.run import Run, State
-from smemcheck.analysis.interpreter.slicing import Slicer
+from smemcheck.analysis.slicing.slicer import Slicer
 from smemcheck.ir.program import Function
 from smemcheck.ir.values import Value
 from smemcheck.model.variables import Variables

@@ -8,11 +8,11 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from smemcheck.analysis.interpreter.slicing import Slicer
 from smemcheck.analysis.launches import ThreadAnalysis
 from smemcheck.analysis.sizes.frames import Frames
 from smemcheck.analysis.sizes.measure import Measurer, Sizes
 from smemcheck.analysis.sizes.pointers import PointerAnalysis
+from smemcheck.analysis.slicing.slicer import Slicer
 from smemcheck.backends.warp.adapter.frontend.building import run_front_end
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.adapter.releases import allocator_bytes

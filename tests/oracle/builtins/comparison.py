@@ -15,8 +15,8 @@ from smemcheck.analysis.domain.sources import Sources
 from smemcheck.analysis.events import SOME_THREAD, Access, Barrier
 from smemcheck.analysis.interpreter import machine
 from smemcheck.analysis.interpreter.run import Run
-from smemcheck.analysis.interpreter.slicing import Slicer
 from smemcheck.analysis.record import Record
+from smemcheck.analysis.slicing.slicer import Slicer
 from smemcheck.backends.warp.adapter.frontend.building import run_front_end
 from smemcheck.backends.warp.adapter.interception.launch_values import Grid, LaunchValues
 from smemcheck.backends.warp.execution import tracing

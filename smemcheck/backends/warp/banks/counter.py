@@ -8,8 +8,8 @@ from collections.abc import Mapping
 import msgspec
 from msgspec.structs import replace
 
-from smemcheck.analysis.interpreter.slicing import Slicer
 from smemcheck.analysis.launches import ThreadAnalysis
+from smemcheck.analysis.slicing.slicer import Slicer
 from smemcheck.backends.warp.adapter.compiling import compiler
 from smemcheck.backends.warp.adapter.frontend.numbered_source import NumberedBuild, numbered_build
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel

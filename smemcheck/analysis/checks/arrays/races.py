@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 import numpy
 
-from smemcheck.analysis.checks import array_gathers
-from smemcheck.analysis.checks.array_pairs import Touch, meetings, race_of
+from smemcheck.analysis.checks.arrays import gathers
+from smemcheck.analysis.checks.arrays.pairs import Touch, meetings, race_of
 from smemcheck.analysis.checks.check import Check
 from smemcheck.analysis.domain import constraints, lanes, numbers
 from smemcheck.analysis.domain.constraints import Verdict
@@ -54,7 +54,7 @@ class ArrayRaceCheck(Check):
             for first, second in _sharing_an_element(touches):
                 self._judge(first, second)
             self._ask_for_sizes(touches)
-            for race in array_gathers.races_among(touches, self.launch, self.sources):
+            for race in gathers.races_among(touches, self.launch, self.sources):
                 self.record.add(touches[0].event.context.direction, race, race.site.span)
 
     def _ask_for_sizes(self, touches: list[Touch]) -> None:

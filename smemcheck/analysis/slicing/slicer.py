@@ -8,10 +8,10 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from smemcheck.analysis.interpreter.array_uses import ArrayUses
-from smemcheck.analysis.interpreter.scopes import declared_in
-from smemcheck.analysis.interpreter.shared_flow import statements_reached
-from smemcheck.analysis.interpreter.thread_tests import ThreadTest, strides_by_a_constant, thread_tests
+from smemcheck.analysis.slicing.array_uses import ArrayUses
+from smemcheck.analysis.slicing.scopes import declared_in
+from smemcheck.analysis.slicing.shared_flow import statements_reached
+from smemcheck.analysis.slicing.thread_tests import ThreadTest, strides_by_a_constant, thread_tests
 from smemcheck.ir import program as ir
 from smemcheck.ir.native import NativeOperation, PointerAccess
 from smemcheck.ir.program import Assign, Call, Compute, Function, If, Jump, Loop, Operation, Return, Statement

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 import numpy
 
-from smemcheck.analysis.checks.array_pairs import Touch, race_of
+from smemcheck.analysis.checks.arrays.pairs import Touch, race_of
 from smemcheck.analysis.domain import lanes
 from smemcheck.analysis.domain.grid import Launch
 from smemcheck.analysis.domain.numbers import Number

@@ -1,0 +1,1 @@
+"""These checks are of global arrays."""
