@@ -18,8 +18,10 @@ def smoothed_gradient(x: float, adj_result: float):
 
 @wp.kernel
 def clamp_all(values: wp.array(dtype=float), clamped: wp.array(dtype=float)):
-    block = wp.tid()
-    clamped[block] = clamp(values[block])
+    block, lane = wp.tid()
+    value = clamp(values[block])
+    if lane == 0:
+        clamped[block] = value
 
 
 if __name__ == "__main__":

@@ -24,8 +24,10 @@ def reserve():
 @wp.kernel
 def clamp_all(values: wp.array(dtype=float), clamped: wp.array(dtype=float)):
     reserve()
-    block = wp.tid()
-    clamped[block] = clamp(values[block])
+    block, lane = wp.tid()
+    value = clamp(values[block])
+    if lane == 0:
+        clamped[block] = value
 
 
 if __name__ == "__main__":

@@ -14,10 +14,10 @@ def analyzed(workspace, source):
 
 
 def fixed(workspace, name, rule, safe=True):
-    """A case's one finding that has a fix, and its source after that finding's edits."""
+    """A case's one finding of the rule, and its source after that finding's edits."""
     source = (CASES / f"{name}.py").read_text()
-    (finding,) = [each for each in analyzed(workspace, source).findings if each.fix]
-    assert (finding.rule, finding.fix.safe) == (rule, safe)
+    (finding,) = [each for each in analyzed(workspace, source).findings if each.fix and each.rule == rule]
+    assert finding.fix.safe == safe
     return finding, edited(source, finding.fix.edits)
 
 

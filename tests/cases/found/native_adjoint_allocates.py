@@ -19,7 +19,8 @@ def identity(x: float) -> float: ...
 
 @wp.kernel
 def kernel(src: wp.array(dtype=float), dst: wp.array(dtype=float)):
-    dst[0] = identity(src[0])
+    _, lane = wp.tid()
+    dst[lane] = identity(src[lane])
 
 
 def launch(device):
