@@ -1,15 +1,12 @@
 """This module interprets operations on whole tiles."""
 
-import math
-
 from smemcheck.analysis.domain import lanes, numbers
-from smemcheck.analysis.domain.arrays import VECTOR_BYTES
 from smemcheck.analysis.domain.indexing import Bounds
 from smemcheck.analysis.domain.numbers import Number, exact
 from smemcheck.analysis.domain.sources import DATA, LANE, OPAQUE, TILE_DATA
 from smemcheck.analysis.domain.values import AbstractValue, Registers, Shared, Tile
 from smemcheck.analysis.events import Access, AssumedLayout, Barrier, Collective, Context, Work
-from smemcheck.analysis.interpreter import transfers, views
+from smemcheck.analysis.interpreter import transfers, traversals, views
 from smemcheck.analysis.interpreter.run import Run, State, untracked
 from smemcheck.analysis.interpreter.steps import Steps
 from smemcheck.ir.builtin import RESULT
@@ -129,8 +126,11 @@ class _Collective(Steps):
         """Return how many of the first threads have elements to do."""
         if self._builtin.role in ("collective", "axis-reduce"):
             return len(self._run.threads)
-        if self._array is not None and self._array.is_promised:
-            return -(-math.prod(self._array.shape) * self._array.itemsize // VECTOR_BYTES)
+        moved = self._tiles.get(RESULT if self._builtin.role == "load" else "t")
+        if self._array is not None and isinstance(moved, Shared) and self._context.path.conditions:
+            piece = traversals.of_store(self._run, self._context, self._array, moved, "wide").piece
+            if piece and (self._builtin.role == "load" or not self._results):  # fewer threads each move a vector
+                return -(-moved.size * self._array.itemsize // piece)
         if self._builtin.role == "window":
             return self._tiles["src"].size
         return max((tile.size for tile in self._tiles.values()), default=0)

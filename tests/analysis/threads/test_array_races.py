@@ -48,6 +48,9 @@ IN_A_BLOCK = {
             dst[block] = 1.0  # !
         """
     ),
+    "runs that are longer than their pitch": Twins(
+        "for k in range(2):\n    dst[block * 128 + lane * n + k] = float(k)  # !", "warning", n=(1, 2)
+    ),
     "a store in a helper": Twins(
         """
         publish(out[block], lane)

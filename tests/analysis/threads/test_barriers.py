@@ -185,3 +185,11 @@ def test_a_backward_pass_that_would_hang_is_as_grave_as_it_is_wanted(options, ad
         passed = {"inputs": arrays, "adj_inputs": arrays, "adjoint": adjoint}
         wp.launch_tiled(kernel, dim=[1], block_dim=64, device="cuda:0", **passed)
     assert [each.severity for each in launches.report().findings] == severities
+
+
+SQUARE = 'square = wp.tile_load(mat, shape=(8, 8), offset=(0, <<1||0>>), storage="shared")  # !'
+
+
+@each_of({"64 floats": Twins(f"if lane >= 20:\n    return\n{SQUARE}\nwp.tile_store(out, square)")})
+def test_a_load_by_vectors_needs_only_a_thread_for_each(twins, workspace):
+    assert_only_the_faulty_twin_has("divergent-barrier", twins, workspace)

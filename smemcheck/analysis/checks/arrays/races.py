@@ -60,6 +60,8 @@ class ArrayRaceCheck(Check):
     def _ask_for_sizes(self, touches: list[Touch]) -> None:
         """Two indices that differ by a value of the launch, as `i` and `n - 1 - i` do, may meet once that is known."""
         firsts = {each.statement: each for each in reversed(touches) if each.event.sources & (DATA | OPAQUE) == 0}
+        for touch in (each for each in firsts.values() if each.event.kind == "write"):  # as `lane * n + k` does
+            self.record.want(sources_of(each for each in touch.region.indices if lanes.is_vector(each.symbolic_hash)))
         for one, other in itertools.combinations(firsts.values(), 2):
             gaps = list(map(numbers.subtract, one.region.indices, other.region.indices))
             is_apart = any(each.constant for each in gaps)
