@@ -44,6 +44,9 @@ class TapingSlicer(Slicer):
             found[value.user][value] = activity
         return dict(found)
 
+    def _keeps_lanes(self) -> bool:
+        return True
+
     def _is_seed(self, statement: Statement, for_result: bool) -> bool:
         return statement in self.watched or super()._is_seed(statement, for_result)
 

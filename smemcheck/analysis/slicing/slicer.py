@@ -62,6 +62,7 @@ class Slicer:
         self.call_graph = build.call_graph
         self._slices: dict[tuple[Function, bool, bool], Slice] = {}
         self.aliases: Mapping[str, str] = {}
+        self._has_untile = any(each.role == "untile" for function in build.functions for each in function.operations)
         self.reach_shared = statements_reached(build.functions)
 
     @cached_property
@@ -101,8 +102,14 @@ class Slicer:
             }
             seeds = [each for each in function.statements if self._is_seed(each, for_result)]
             valued = accesses if with_values else accesses & self.reach_shared
-            self._slices[key] = _Cut(function, accesses, valued, for_result=for_result).around(seeds)
+            self._slices[key] = _Cut(
+                function, accesses, valued, for_result=for_result, keeps_lanes=self._keeps_lanes()
+            ).around(seeds)
         return self._slices[key]
+
+    def _keeps_lanes(self) -> bool:
+        """The floats that `wp.tile` gathers take most of a kernel to work out, and only `wp.untile` gives them back."""
+        return self._has_untile
 
     def _is_seed(self, statement: Statement, for_result: bool) -> bool:
         if type(statement) is Compute:
@@ -163,10 +170,17 @@ def _is_only_masked_value(value: Value, operation: ir.TileOperation) -> bool:
 
 class _Cut:
     def __init__(
-        self, function: Function, accesses: Set[Statement], valued: Set[Statement], *, for_result: bool
+        self,
+        function: Function,
+        accesses: Set[Statement],
+        valued: Set[Statement],
+        *,
+        for_result: bool,
+        keeps_lanes: bool,
     ) -> None:
         """`valued` are the accesses for which it counts what they store."""
         self._function, self._for_result, self._valued = function, for_result, valued
+        self._keeps_lanes = keeps_lanes
         self._parents: dict[Statement, If | Loop | None] = {}
         self._writers: dict[Value, list[Statement]] = {}
         self._users: dict[Value, list[Statement]] = {}
@@ -268,6 +282,8 @@ class _Cut:
             return ()
         if type(statement) is Compute and statement.effect in ("write", "atomic") and statement not in self._valued:
             return statement.operands[:-1]
+        if isinstance(statement, Operation) and statement.role == "lanes" and not self._keeps_lanes:
+            return tuple(each for each in ir.inputs_of(statement) if each.is_integral or each.tile)
         return ir.inputs_of(statement)
 
     def _copy(self, block: ir.Block) -> ir.Block:
