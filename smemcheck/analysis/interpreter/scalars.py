@@ -63,7 +63,7 @@ def _test_range(run: Run, statement: Compute, operands: list[AbstractValue], sta
     is_first = statement.operands[0] is test.position
     position, stop = sides if is_first else sides[::-1]
     stop = numbers.add(stop, exact(int((statement.labels[0] in ("<=", ">")) == is_first)))
-    test_range(run, test.span, position, stop, state, is_carried=test.position in run.frame.code.mutable)
+    test_range(run, test.span, position, stop, state, is_carried=test.is_carried)
 
 
 def test_range(run: Run, span: Span, position: Number, stop: Number | None, state: State, *, is_carried: bool) -> None:

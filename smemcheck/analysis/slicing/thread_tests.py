@@ -18,6 +18,7 @@ _ORDERINGS = (("<",), (">",), ("<=",), (">=",))
 class ThreadTest(NamedTuple):
     position: Value
     span: Span
+    is_carried: bool  # a loop moves the position on
 
 
 def thread_tests(function: Function) -> dict[Statement, ThreadTest]:
@@ -48,7 +49,7 @@ class _Positions:
             if position and users and not any(self._fills_in(each, position) for each in self._users[position]):
                 is_bare = isinstance(statement, Compute) and statement.opcode == "add"
                 if span := getattr(users[0] if is_bare else statement, "span", None):
-                    yield statement, ThreadTest(position, span)
+                    yield statement, ThreadTest(position, span, self._is_carried(position))
 
     def _position_in(self, statement: Statement) -> Value | None:
         if type(statement) is Loop:
@@ -73,6 +74,13 @@ class _Positions:
             return False
         users = (user for each in self._alike(total.results[0]) for user in self._users[each])
         return not any(type(each) is Compute and each.opcode == "compare" for each in users)
+
+    def _is_carried(self, position: Value) -> bool:
+        steps = [each.results[0] for each in self._users[position] if type(each) is Compute and each.opcode in _SHIFTS]
+        is_stepped = any(
+            type(each) is Assign and each.target is position for step in steps for each in self._users[step]
+        )
+        return is_stepped or position in self._counters
 
     def _makes_them_leave(self, truth: Value) -> bool:
         branches = (user for each in self._spread([truth], ("or",)) for user in self._users[each])

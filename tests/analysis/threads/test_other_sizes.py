@@ -134,6 +134,17 @@ WRITTEN_FOR = {
         "if lane < n:  # !\n    out[block, lane] = 1.0", "warning", n=(100, 64), columns=128
     ),
     "a longer row than the block": Twins("if lane < out.shape[1]:  # !\n    out[block, lane] = 1.0", columns=(100, 64)),
+    "a name that a later loop takes over": Twins(
+        """
+        row = lane
+        if row < <<100||64>>:  # !
+            out[block, row] = 1.0
+        for k in range(n):
+            row = k
+            dst[row] = 0.0
+        """,
+        columns=128,
+    ),
     "threads that leave, or pad": Twins(
         "if lane >= 100:  # !\n    <<return||out[block, lane] = 0.0>>\nout[block, lane] = 1.0", columns=128
     ),
