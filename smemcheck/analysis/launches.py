@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from smemcheck.analysis import limits
+from smemcheck.analysis import hand_synchronization, limits
 from smemcheck.analysis.domain import aliases
 from smemcheck.analysis.domain.grid import Launch
 from smemcheck.analysis.events import Unknown
@@ -24,7 +24,7 @@ from smemcheck.model.accesses import AccessSite
 from smemcheck.model.gpus import WARP_SIZE
 from smemcheck.model.kernel import LARGEST_BLOCK, Direction
 from smemcheck.model.source import Span
-from smemcheck.model.threads import Fact, OtherBlock, UnevenArgument
+from smemcheck.model.threads import Fact, OtherBlock, Race, UnevenArgument
 from smemcheck.model.variables import Variables
 
 _LAYOUT = ("dim.rank", "dim.tiled")
@@ -200,6 +200,12 @@ class ThreadAnalysis:
         search.cover(launch)
         self._steps += search.steps
         found = search.found
+        functions = self._slicer.call_graph.reachable(self.kernel) if found.facts else []
+        for key, (_, race) in list(found.facts.items()):
+            if hand_synchronization.may_be_ordered(race, functions):
+                del found.facts[key]
+                if isinstance(race, Race):
+                    found.count(race.second.site.span, hand_synchronization.NOT_FOLLOWED)
         for fact in rows_that_are_no_blocks(self.kernel, self._slicer, launch):
             found.add("forward", fact)
         seen = LaunchResult(found.facts, found.accesses, found.with_adjoint, tuple(found.unknowns))

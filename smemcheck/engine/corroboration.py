@@ -6,7 +6,7 @@ from msgspec.structs import astuple, replace
 
 from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.kernel import Kernel, Pass
-from smemcheck.model.threads import ThreadFacts
+from smemcheck.model.threads import ThreadFacts, UnwrittenRead
 
 
 def without_refuted(kernel: Kernel) -> Kernel:
@@ -16,6 +16,8 @@ def without_refuted(kernel: Kernel) -> Kernel:
         if usage.execution is None or not usage.execution.is_complete:
             return usage
         kept = [fact for facts in astuple(usage.threads) for fact in facts if fact.basis == "witness"]
+        # A snippet may copy what is unwritten and never use it, which only an execution tells.
+        kept = [each for each in kept if not (isinstance(each, UnwrittenRead) and each.site.is_native)]
         return replace(usage, threads=ThreadFacts.of(kept))
 
     executions = [usage.execution for _, usage in kernel.passes() if usage.execution is not None]

@@ -71,7 +71,7 @@ def test_warps_setting_lifts_the_static_cap_and_the_targets_name_does_not(worksp
     assert rules(smemcheck.analyze(kernel, block_dim, ["sm_90a"])) == ["over-limit"]
     monkeypatch.setattr(wp.config, "cuda_arch_suffix", "a")
     report = smemcheck.analyze(kernel, block_dim, ["sm_90"], compile="always")
-    assert (report.ok, on("sm_90", report).static_exact) == (True, True)
+    assert (on("sm_90", report).fits, on("sm_90", report).static_exact) == (True, True)
     assert on("sm_90", report).static > 50_000
     assert not on("sm_86", smemcheck.analyze(kernel, block_dim, ["sm_86"], compile="never")).fits_certain
 

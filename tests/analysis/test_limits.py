@@ -42,7 +42,8 @@ def same(x: float) -> float: ...
 @wp.kernel
 def kernel(a: wp.array(dtype=float)):
     wp.tile_store(a, wp.tile_load(a, shape=14_000, storage="shared"))
-    a[0] = same(a[1])
+    _, lane = wp.tid()
+    a[lane] = same(a[lane])
 '''
 CHOLESKY = """
 import warp as wp

@@ -134,7 +134,8 @@ def test_a_warp_with_no_cuda_gives_the_targets_verdict_or_says_what_it_cannot_kn
         import warp as wp, dense, unknown
 
         dense.launch("cuda:0")
-        wp.launch_tiled(unknown.transform, dim=1, inputs=[wp.zeros((1, 1024), dtype=wp.vec2f)] * 2, block_dim=64)
+        rows = [wp.zeros((1, 1024), dtype=wp.vec2f) for _ in range(2)]
+        wp.launch_tiled(unknown.transform, dim=1, inputs=rows, block_dim=64)
         wp.launch_tiled(unknown.prefix, dim=1, inputs=[wp.zeros(13000)], block_dim=64)
     """
     workspace.write("main.py", program)

@@ -26,7 +26,7 @@ def test_each_command_of_the_tutorial_prints_what_it_shows(workspace):
         done = workspace.run(*shlex.split(command))
         assert [line for line in shown if line not in done.stdout + done.stderr] == [], done.stdout + done.stderr
     path.write_text(path.read_text().replace("CLASSES = 100", "CLASSES = 30_000"))
-    assert rules(workspace.report("check", "--gpu", "rtx4090")) == ["over-limit"]
+    assert rules(workspace.report("check", "--gpu", "rtx4090")) == ["block-mismatch", "over-limit"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -222,9 +222,9 @@ CASES = [
     ),
     case(
         "adjoint_of_a_store_by_every_thread",
-        "data-race",
+        "wrong-gradient",
         np.eye(1, 64) + 0 * SOURCE,
-        "the backward pass of `kernel` race on the array `dst.grad`",
+        "each takes its gradient",
         backward=True,
         body="""
         if «True¦t == 0»:
