@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Set
 from typing import NamedTuple
 
@@ -42,12 +43,32 @@ class LaunchResult(NamedTuple):
     breaks_assertion: bool = False
 
 
+class _Results:
+    """This keeps results, each for all the launches that agree on the values which it depends on."""
+
+    def __init__(self) -> None:
+        self._by_keys: dict[tuple[str, ...], dict[tuple[int | None, ...], LaunchResult]] = {}
+
+    def get(self, values: Mapping[str, int]) -> LaunchResult | None:
+        for keys, by_values in self._by_keys.items():
+            if (seen := by_values.get(tuple(map(values.get, keys)))) is not None:
+                return seen
+        return None
+
+    def add(self, values: Mapping[str, int], seen: LaunchResult) -> LaunchResult:
+        self._by_keys.setdefault(seen.depends_on, {})[tuple(map(values.get, seen.depends_on))] = seen
+        return seen
+
+    def count(self) -> int:
+        return sum(map(len, self._by_keys.values()))
+
+
 class ThreadAnalysis:
     """One serves a kernel at one block_dim. It asks a launch only for the values that an open question turns on."""
 
     def __init__(self, kernel: Function, block_dim: int, slicer: Slicer, *, has_backward: bool) -> None:
         self.kernel, self._block_dim, self._slicer, self._has_backward = kernel, block_dim, slicer, has_backward
-        self._remembered: dict[tuple[str, ...], dict[tuple[int | None, ...], LaunchResult]] = {}
+        self._remembered, self._trials = _Results(), defaultdict[tuple[int, bool], _Results](_Results)
         self._by_layout: dict[tuple[tuple[str, int], ...], LaunchResult] = {}
         self._aliased: dict[int, ThreadAnalysis] = {}
         self._steps = 0
@@ -82,25 +103,28 @@ class ThreadAnalysis:
         return self._aliased[code]
 
     def _remembered_or_new(self, values: Mapping[str, int]) -> LaunchResult:
-        for keys, by_values in self._remembered.items():
-            if (seen := by_values.get(tuple(map(values.get, keys)))) is not None:
-                return seen
-        if self._steps > limits.MOST_STEPS_OF_LAUNCHES and self._launch_count() >= limits.MOST_LAUNCHES:
+        if (seen := self._remembered.get(values)) is not None:
+            return seen
+        if self._steps > limits.MOST_STEPS_OF_LAUNCHES and self._remembered.count() >= limits.MOST_LAUNCHES:
             return self._at_layout(tuple((key, values[key]) for key in _LAYOUT if key in values))
-        seen = self._with_variables(values)
-        self._remembered.setdefault(seen.depends_on, {})[tuple(map(values.get, seen.depends_on))] = seen
-        return seen
+        return self._remembered.add(values, self._with_variables(values))
 
     def at_site(self, values: Mapping[str, int]) -> LaunchResult:
         """What the source does not show of a launch may be of any size."""
         return self._with_other_sizes(self.at_launch(values), values, self._block_dim)
 
     def _with_other_sizes(self, seen: LaunchResult, values: Mapping[str, int], block_dim: int) -> LaunchResult:
-        def facts_given(sizes: Mapping[str, int]) -> Facts:
-            tried = self._for_arrays(values)._settle({**values, **sizes}, block_dim, seen.depends_on)
+        def facts_given(sizes: Mapping[str, int], compares_blocks: bool) -> Facts:
+            tried = self._for_arrays(values)._trial({**values, **sizes}, block_dim, seen.depends_on, compares_blocks)
             return {} if tried.breaks_assertion else tried.facts
 
         return seen._replace(facts=facts_at_other_sizes(seen.compared, values, block_dim, facts_given) | seen.facts)
+
+    def _trial(
+        self, values: Mapping[str, int], block_dim: int, likely: Iterable[str], compares_blocks: bool = True
+    ) -> LaunchResult:
+        known = self._trials[block_dim, compares_blocks]
+        return known.get(values) or known.add(values, self._settle(values, block_dim, likely, compares_blocks))
 
     @functools.cached_property
     def at_every_launch(self) -> LaunchResult:
@@ -124,9 +148,6 @@ class ThreadAnalysis:
     def _has_several_indices(self) -> bool:
         return any(each.opcode == "tid" and len(each.results) > 1 for each in self.kernel.computed_by.values())
 
-    def _launch_count(self) -> int:
-        return sum(map(len, self._remembered.values()))
-
     def _at_layout(self, layout: tuple[tuple[str, int], ...]) -> LaunchResult:
         """For a kernel whose launches keep changing, find all that does not turn on their values."""
         if layout not in self._by_layout:
@@ -134,7 +155,7 @@ class ThreadAnalysis:
             limit = Unknown(
                 "kernel",
                 None,
-                f"the analysis stopped at its limit, after {self._launch_count():,} launches with different values",
+                f"the analysis stopped at its limit, after {self._remembered.count():,} launches with different values",
                 help="bound the indices that come from its arguments, as `wp.clamp` and `%` do",
             )
             self._by_layout[layout] = seen._replace(depends_on=_LAYOUT, unknowns=(*seen.unknowns, limit))
@@ -148,7 +169,7 @@ class ThreadAnalysis:
             if not seen.facts:
                 break
             other = self._with_other_sizes(
-                self._for_arrays(values)._settle(values, block_dim, seen.depends_on), values, block_dim
+                self._for_arrays(values)._trial(values, block_dim, seen.depends_on), values, block_dim
             )
             facts = {key: found for key, found in seen.facts.items() if key in other.facts}
             # A run that stopped short has not cleared what it did not get to.
@@ -168,13 +189,16 @@ class ThreadAnalysis:
         likely = dict.fromkeys([WARP_SIZE, *sorted(set(sizes))])
         return [each for each in likely if each != self._block_dim][:_MOST_OTHER_BLOCK_DIMS]
 
-    def _settle(self, values: Mapping[str, int], block_dim: int, likely: Iterable[str] = ()) -> LaunchResult:
+    def _settle(
+        self, values: Mapping[str, int], block_dim: int, likely: Iterable[str] = (), compares_blocks: bool = True
+    ) -> LaunchResult:
         """The `likely` values are given from the start, which saves the runs that would ask for them."""
         asked = dict.fromkeys([*_LAYOUT, *likely])
         if not values.get("dim.tiled"):  # a plain launch's extents decide where the threads are
             asked |= dict.fromkeys(f"dim[{axis}]" for axis in range(values.get("dim.rank", 0)))
         while True:
-            launch = Launch(block_dim, {key: values[key] for key in asked if key in values})
+            given = {key: values[key] for key in asked if key in values}
+            launch = Launch(block_dim, given, compares_blocks=compares_blocks)
             seen, wanted = self._runs(launch, obtainable=values)
             new = [key for key in wanted if key not in asked]
             asked |= dict.fromkeys(new)

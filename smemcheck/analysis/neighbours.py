@@ -76,6 +76,7 @@ class Neighbours:
         run = Run(
             self._kernel, self._slicer, launch, self._sources, consume, frozenset([STORED_VALUES] * self._with_values)
         )
+        run.is_hasty = True
         machine.run_kernel(run, has_adjoint=False)
         self.steps += run.steps
         by_array = defaultdict[str, list[Touch]](list)

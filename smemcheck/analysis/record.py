@@ -29,10 +29,8 @@ class Record:
         self.with_adjoint: set[AccessSite] = set()  # the accesses of a backward pass
         self.unknowns: list[Unknown] = []  # those that leave the kernel unchecked
         self.wanted = 0  # the sources that, if they were known, might settle something
-        self.compared = {
-            False: 0,
-            True: 0,
-        }  # the sources of tests that split threads, by whether they turn on the block
+        self.compared = {False: 0, True: 0}  # the sources of tests that split threads, by whether the block is in them
+        self.may_leave_tile = False  # an index that no data went into is not proved to be inside its tile
         self.breaks_assertion = False
         self.may_overlap = False  # blocks are not proved to keep to their own elements of the arrays
         self._open: dict[Span, int] = {}  # the sources of each question that no data and no launch would settle

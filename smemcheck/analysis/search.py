@@ -44,7 +44,9 @@ class Search:
         self._compared: dict[str, bool] = {}  # each with whether it only bounds the grid
 
     def compared(self) -> Compared:
-        return Compared(*(tuple(key for key, each in self._compared.items() if each == kind) for kind in (False, True)))
+        with_grid = tuple(key for key, is_of_grid in self._compared.items() if is_of_grid)
+        with_thread = tuple(key for key in self._compared if key not in with_grid)
+        return Compared(with_thread, with_grid, self.found.may_leave_tile)
 
     def cover(self, launch: Launch) -> None:
         count = launch.block_count
@@ -128,6 +130,7 @@ class Search:
         self.found.include(facts, {})
         self.found.unknowns += run.record.unknowns
         self.found.breaks_assertion |= run.record.breaks_assertion
+        self.found.may_leave_tile |= run.record.may_leave_tile
         self._compared = dict.fromkeys(run.sources.launch_keys_in(run.record.compared[True]), True) | self._compared
         self._compared |= dict.fromkeys(run.sources.launch_keys_in(run.record.compared[False]), False)
         self.wanted |= dict.fromkeys(run.sources.launch_keys_in(run.record.wanted))

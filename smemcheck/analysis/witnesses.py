@@ -23,20 +23,25 @@ class Compared(NamedTuple):
 
     with_thread: tuple[str, ...] = ()
     with_grid: tuple[str, ...] = ()  # only against a position that moves with the block, so they bound the whole grid
+    may_leave_tile: bool = False  # an index is not proved to be inside its tile, and no data goes into it
 
 
 def facts_at_other_sizes(
-    compared: Compared, values: Mapping[str, int], block_dim: int, facts_given: Callable[[Mapping[str, int]], Facts]
+    compared: Compared,
+    values: Mapping[str, int],
+    block_dim: int,
+    facts_given: Callable[[Mapping[str, int], bool], Facts],
 ) -> Facts:
-    keys, of_grid = ([key for key in group if _is_free(key, values)] for group in compared)
+    """`facts_given` takes the sizes to try, and whether races between blocks count."""
+    keys, of_grid = ([key for key in group if _is_free(key, values)] for group in compared[:2])
     keys += of_grid
 
     def trial(given: Mapping[str, int], *kinds: type) -> Facts:
-        found = facts_given(given).items()
+        found = facts_given(given, ArrayRace in kinds).items()
         return {key: (side, _given(fact, given)) for key, (side, fact) in found if isinstance(fact, kinds)}
 
     found = _ragged(keys, block_dim, trial) if keys and block_dim > 1 else {}
-    if any(not key.startswith("dim[") for key in compared.with_grid):
+    if compared.may_leave_tile and any(not key.startswith("dim[") for key in compared.with_grid):
         found = _in_inner_blocks(of_grid, values, block_dim, trial) | found
     return found
 

@@ -60,6 +60,7 @@ class BoundsCheck(Check):
     def _fault(self, context: Context, bounds: Bounds, axis: Axis) -> OutOfBounds | None:
         """Return a thread that is outside, if the conditions of the path let it get there."""
         start, path = axis.start, bounds.path
+        self.record.may_leave_tile |= bounds.kind != "array" and not start.sources & DATA
         if not start.sources & DATA and (start.is_exact or not start.sources & OPAQUE or self.launch.block is None):
             self.record.want(axis.sources)
             self.record.want_all(path.unknowns)

@@ -1,11 +1,10 @@
 """This check finds threads that miss a warp collective, a named barrier, or a barrier by leaving its snippet early."""
 
 import functools
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy
-from msgspec import structs
+from msgspec.structs import replace
 
 from smemcheck.analysis.checks.check import Check
 from smemcheck.analysis.checks.divergence import awaited, divergence, leaving_snippet
@@ -108,7 +107,7 @@ class NativeBarrierCheck(Check):
             absent = named & ~path.may & numpy.logical_or.reduce([~each.may for each in diverging])
             first = int(numpy.argmax(absent))
             arrived = int((path.may & (warps == warps[first])).sum())
-            fact = structs.replace(fact, arrived=arrived, witness=self.witness(context, first))
+            fact = replace(fact, arrived=arrived, witness=self.witness(context, first))
         self._wait(_Waiting(context, fact, collective.kind, absent))
 
     def _wait(self, new: _Waiting) -> None:

@@ -3,9 +3,9 @@
 import functools
 import operator
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy
+from msgspec.structs import replace
 
 from smemcheck.analysis.domain import bits, lanes, numbers
 from smemcheck.analysis.domain.numbers import HUGE, Number, drawn_from, exact, function_of

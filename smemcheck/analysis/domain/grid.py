@@ -28,6 +28,7 @@ class Launch(NamedTuple):
     block: int | None = None  # the one to run; None for any whole block
     assumes_lane: bool = False  # with no grid known, the last of several indices is taken for the thread
     ranges: Mapping[BlockAxis, range] = {}  # with no `block`, where the blocks that it stands for lie
+    compares_blocks: bool = True  # races between blocks are looked for
 
     @property
     def is_tiled(self) -> bool:

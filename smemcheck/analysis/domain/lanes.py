@@ -5,6 +5,7 @@ import struct
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy
+from numpy import count_nonzero, ndarray
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
@@ -17,23 +18,24 @@ _Scalar = TypeVar("_Scalar", bound=float)
 
 _MULTIPLIER = 0x2545F4914F6CDD1D
 _HALF, _WHOLE = 1 << 63, (1 << 64) - 1
+_LOW_BITS = _WHOLE >> 29
 _serials = itertools.count()
 
 
 def is_vector(lanes: object) -> "TypeIs[Vector]":
-    return type(lanes) is numpy.ndarray
+    return type(lanes) is ndarray
 
 
 def lower(one: Lanes, other: Lanes) -> Lanes:
-    if is_vector(one) or is_vector(other):
+    if type(one) is ndarray or type(other) is ndarray:
         return cast(Vector, numpy.minimum(one, other))
-    return min(one, other)
+    return one if one <= other else other
 
 
 def higher(one: Lanes, other: Lanes) -> Lanes:
-    if is_vector(one) or is_vector(other):
+    if type(one) is ndarray or type(other) is ndarray:
         return cast(Vector, numpy.maximum(one, other))
-    return max(one, other)
+    return one if one >= other else other
 
 
 def magnitude(lanes: Lanes) -> Lanes:
@@ -49,14 +51,15 @@ def choose(condition: Lanes, one: _Scalar | Vector, other: _Scalar | Vector) -> 
 def everywhere(truth: Truths, mask: Vector | None = None) -> bool:
     if not is_vector(truth):
         return bool(truth)
-    return bool(truth.all() if mask is None else truth[mask].all())
+    chosen = truth if mask is None else truth[mask]
+    return bool(count_nonzero(chosen) == chosen.size)  # a fifth of the time of `all`
 
 
 def is_uniform(lanes: Lanes | None, mask: Vector | None = None) -> bool:
     if not is_vector(lanes):
         return True
     chosen = lanes if mask is None else lanes[mask]
-    return not chosen.size or bool((chosen == chosen[0]).all())
+    return not chosen.size or not count_nonzero(chosen != chosen[0])
 
 
 def is_uniform_in_groups(lanes: Lanes, groups: Integers, mask: Vector) -> bool:
@@ -104,8 +107,10 @@ def mix(name: object, *hashes: Integers) -> Integers:
     """Return a hash for each thread. Threads that agree on all `hashes` agree on it, and others all but never do."""
     mixed: Integers = hash((name,))  # an integer is its own hash, and could cancel the first of the others
     for value_hash in hashes:
-        mixed = wrapped((mixed ^ value_hash) * _MULTIPLIER)
-        mixed = mixed ^ (mixed >> 29 & _WHOLE >> 29)  # with the sign bit shifted in, x and ~x would give the same
+        mixed = (mixed ^ value_hash) * _MULTIPLIER
+        if type(mixed) is int:
+            mixed = ((mixed + _HALF) & _WHOLE) - _HALF
+        mixed ^= mixed >> 29 & _LOW_BITS  # with the sign bit shifted in, x and ~x would give the same
     return mixed
 
 

@@ -2,8 +2,11 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Literal, cast
+from typing import Literal
+
+import numpy
+from msgspec import Struct
+from msgspec.structs import replace
 
 from smemcheck.analysis.domain import lanes
 from smemcheck.analysis.domain.lanes import (
@@ -21,10 +24,10 @@ from smemcheck.analysis.domain.lanes import (
 from smemcheck.model.source import Span
 
 HUGE = 2.0**63
+_ARRAY = numpy.ndarray
 
 
-@dataclass(eq=False, slots=True)
-class Number:
+class Number(Struct, eq=False, gc=False):
     """A number is `offset` plus an unknown multiple of `stride`.
 
     `symbolic_hash` is a hash of the unknown part for each thread, and None where there is none. Sums and multiples of
@@ -48,7 +51,7 @@ class Number:
     @property
     def integer(self) -> Integers:
         """Return its offset, where it is no known float. Only those have a fraction there."""
-        return cast(Integers, self.offset)
+        return self.offset  # type: ignore[return-value]
 
     @property
     def constant(self) -> int | float | None:
@@ -57,7 +60,10 @@ class Number:
 
     @property
     def value_hash(self) -> Integers:
-        return lanes.bits_of(self.offset) if self.symbolic_hash is None else wrapped(self.integer + self.symbolic_hash)
+        if self.symbolic_hash is None:
+            return lanes.bits_of(self.offset)
+        is_plain = type(self.offset) is int and not self.offset
+        return self.symbolic_hash if is_plain else wrapped(self.integer + self.symbolic_hash)
 
     def is_uniform(self, mask: Vector) -> bool:
         return lanes.is_uniform(self.value_hash, mask)
@@ -70,28 +76,17 @@ class Number:
         return self.stride % unit == 0 and not everywhere(self.offset % unit == 0, mask)
 
     def with_sources(self, sources: int) -> "Number":
-        return Number(
-            self.offset,
-            self.low,
-            self.high,
-            self.symbolic_hash,
-            self.stride,
-            sources,
-            self.origin,
-            self.test,
-            self.is_confined,
-        )
+        return replace(self, sources=sources)
 
     def also_from(self, sources: int) -> "Number":
-        return self.with_sources(self.sources | sources)
+        return replace(self, sources=self.sources | sources)
 
     def within(self, low: Lanes, high: Lanes) -> "Number":
         low, high = higher(self.low, low), lower(self.high, high)
         return replace(self, low=low, high=high)
 
 
-@dataclass(eq=False, slots=True)
-class Test:
+class Test(Struct, eq=False, gc=False):
     kind: Literal["<", "==", "not", "and", "select"]
     operands: tuple[Number, ...]
 
@@ -110,13 +105,13 @@ def drawn_from(result: Number, *operands: Number) -> Number:
     """Give a new number the sources of its operands, and the origin of the first that differs between threads."""
     for operand in operands:
         result.sources |= operand.sources
-        if result.origin is None and (lanes.is_vector(operand.offset) or lanes.is_vector(operand.symbolic_hash)):
+        if operand.origin and not result.origin and _ARRAY in (type(operand.offset), type(operand.symbolic_hash)):
             result.origin = operand.origin
     return result
 
 
 def function_of(name: object, *operands: Number, low: Lanes = -HUGE, high: Lanes = HUGE) -> Number:
-    return drawn_from(unknown(mix(name, *(each.value_hash for each in operands)), 0, low=low, high=high), *operands)
+    return drawn_from(unknown(mix(name, *[each.value_hash for each in operands]), 0, low=low, high=high), *operands)
 
 
 def _bounded(bound: Lanes) -> Lanes:

@@ -1,8 +1,12 @@
 """A path says which threads get to a statement, and under which conditions."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+from numpy import count_nonzero
 
 from smemcheck.analysis.domain import lanes, numbers
 from smemcheck.analysis.domain.lanes import Integers, Lanes, Vector
@@ -13,8 +17,7 @@ from smemcheck.model.source import Span
 Kind = Literal["branch", "first-iteration", "later-iteration", "short-block"]
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Condition:
+class Condition(Struct, frozen=True, eq=False, dict=True):
     """A condition leaves some threads out for sure (`narrows`), or is not known to hold, or both."""
 
     kind: Kind
@@ -33,11 +36,11 @@ class Condition:
     exited: Literal["", "forward", "both"] = ""  # the passes in which they are gone for good
     truth: Number | None = None  # where it is one test
 
-    @property
+    @cached_property
     def key(self) -> int:
         return lanes.key_of(self.value_hash)
 
-    @property
+    @cached_property
     def opposite_key(self) -> int:
         return lanes.key_of(lanes.wrapped(1 - self.value_hash))
 
@@ -49,12 +52,11 @@ class Condition:
         return replace(self, value_hash=lanes.wrapped(1 - self.value_hash), truth=None)
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class Path:
+class Path(Struct, frozen=True, eq=False):
     may: Vector
     sure: Vector  # those that are here if every condition that is the same for all threads holds
     conditions: tuple[Condition, ...] = ()
-    bounds: dict[int, tuple[Lanes, Lanes]] = field(default_factory=dict)  # on unknown parts, by their key
+    bounds: dict[int, tuple[Lanes, Lanes]] = {}  # on unknown parts, by their key
 
     @property
     def unknowns(self) -> list[Condition]:
@@ -75,9 +77,9 @@ class Path:
         if truth.constant is not None:
             return self if truth.constant else None
         may = self.may & (truth.high > 0)
-        if not may.any():
+        if not (count := count_nonzero(may)):
             return None
-        narrows = bool((may != self.may).any())
+        narrows = count != count_nonzero(self.may)
         is_known = lanes.everywhere(truth.low > 0, may)
         if is_known and not narrows:
             return self
@@ -117,7 +119,7 @@ class Path:
         return self.conditions[len(base.conditions) :]
 
     def changed_since(self, base: "Path", **changes: object) -> "Path":
-        added = [replace(each, **changes) for each in self.since(base)]  # type: ignore[arg-type]
+        added = [replace(each, **changes) for each in self.since(base)]
         return replace(self, conditions=(*base.conditions, *added))
 
 

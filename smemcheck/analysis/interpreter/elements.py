@@ -1,9 +1,9 @@
 """This module interprets operations on one element of a tile, which each thread picks for itself."""
 
-from dataclasses import replace
 from typing import Literal
 
 import numpy
+from msgspec.structs import replace
 
 from smemcheck.analysis.domain import lanes, numbers
 from smemcheck.analysis.domain.indexing import Axis, Bounds

@@ -112,7 +112,7 @@ class _Loop:
         if open_iterations and self._count is None:
             run.of_unknown_count.add(self._loop)
         most = _STEPS_OF_A_SNIPPET if run.frame.function.native else _STEPS_BEFORE_SKIPPING
-        if run.steps > most and self._count is None:
+        if (run.steps > most or run.is_hasty) and self._count is None:
             return self._loop in run.of_unknown_count
         return open_iterations >= (_FIRST_ITERATIONS if self._outer_open_ended < _FIRST_ITERATIONS else 1)
 
@@ -124,9 +124,9 @@ class _Loop:
         is_repetitive = not self._carried and self._loop.counter not in self._run.frame.code.needed
         is_late = self._run.frame.function.native and self._run.steps > _STEPS_BEFORE_SKIPPING
         budget = _STEPS_A_MINOR_LOOP if is_late else _STEPS_A_LOOP
-        if self._count is None:
-            return steps > budget or self._run.steps > _STEPS_BEFORE_HASTE
-        return is_repetitive or steps * self._count / iteration > budget or self._run.steps > _STEPS_BEFORE_HASTE
+        if self._run.is_hasty or self._run.steps > _STEPS_BEFORE_HASTE:
+            return True
+        return steps > budget if self._count is None else is_repetitive or steps * self._count / iteration > budget
 
     def _remaining_iterations(self, state: State, first: int) -> None:
         some_iteration = numbers.unknown(lanes.fresh(), self._approximation, low=first, high=self._count or HUGE)

@@ -69,7 +69,7 @@ def run_kernel(run: Run, *, has_adjoint: bool) -> bool:
     frame = _new_frame(run, kernel, base=0, for_result=False)
     frame.has_adjoint = has_adjoint and kernel.adjoint is not None
     frame.is_reversed = frame.has_adjoint and run.tape is not None
-    run.frames.append(frame)
+    run.enter(frame)
     live = run.threads < run.launch.live_threads
     short = () if live.all() else (Condition("short-block", live, narrows=True, exited="both"),)
     state = State(Path(live, live, short), {})
@@ -267,7 +267,7 @@ def _invoke(
     )
     frame.is_reversed = caller.is_reversed and frame.has_adjoint and bool(operation.operands)
     frame.loop_sources = caller.loop_sources
-    run.frames.append(frame)
+    run.enter(frame)
     try:
         entry = State(state.path, {})
         passed = [_passed(run, operation, each, arguments, at) for at, each in enumerate(callee.parameters)]
@@ -285,7 +285,7 @@ def _invoke(
             for at in range(len(returns[0].results))
         ]
     finally:
-        run.frames.pop()
+        run.leave()
         if frame.is_reversed and not callee.native:
             first = next((frame.values.get(each) for each in callee.variables if each.allocated), None)
             _replay(run, callee.body, first.buffer if isinstance(first, Shared) else None)

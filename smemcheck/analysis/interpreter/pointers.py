@@ -1,11 +1,10 @@
 """This module interprets `__shared__` variables, accesses through pointers, and the code that is not followed."""
 
 import math
-from dataclasses import replace
 from typing import Literal
 
 import numpy
-from msgspec import structs
+from msgspec.structs import replace
 
 from smemcheck.analysis.domain import lanes, numbers
 from smemcheck.analysis.domain.arithmetic import limited
@@ -146,7 +145,7 @@ def _read_in_flight(run: Run, read: Access) -> None:
     copied = [each.footprint.addresses for group in run.memory.copies for each in group if each.buffer is read.buffer]
     if copied and len(early := numpy.intersect1d(read.footprint.addresses, numpy.concatenate(copied))):
         footprint = Footprint(numpy.full(len(early), SOME_THREAD), early, read.footprint.is_exact)
-        run.emit(structs.replace(read, measure=lambda: footprint, pointer=None))
+        run.emit(replace(read, measure=lambda: footprint, pointer=None))
 
 
 def array_alignment(run: Run, operation: ArrayAlignment, state: State) -> None:

@@ -79,6 +79,7 @@ class Run:
         self.iterations: list[int | None] = []  # of the open loops; None for one that stands for many
         self.frames: list[Activation] = []
         self.steps = self.timelines = 0
+        self.is_hasty = False  # only the ends of each loop count
         self.stacked = 0  # the elements that all tile stacks are sure to hold
         self.of_unknown_count: set[object] = set()  # the loops that have turned out to be
         self.sampled_loops = 0  # of those that are open, the ones that only global arrays depend on
@@ -86,9 +87,13 @@ class Run:
         self.unordered_adjoints: dict[Function, int] = {}  # the timelines of snippets since an adjoint's barrier
         self.has_adjoint_barrier = False  # among the operations so far
 
-    @property
-    def frame(self) -> Activation:
-        return self.frames[-1]
+    def enter(self, frame: Activation) -> None:
+        self.frames.append(frame)
+        self.frame = frame
+
+    def leave(self) -> None:
+        self.frames.pop()
+        self.frame = self.frames[-1]
 
     def context(self, operation: Operation, path: Path) -> Context:
         frame = self.frame
@@ -130,7 +135,7 @@ class Run:
             found = self.frame.values.get(value)
         if found is None:
             found = self.frame.values[value] = self._unassigned(value)
-        return state.path.narrowed(found) if type(found) is Number else found
+        return state.path.narrowed(found) if type(found) is Number and found.symbolic_hash is not None else found
 
     def number(self, value: Value, state: State) -> Number:
         return self.as_number(self.read(value, state))
