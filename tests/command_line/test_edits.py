@@ -103,12 +103,7 @@ def test_a_comment_runs_nothing_and_a_kernels_body_runs_no_test(after):
         ("wp.tile_store(a, row)", LARGE, {"import"}, ["over-limit"]),
         ("turns: int):", "turns: int):  # smemcheck: ignore[data-race]", {"import"}, []),
         ("wp.tile_store(a, row)", "wp.tile_store(a, absent)", {"import"}, ["unchecked"]),
-        (
-            "a[wp.tid()] = 1.0",
-            LARGE,
-            {"import", "test"},
-            ["block-mismatch", "over-limit"],
-        ),  # its launches were not kept
+        ("a[wp.tid()] = 1.0", LARGE, {"import", "test"}, ["over-limit"]),  # its launches were not kept
         ("row[pick(lane)]", "row[lane + turns]", {"import", "test"}, ["tile-overrun"]),  # nor were these values
         ("n * 1\n", "n * 999\n", {"import", "test"}, ["over-limit"]),  # Python calls this one
     ],
