@@ -105,7 +105,7 @@ class _Worker:
             self._started = self._load_toolchain()
         self._footprint.end_stage()
         gc.freeze()
-        gc.set_threshold(200_000)  # ASTs by the million, and few cycles among them
+        gc.set_threshold(1_000_000)  # ASTs by the million, and few cycles among them
         gc.enable()
         sys.dont_write_bytecode = True
         if self.settings.cache:
@@ -158,6 +158,7 @@ class _Worker:
             preload(self._started)
         self.outcome.stop_clock()
         self._footprint.end_stage()
+        gc.freeze()  # or each job would go through all that the stage has made, and so copy its pages
 
     def _run(self, job: Job) -> str:
         """Return why the job itself is wrong, or nothing."""

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import enum
+import functools
 import inspect
 import sys
 from collections import ChainMap
@@ -94,11 +95,13 @@ def _with_items(value: Any, seen: set[int]) -> Iterator[Any]:
 
 def has_own_behaviour(value: Any) -> bool:
     """Tell whether indexing, converting or comparing it can run the user's code."""
-    if type(value) in PLAIN:
-        return False
-    special = (each for kind in type(value).__mro__ for name, each in vars(kind).items() if _is_special(name))
-    is_users = (inspect.isfunction(each) and package_of(each) not in _LIBRARIES for each in special)
-    return (isinstance(value, dict) and hasattr(value, "__missing__")) or any(is_users)
+    return (isinstance(value, dict) and hasattr(value, "__missing__")) or _has_users_methods(type(value).__mro__)
+
+
+@functools.lru_cache
+def _has_users_methods(kinds: tuple[type, ...]) -> bool:
+    special = (each for kind in kinds for name, each in vars(kind).items() if _is_special(name))
+    return any(inspect.isfunction(each) and package_of(each) not in _LIBRARIES for each in special)
 
 
 def _is_special(name: str) -> bool:

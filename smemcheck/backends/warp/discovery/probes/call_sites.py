@@ -201,25 +201,30 @@ def _frames(file: str, callee: str, names: Mapping[str, Any], depth: int) -> Ite
             yield from (_Frame(function, call, names, caller, {}) for caller in callers or [None])  # type: ignore[list-item]
 
 
-@functools.cache
 def _calls(file: str, callee: str) -> list[tuple[ast.FunctionDef | ast.Module, ast.Call]]:
     """Return each call, with its function, in the top-level blocks that name `callee`. A file is dear to parse."""
-    lines, found = linecache.getlines(file), []
+    naming = [each for each in _blocks(file) if each[1].count(f"{callee}(") > each[1].count(f"def {callee}(")]
+    return [call for start, text in naming for call in _calls_in(start, text)]
+
+
+@functools.cache
+def _blocks(file: str) -> list[tuple[int, str]]:
+    lines = linecache.getlines(file)
     starts = [at for at, line in enumerate(lines) if line.startswith(("def ", "class ", "if ", "@"))]
-    for start, end in itertools.pairwise([0, *starts, len(lines)]):
-        if not re.search(rf"(?<!def ){callee}\(", text := "".join(lines[start:end])):
-            continue
-        try:
-            block = ast.parse("\n" * start + text)
-        except SyntaxError:  # a notebook, or a string that holds such a line
-            continue
-        pending: list[tuple[ast.AST, ast.FunctionDef | ast.Module]] = [(block, block)]
-        for node, owner in pending:
-            if isinstance(node, ast.Call):
-                found.append((owner, node))
-            inner = node if isinstance(node, ast.FunctionDef) else owner
-            pending += [(each, inner) for each in ast.iter_child_nodes(node)]
-    return found
+    return [(start, "".join(lines[start:end])) for start, end in itertools.pairwise([0, *starts, len(lines)])]
+
+
+@functools.cache
+def _calls_in(start: int, text: str) -> list[tuple[ast.FunctionDef | ast.Module, ast.Call]]:
+    try:
+        block = ast.parse("\n" * start + text)
+    except SyntaxError:  # a notebook, or a string that holds such a line
+        return []
+    pending: list[tuple[ast.AST, ast.FunctionDef | ast.Module]] = [(block, block)]
+    for node, owner in pending:
+        inner = node if isinstance(node, ast.FunctionDef) else owner
+        pending += [(each, inner) for each in ast.iter_child_nodes(node)]
+    return [(owner, node) for node, owner in pending if isinstance(node, ast.Call)]
 
 
 @functools.cache
