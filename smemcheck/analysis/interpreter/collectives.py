@@ -12,6 +12,7 @@ from smemcheck.analysis.interpreter.steps import Steps
 from smemcheck.ir.builtin import RESULT
 from smemcheck.ir.program import TileOperation
 from smemcheck.ir.values import Value
+from smemcheck.model.gpus import WARP_SIZE
 
 
 def operate(run: Run, operation: TileOperation, state: State) -> None:
@@ -61,6 +62,14 @@ class _Collective(Steps):
             run.adjoint_barrier(self._context, is_replayed=has_barrier)
         if builtin.trait == "permutes" and self._tiles.get("keys") is self._tiles.get("values"):
             self._tiles.pop("values", None)
+        if (
+            builtin.trait == "permutes"
+            and "keys" in operands
+            and operands["keys"].size < WARP_SIZE
+            and self._state.path.sure.all()
+        ):
+            # The first warp sorts it alone, and starts with a barrier of its own.
+            run.emit(Barrier(self._context, "warp", "never", groups=run.threads * (run.threads >= WARP_SIZE)))
         self.take_steps()
         if builtin.role == "reduce" and not has_barrier and self._state.path.sure.all():
             # A lone warp reduces with votes and shuffles, which no thread passes before all have made their reads.

@@ -67,6 +67,13 @@ values = wp.tile_load(ids, shape=<<16||32>>, storage="shared")
 dst[lane] = keys[0]
 wp.tile_sort(keys, values)  # !"""
     ),
+    "a short sort, unless its own warp is the one that reads": Twins(
+        """keys = wp.tile_load(src, shape=8, storage="shared")
+values = wp.tile_load(ids, shape=8, storage="shared")
+if lane < <<N||32>>:
+    dst[lane] = keys[lane % 8]
+wp.tile_sort(keys, values)  # !"""
+    ),
     "a lone warp's read, unless its reduction follows": Twins(
         ROW + "x = row[lane + 1]\n<<pass||total = wp.tile_max(row)>>\nrow[lane] = x  # !", "warning", block_dim=32
     ),

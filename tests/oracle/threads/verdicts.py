@@ -47,7 +47,10 @@ def with_silent_fault(row, twin):
     """`twin` is the row of the program as it was meant."""
     rules = next((rules for slip, rules in SILENT.items() if row["slip"].startswith(slip)), ())
     sums = (row["checksum"], twin["checksum"])
-    if not rules or (None not in sums and math.isclose(*sums, rel_tol=1e-6, abs_tol=1e-4)):
+    is_the_same = None not in sums and math.isclose(*sums, rel_tol=1e-6, abs_tol=1e-4)
+    # Memory that the slip leaves unwritten may happen to hold what was meant.
+    reads_more = any(each["rule"] == "uninitialized-read" for each in row["faults"]) and not twin["faults"]
+    if not rules or (is_the_same and not reads_more):
         return row
     witness = "its results differ from those of its twin"
     silent = [{"rule": rule, "pass": "results", "line": 0, "witness": witness} for rule in rules]
