@@ -185,6 +185,7 @@ class OtherBlock(Struct, frozen=True):
     expected: int
     indices_at: Span | None = None  # its `wp.tid()`
     launched_at: Span | None = None  # where it is known from the source
+    run: int = 1  # the neighbouring elements that a thread takes with each stride, which `expected` leaves out
 
 
 class UnevenArgument(Struct, frozen=True):

@@ -101,11 +101,12 @@ def _other_block(kernel: Kernel, direction: Direction, other: OtherBlock) -> Dia
     figure, threads = f"{other.expected:,}", f"{other.block_dim:,} thread{'s' * (other.block_dim != 1)}"
     tiled = f"launch `{kernel.name}` with `wp.launch_tiled`, which makes each row a block"
     outcome = "some elements are left out" if other.expected > other.block_dim else "some elements are done twice"
+    runs = f"{other.run} * " if other.run > 1 else ""
     message, text, advice = {
         "stride": (
-            f"strides by {figure}, and its block has {threads}",
+            f"strides by {runs}{figure}, and its block has {threads}",
             outcome,
-            f"stride by `wp.block_dim()`, or launch it with a block_dim of {figure}",
+            f"stride by `{runs}wp.block_dim()`, or launch it with a block_dim of {figure}",
         ),
         "rows": (
             f"gives each of {figure} elements a thread, and its block has {threads}",

@@ -27,6 +27,7 @@ class _Pass(NamedTuple):
     stop: Number
     start: int  # the known part
     range: tuple[int | None, int]  # the hashes of the rest of the start, and of the stop
+    run: int  # the positions from one thread's to the next one's
 
 
 class SharedRangeCheck(Check):
@@ -36,11 +37,13 @@ class SharedRangeCheck(Check):
 
     def on_range_test(self, test: RangeTest) -> None:
         position, stop, threads = test.position, test.stop or _NO_STOP, numpy.arange(self.launch.block_dim)
-        starts = lanes.spread(position.offset, threads) - threads
+        offsets = lanes.spread(position.offset, threads)
+        run = max(int(offsets[1] - offsets[0]), 1) if len(threads) > 1 else 1
+        starts = offsets - run * threads
         shared = (starts, position.symbolic_hash, stop.value_hash)
         if position.sources & LANE and not position.sources & OPAQUE and all(map(lanes.is_uniform, shared)):
             rest = None if position.symbolic_hash is None else int(lanes.at(position.symbolic_hash, 0))
-            found = _Pass(test, stop, int(starts[0]), (rest, int(lanes.at(stop.value_hash, 0))))
+            found = _Pass(test, stop, int(starts[0]), (rest, int(lanes.at(stop.value_hash, 0))), run)
             self._passes[test.context.site.span].append(found)
 
     def on_end(self) -> None:
@@ -51,25 +54,30 @@ class SharedRangeCheck(Check):
             if not first.test.context.path.may.all() or first.test.context.timeline:
                 continue
             own = sorted({each.start for each in (first, *later) if each.range == first.range})
-            has_grid_stride = first.test.position.sources & ~first.stop.sources & BLOCK
+            is_alike_in_all_blocks = first.test.position.is_exact and self.launch.block is None
+            has_grid_stride = first.test.position.sources & ~first.stop.sources & BLOCK and not is_alike_in_all_blocks
             if len(own) > 1 and not has_grid_stride:
                 self._check_stride(first, own, sorted(starts[first.range]))
             elif (
                 not first.test.is_carried
+                and first.run == 1
                 and all(each.range == first.range for each in later)
                 and len(starts[first.range]) == 1
             ):
                 (self._check_pitch if has_grid_stride else self._check_rows)(first)
 
     def _check_stride(self, first: _Pass, own: list[int], every: list[int]) -> None:
-        stride, block_dim = own[1] - own[0], self.launch.block_dim
-        is_steady = all((each - own[0]) % stride == 0 for each in every)  # else another loop fills in between
-        has_room = lanes.most(first.stop.high) > own[0] + min(stride, block_dim) or first.range[0] is not None
-        if not (is_steady and has_room and _is_another_block(stride, block_dim)):
+        step, block_dim = own[1] - own[0], self.launch.block_dim
+        stride, rest = divmod(step, first.run)
+        is_steady = all((each - own[0]) % step == 0 for each in every)  # else another loop fills in between
+        has_room = lanes.most(first.stop.high) > own[0] + min(step, block_dim * first.run) or first.range[0] is not None
+        if rest or not (is_steady and has_room and _is_another_block(stride, block_dim)):
             return
         if first.test.stop is not None:
             self._add(first, "stride", stride)
-        elif block_dim < stride <= LARGEST_BLOCK and stride & (stride - 1) == 0:  # these could also be padded rows
+        elif (
+            first.run == 1 and block_dim < stride <= LARGEST_BLOCK and stride & (stride - 1) == 0
+        ):  # these could also be padded rows
             self._add(first, "stride", stride, "data")
 
     def _check_pitch(self, first: _Pass) -> None:
@@ -97,7 +105,7 @@ class SharedRangeCheck(Check):
 
     def _add(self, first: _Pass, kind: Literal["stride", "rows"], expected: int, basis: Basis = "witness") -> None:
         context = first.test.context
-        fact = OtherBlock(context.site, basis, kind, self.launch.block_dim, expected)
+        fact = OtherBlock(context.site, basis, kind, self.launch.block_dim, expected, run=first.run)
         self.record.add(context.direction, fact, context.site.span.file, context.site.span.line)
 
 

@@ -109,7 +109,7 @@ def _shuffled(run: Run, kind: str, value: Number, given: Number, width: Number) 
         return drawn_from(exact(moved(value.offset)), value, given)
     number = Number(moved(value.offset), moved(value.low), moved(value.high), moved(value.symbolic_hash), value.stride)  # type: ignore[arg-type]
     # A butterfly leaves all lanes with one value, which their hashes do not show.
-    return drawn_from(number, value, given).also_from(0 if kind == "index" else OPAQUE)
+    return drawn_from(number, value, given).also_from(OPAQUE if kind == "xor" else 0)
 
 
 def _voted(run: Run, kind: str, mask: Number, truth: Number, path: Path) -> Number:

@@ -12,6 +12,7 @@ from smemcheck.model.source import Span
 
 _SHIFTS = ("copy", "cast", "add", "sub", "range")
 _CLAMPS = ("min", "max", "clamp", "where", "mul")
+_LONGEST_RUN = 8  # of neighbouring elements that one thread takes
 _ORDERINGS = (("<",), (">",), ("<=",), (">=",))
 
 
@@ -40,7 +41,18 @@ class _Positions:
                 self._users[value].append(statement)
         self._lanes = [each.results[-1] for each in function.computed_by.values() if each.opcode == "tid"]
         self._counters = {each.counter for each in function.statements if type(each) is Loop}
-        self._all = self._spread(self._lanes or [each for each in function.parameters if each.is_integral], _SHIFTS)
+        origins = self._lanes or [each for each in function.parameters if each.is_integral]
+        # A plain launch has its lane as a remainder, and a thread that takes a run starts at a multiple of its lane.
+        origins = origins + [each.results[0] for each in self._by_a_constant(self._lanes, "mod")]
+        runs = [each.results[0] for each in self._by_a_constant(origins, "mul") if any(map(_is_a_run, each.operands))]
+        self._all = self._spread(origins + runs, _SHIFTS)
+
+    def _by_a_constant(self, values: list[Value], opcode: str) -> Iterator[Compute]:
+        for user in (each for value in values for each in self._users[value] if type(each) is Compute):
+            if user.opcode == opcode and any(
+                map(self._is_plain, (leaf for v in user.operands for leaf in self._leaves(v)))
+            ):
+                yield user
 
     def tests(self) -> Iterator[tuple[Statement, ThreadTest]]:
         for statement in self._function.statements if self._all else ():
@@ -118,8 +130,17 @@ class _Positions:
             return False
         if any(type(each) is Assign and each.target is position for each in self._users[user.results[0]]):
             return False  # that is the loop's own step
+        if any(self._wraps(each, position) for each in self._users[user.results[0]]):
+            return False
         leaves = [leaf for each in user.operands if each is not position for leaf in self._leaves(each)]
         return any(map(_is_a_length, leaves)) and all(map(self._is_plain, leaves))
+
+    def _wraps(self, choice: Statement, position: Value) -> bool:
+        """Say whether it is the `where` by which Warp adds a tile's length to a negative index."""
+        if type(choice) is not Compute or choice.opcode != "where" or choice.operands[2] is not position:
+            return False
+        test = self._function.computed_by.get(choice.operands[0])
+        return test is not None and test.labels == ("<",) and test.operands[1].constant == 0
 
     def _leaves(self, value: Value) -> list[Value | Compute]:
         """Return the factors of a product."""
@@ -136,6 +157,10 @@ class _Positions:
 
 def _is_a_length(leaf: Value | Compute) -> bool:
     return leaf.opcode == "block_dim" if isinstance(leaf, Compute) else abs(leaf.constant or 0) >= WARP_SIZE
+
+
+def _is_a_run(factor: Value) -> bool:
+    return 1 < (factor.constant or 0) <= _LONGEST_RUN
 
 
 def _indices_of(statement: Statement) -> tuple[Value, ...]:

@@ -34,6 +34,8 @@ RACES = {
     "histogram read early": "__shared__ int bins[8];\nif (t < 8) bins[t] = 0;\n__syncthreads();\n"
     "atomicAdd(bins + (t & 7), 1);\n«¦__syncthreads();»\nx = bins[t / 8];  // fault",
     "one slot": "__shared__ float last;\n«¦if (t == 63)» last = t;  // fault\n__syncthreads();\nx = last;",
+    "a warp's sum from every lane": S + "for (int d = 16; d > 0; d /= 2) x += __shfl_down_sync(~0u, x, d);\n"
+    "«¦if (lane == 0)» s[t / 32] = x;  // fault\n__syncthreads();\nx = s[0] + s[1];",
     "flag set in a loop": "__shared__ int flag;\nif (t == 0) flag = 0;\n__syncthreads();\n"
     "for (int k = 0; k < 2; ++k) if (t == 40 * k) flag = «k + 1¦1»;  // fault\n__syncthreads();\nx = flag;",
     "transpose": "__shared__ float m[8][9];\nm[t / 8][t % 8] = x;\n«¦__syncthreads();»\nx = m[t % 8][t / 8];  // fault",

@@ -128,6 +128,23 @@ WRITTEN_FOR = {
     "a loop that is unrolled by hand": Twins(
         TOTAL + "for i in range(lane, 256, 128):  # !\n    total += src[i]<<|| + src[i + 64]>>" + RESULT
     ),
+    "a stride over a tile": Twins(
+        TOTAL + 'row = wp.tile_load(src, shape=256, storage="shared")\n'
+        "for i in range(lane, 256, <<128||64>>):  # !\n    total += row[i]" + RESULT
+    ),
+    "a longer tile than the block": Twins(
+        'row = wp.tile_load(src, shape=100, storage="shared")\n'
+        "if lane < <<100||64>>:  # !\n    out[block, lane] = row[lane]",
+        columns=128,
+    ),
+    "runs of two": Twins(
+        TOTAL + "for i in range(lane * 2, 256, <<64||128>>):  # !\n    total += src[i] + src[i + 1]" + RESULT
+    ),
+    "a lane that is a remainder": Twins(
+        TOTAL + "for i in range(index % N, 256, <<128||64>>):  # !\n    total += src[i]\n"
+        "dst[index] = wp.tile_sum(wp.tile(total))[0]",
+        plain_dim=128,
+    ),
     "no tile at all": Twins("for i in range(lane, 256, <<128||64>>):  # !\n    wp.atomic_add(dst, block, src[i])"),
     "blocks that start too far apart": Twins("i = block * <<128||64>> + lane\nif i < n:  # !\n    dst[i] = 1.0", n=256),
     "more rows than threads": Twins(
