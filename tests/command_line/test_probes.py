@@ -205,3 +205,17 @@ def test_a_tile_that_may_be_longer_than_the_block_needs_a_loop(workspace):
     assert [(each["kernel"], each["rule"], each["severity"]) for each in report["findings"]] == [
         ("one_each", "block-mismatch", "warning")
     ]
+
+
+def test_a_stride_or_a_count_is_not_held_against_a_block_that_is_only_guessed(workspace):
+    start, end = "_, lane = wp.tid()\ntotal = float(n)\n", "\nwp.tile_store(a, wp.tile_sum(wp.tile(total)))"
+    strides = f"{start}for i in range(lane, 4096, 192):\n    total += a[i]{end}"
+    report = report_on(
+        workspace,
+        factory("strides", "n: int", strides),
+        factory("counts", "n: int", f"{start}if lane < 600:\n    total += a[lane]{end}"),
+        factory(
+            "launched", "n: int", strides, after="def go(n):\n    wp.launch_tiled(make_launched(n), 1, block_dim=64)"
+        ),
+    )
+    assert [(each["kernel"], each["rule"]) for each in report["findings"]] == [("launched", "block-mismatch")]

@@ -45,6 +45,8 @@ class SharedRangeCheck(Check):
             rest = None if position.symbolic_hash is None else int(lanes.at(position.symbolic_hash, 0))
             found = _Pass(test, stop, int(starts[0]), (rest, int(lanes.at(stop.value_hash, 0))), run)
             self._passes[test.context.site.span].append(found)
+            if test.is_carried and position.is_exact:  # so it is the stride that the launch would tell
+                self.record.want(position.sources & ~BLOCK)
 
     def on_end(self) -> None:
         starts = defaultdict[object, set[int]](set)
@@ -74,11 +76,11 @@ class SharedRangeCheck(Check):
         if rest or not (is_steady and has_room and _is_another_block(stride, block_dim)):
             return
         if first.test.stop is not None:
-            self._add(first, "stride", stride)
-        elif (
-            first.run == 1 and block_dim < stride <= LARGEST_BLOCK and stride & (stride - 1) == 0
-        ):  # these could also be padded rows
-            self._add(first, "stride", stride, "data")
+            keys = self.sources.launch_keys_in(first.test.position.sources)
+            is_passed = any(not key.startswith("dim[") for key in keys)
+            self._add(first, "stride", stride, "data" if is_passed else "witness")
+        elif first.run == 1 and block_dim < stride <= LARGEST_BLOCK and stride & (stride - 1) == 0:
+            self._add(first, "stride", stride, "data")  # these could also be padded rows
 
     def _check_pitch(self, first: _Pass) -> None:
         """Each block starts a fixed way after the last."""

@@ -221,7 +221,7 @@ class _Loop:
             item = numbers.drawn_from(numbers.unknown(lanes.fresh(source.value_hash), DATA), source)
             return numbers.function_of("more", item, low=0, high=1), item
         counter = numbers.add(iterator.start, numbers.multiply(iterator.step, iteration))
-        if self._loop in run.frame.code.thread_tests and lanes.everywhere(iterator.step.low > 0):
+        if self._loop in run.frame.code.thread_tests and lanes.everywhere(iterator.step.high > 0):
             scalars.test_range(run, self._loop.span, counter, iterator.stop, state, is_carried=True)
         if lanes.everywhere(iterator.step.high < 0):
             return numbers.less(iterator.stop, counter), counter

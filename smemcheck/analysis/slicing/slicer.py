@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from smemcheck.analysis.slicing.array_uses import ArrayUses
 from smemcheck.analysis.slicing.scopes import declared_in
 from smemcheck.analysis.slicing.shared_flow import statements_reached
-from smemcheck.analysis.slicing.thread_tests import ThreadTest, strides_by_a_constant, thread_tests
+from smemcheck.analysis.slicing.thread_tests import ThreadTest, may_stride_by_a_block, thread_tests
 from smemcheck.ir import program as ir
 from smemcheck.ir.native import NativeOperation, PointerAccess
 from smemcheck.ir.program import Assign, Call, Compute, Function, If, Jump, Loop, Operation, Return, Statement
@@ -98,7 +98,7 @@ class Slicer:
         if key not in self._slices:
             accesses = set(self.arrays.accesses_in(function))
             accesses |= {
-                each for each in function.operations if type(each) is Call and strides_by_a_constant(each.callee)
+                each for each in function.operations if type(each) is Call and may_stride_by_a_block(each.callee)
             }
             seeds = [each for each in function.statements if self._is_seed(each, for_result)]
             valued = accesses if with_values else accesses & self.reach_shared

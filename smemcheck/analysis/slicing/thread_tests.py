@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from smemcheck.ir import program as ir
+from smemcheck.ir.native import PointerAccess
 from smemcheck.ir.program import Assign, Compute, Function, Loop, Statement
 from smemcheck.ir.values import Value
 from smemcheck.model.gpus import WARP_SIZE
 from smemcheck.model.source import Span
 
 _SHIFTS = ("copy", "cast", "add", "sub", "range")
-_CLAMPS = ("min", "max", "clamp", "where", "mul")
+_INTO_INDICES = ("min", "max", "clamp", "where", "mul", "floordiv", "div", "mod")
 _LONGEST_RUN = 8  # of neighbouring elements that one thread takes
 _ORDERINGS = (("<",), (">",), ("<=",), (">=",))
 
@@ -24,12 +25,14 @@ class ThreadTest(NamedTuple):
 
 def thread_tests(function: Function) -> dict[Statement, ThreadTest]:
     """Return those whose position goes on to index something, and whose gaps nothing fills."""
-    return {} if function.native else dict(_Positions(function).tests())
+    # A snippet's other tests mostly give its warps or its lanes their parts.
+    return {each: test for each, test in _Positions(function).tests() if type(each) is Loop or not function.native}
 
 
-def strides_by_a_constant(function: Function) -> bool:
-    ranges = (each for each in function.computed_by.values() if each.opcode == "range" and len(each.operands) == 3)
-    return any((each.operands[2].constant or 1) % WARP_SIZE == 0 for each in ranges)
+def may_stride_by_a_block(function: Function) -> bool:
+    """Say whether a loop steps by whole warps, or by what the caller passes."""
+    steps = [each.operands[2] for each in function.computed_by.values() if each.opcode == "range" and each.operands[2:]]
+    return any((each.constant or 1) % WARP_SIZE == 0 or each in function.parameters for each in steps)
 
 
 class _Positions:
@@ -39,9 +42,10 @@ class _Positions:
         for statement in function.statements:
             for value in ir.inputs_of(statement):
                 self._users[value].append(statement)
-        self._lanes = [each.results[-1] for each in function.computed_by.values() if each.opcode == "tid"]
+        self._lanes = [each.results[-1] for each in function.computed_by.values() if each.opcode in ("tid", "lane")]
         self._counters = {each.counter for each in function.statements if type(each) is Loop}
         origins = self._lanes or [each for each in function.parameters if each.is_integral]
+        self._direct = self._spread(origins, _SHIFTS)
         # A plain launch has its lane as a remainder, and a thread that takes a run starts at a multiple of its lane.
         origins = origins + [each.results[0] for each in self._by_a_constant(self._lanes, "mod")]
         runs = [each.results[0] for each in self._by_a_constant(origins, "mul") if any(map(_is_a_run, each.operands))]
@@ -57,7 +61,8 @@ class _Positions:
     def tests(self) -> Iterator[tuple[Statement, ThreadTest]]:
         for statement in self._function.statements if self._all else ():
             position = self._position_in(statement)
-            users = list(self._indexed_by(position)) if position else []
+            counts = position and (position in self._direct or self._is_carried(position))
+            users = list(self._indexed_by(position)) if position and counts else []
             if position and users and not any(self._fills_in(each, position) for each in self._users[position]):
                 is_bare = isinstance(statement, Compute) and statement.opcode == "add"
                 if span := getattr(users[0] if is_bare else statement, "span", None):
@@ -71,7 +76,8 @@ class _Positions:
         if statement.opcode == "add":
             return statement.results[0] if self._is_a_bare_step(statement) else None
         position = next(filter(self._all.__contains__, statement.operands), None)
-        if position is None or statement.labels not in _ORDERINGS:
+        is_of_sign = any(each.constant == 0 for each in statement.operands)  # as where Warp wraps an index
+        if position is None or statement.labels not in _ORDERINGS or is_of_sign:
             return None
         # A test that picks the threads past the end pads a tile, unless they leave.
         picks_the_rest = (statement.labels[0][0] == ">") == (position is statement.operands[0])
@@ -121,7 +127,7 @@ class _Positions:
         return alike
 
     def _indexed_by(self, position: Value) -> Iterator[Statement]:
-        values = self._spread(self._alike(position), _SHIFTS + _CLAMPS)
+        values = self._spread(self._alike(position), _SHIFTS + _INTO_INDICES)
         return (each for each in self._function.statements if not values.isdisjoint(_indices_of(each)))
 
     def _fills_in(self, user: Statement, position: Value) -> bool:
@@ -169,4 +175,6 @@ def _indices_of(statement: Statement) -> tuple[Value, ...]:
         return statement.operands[1:] if is_read else statement.operands[1:-1] if statement.effect != "none" else ()
     if isinstance(statement, ir.TileOperation):
         return statement.indices
+    if isinstance(statement, PointerAccess):
+        return statement.operands[:1]
     return statement.operands if isinstance(statement, ir.Call) else ()

@@ -60,6 +60,11 @@ SITES = {
     "an_even_allocation": (None, {"body": STRIDES, "array": "wp.zeros((8, 256))"}),
     "an_even_global": (None, {"body": STRIDES, "array": "wp.array(EVEN)"}),
     "a_ragged_global": ("divergent-barrier", {"body": STRIDES, "array": "wp.array(RAGGED)"}),
+    "even_random_data": (None, {"body": STRIDES, "array": "wp.array(np.random.uniform(0, 1, (m, 256)))"}),
+    "ragged_random_data": (
+        "divergent-barrier",
+        {"body": STRIDES, "before": "data = np.random.random((m * 2, 200)).astype(float)", "array": "wp.array(data)"},
+    ),
     "a_row_for_each_warp": (
         "divergent-barrier when n = 3",
         {"body": ROW + "if block * 4 + lane // 32 < n:\n    row[lane] = 0.0" + STORE},
@@ -111,6 +116,22 @@ def test_a_size_is_tried_unless_the_source_pins_it(workspace):
 
 TOTAL = "total = float(0.0)\n"
 RESULT = "\nwp.tile_store(dst, wp.tile_sum(wp.tile(total)), offset=block)"
+PART = """
+@wp.func
+def part(src: wp.array(dtype=float), start: int, step: int):
+    total = float(0.0)
+    for i in range(start, 256, step):  # !
+        total += src[i]
+    return total
+"""
+NATIVE_PART = """
+@wp.func_native(
+    "float total = 0.0f;\\n"
+    "for (int i = threadIdx.x; i < 256; i += <<128||blockDim.x>>) total += src.data[i];\\n"
+    "return total;"
+)
+def part(src: wp.array(dtype=float)) -> float: ...
+"""
 WRITTEN_FOR = {
     "a longer stride": Twins(TOTAL + "for i in range(lane, 256, <<128||64>>):  # !\n    total += src[i]" + RESULT),
     "a shorter stride": Twins(TOTAL + "for i in range(lane, 256, <<32||64>>):  # !\n    total += src[i]" + RESULT),
@@ -144,6 +165,20 @@ WRITTEN_FOR = {
         TOTAL + "for i in range(index % N, 256, <<128||64>>):  # !\n    total += src[i]\n"
         "dst[index] = wp.tile_sum(wp.tile(total))[0]",
         plain_dim=128,
+    ),
+    "a stride that a helper is passed": Twins(
+        "total = part(src, lane, <<128||wp.block_dim()>>)" + RESULT, helpers=PART
+    ),
+    "a stride that the launch passes": Twins(
+        TOTAL + "for i in range(lane, 256, n):  # !\n    total += src[i]" + RESULT, "warning", n=(128, 64)
+    ),
+    "a stride in a snippet": Twins("total = part(src)  # !" + RESULT, helpers=NATIVE_PART),
+    "rows and columns of one counter": Twins(
+        "for i in range(lane, 256, <<128||64>>):  # !\n    out[block * 16 + i // 16, i % 16] = 1.0"
+    ),
+    "a mask on the line of a read": Twins(
+        'row = wp.tile_load(src, shape=100, storage="shared")\n'
+        "wp.tile_scatter_masked(row, lane, 2.0 * row[lane], lane < <<100||64>>)  # !"
     ),
     "no tile at all": Twins("for i in range(lane, 256, <<128||64>>):  # !\n    wp.atomic_add(dst, block, src[i])"),
     "blocks that start too far apart": Twins("i = block * <<128||64>> + lane\nif i < n:  # !\n    dst[i] = 1.0", n=256),

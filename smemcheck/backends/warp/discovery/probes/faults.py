@@ -8,9 +8,10 @@ from msgspec.structs import astuple, replace
 
 from smemcheck.model.kernel import Direction, Kernel, Pass
 from smemcheck.model.layouts import DanglingView, Overrun
-from smemcheck.model.threads import Fact, OutOfBounds, Race, ThreadFacts
+from smemcheck.model.threads import Fact, OtherBlock, OutOfBounds, Race, ThreadFacts
 
 OUT_OF_RANGE = "out of range"  # of a tile, whether its layout or an index shows that
+OTHER_BLOCK = OtherBlock.__name__
 _SHORTFALL = "shortfall"
 
 

@@ -10,7 +10,14 @@ from smemcheck.backends.protocol import Host
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.discovery.block_dims import sites_at
 from smemcheck.backends.warp.discovery.probes.call_sites import call_sites
-from smemcheck.backends.warp.discovery.probes.faults import OUT_OF_RANGE, Fault, fault_of, faults_in, with_only
+from smemcheck.backends.warp.discovery.probes.faults import (
+    OTHER_BLOCK,
+    OUT_OF_RANGE,
+    Fault,
+    fault_of,
+    faults_in,
+    with_only,
+)
 from smemcheck.backends.warp.discovery.probes.guessing import THREADS, Guess, Sizing, Variant
 from smemcheck.backends.warp.discovery.probes.ragged import (
     guarded_barriers,
@@ -141,9 +148,11 @@ class _Prober:
         if not (guarded := guarded_barriers(model)) <= self._tried_ragged:
             self._tried_ragged |= guarded
             self._add_ragged(model, trial.guess, variant)
-        is_block_free = not (self._known or self._block_dims or trial.guess.threads)
-        if is_block_free and may_lack_threads(model):
+        if self._is_block_free(trial.guess) and may_lack_threads(model):
             self._add_longer(variant)
+
+    def _is_block_free(self, guess: Guess) -> bool:
+        return not (self._known or self._block_dims or guess.threads)
 
     def _add_longer(self, variant: Variant) -> None:
         """Add the kernel at a size that is longer than the block, if that leaves elements with no thread."""
@@ -246,7 +255,9 @@ class _Prober:
             self.refusal = self.refusal or f"with guessed arguments, {complaint}"
             self._trials[key] = _Trial(guess, None, set(), complaint)
         else:
-            self._trials[key] = _Trial(guess, model, faults_in(model))
+            # A kernel may be written for any block, so one that nothing gives cannot be the wrong one.
+            faults = {each for each in faults_in(model) if each.kind != OTHER_BLOCK or not self._is_block_free(guess)}
+            self._trials[key] = _Trial(guess, model, faults)
         return self._trials[key]
 
 

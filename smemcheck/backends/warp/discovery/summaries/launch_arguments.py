@@ -12,6 +12,9 @@ from smemcheck.backends.warp.discovery.summaries.summary import LaunchSite, Valu
 _LONGEST_CHAIN = 3  # of variables that stand for each other
 _ALLOCATORS = ("warp.zeros", "warp.ones", "warp.empty", "warp.full")
 _COPIERS = ("warp.array", "warp.from_numpy", "warp.clone", "warp.zeros_like", "warp.empty_like", "warp.ones_like")
+# The position of the shape among the arguments of NumPy's makers of arrays, and of its generators' methods.
+_SHAPE_AT = {"zeros": 0, "ones": 0, "empty": 0, "full": 0, "random": 0, "standard_normal": 0}
+_SHAPE_AT |= {"uniform": 2, "normal": 2, "integers": 2, "randint": 2}
 _ROUNDED = re.compile(r"pad|align|round|ceil|multiple", re.IGNORECASE)
 
 
@@ -78,7 +81,24 @@ def _shape_of(written: Written, steps: int) -> Value | None:
     source = node.args[0] if node.args else keywords.get("data")
     if isinstance(source, ast.Name) and not scope.is_variable(source.id):
         return Value(operator="like", items=[scope.value(source)])
-    return _shape_of(Written(source, scope), steps) if source else None
+    data = Written(source, scope) if source else None
+    return data and (_shape_of(data, steps) or _shape_of_data(data, steps))
+
+
+def _shape_of_data(written: Written, steps: int) -> Value | None:
+    """Return the shape of a NumPy array, where the call that makes it spells that out as a tuple."""
+    node, scope = written
+    if isinstance(node, ast.Name) and scope.is_variable(node.id):
+        value = assigned(written) if steps else None
+        return value and _shape_of_data(value, steps - 1)
+    if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Attribute):
+        return None
+    if node.func.attr == "astype":
+        return _shape_of_data(Written(node.func.value, scope), steps)
+    if (at := _SHAPE_AT.get(node.func.attr)) is None:
+        return None
+    given = [*node.args[at : at + 1], *(each.value for each in node.keywords if each.arg in ("shape", "size"))]
+    return scope.value(given[0]) if given and isinstance(given[0], ast.Tuple) else None
 
 
 def _has_gradient(written: Written, text: str) -> bool | None:
