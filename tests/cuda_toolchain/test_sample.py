@@ -1,6 +1,7 @@
 """The sample, through the command line."""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -21,6 +22,13 @@ def check(source, types):
 
 def test_it_has_its_three_faults():
     assert check(SAMPLE, "ptr,i32,ptr") == (1, ["argument-mismatch", "local-tensor-map", "under-allocation"])
+
+
+def test_add_ignore_suppresses_its_faults_with_comments_alone(tmp_path):
+    (copy := tmp_path / "faults.cu").write_text(SAMPLE.read_text())
+    assert smemcheck("check", copy, "--gpu", "sm_90", "--add-ignore").returncode == 0
+    assert check(copy, "ptr,i64,ptr") == (0, [])
+    assert re.sub(r"  // smemcheck: ignore\[.*\]", "", copy.read_text()) == SAMPLE.read_text()
 
 
 @pytest.mark.exhaustive

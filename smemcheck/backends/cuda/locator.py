@@ -8,6 +8,7 @@ from smemcheck.backends.cuda.ptx.lines import Position, defined_at, inline_stack
 from smemcheck.backends.cuda.ptx.module import Function, Module, decode
 from smemcheck.backends.cuda.trace.values import InstructionSite
 from smemcheck.model.source import Label, Span, ignored_rules
+from smemcheck.support import overlay
 
 _LIBRARY = re.compile(
     r"/include/(.*/)?(cute|cutlass|cuda|cub|thrust|crt|cccl|cooperative_groups|c\+\+)/"
@@ -110,7 +111,7 @@ def source_text(file: str) -> str:
     if not os.path.isfile(file):
         return ""
     try:
-        with open(file, "rb") as stream:
+        with overlay.open_binary(file) as stream:
             return decode(stream.read())
     except OSError:
         return ""
