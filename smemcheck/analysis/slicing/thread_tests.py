@@ -11,7 +11,8 @@ from smemcheck.ir.values import Value
 from smemcheck.model.gpus import WARP_SIZE
 from smemcheck.model.source import Span
 
-_SHIFTS = ("copy", "cast", "add", "sub", "range")
+_COPIES = ("copy", "cast", "wrap")
+_SHIFTS = (*_COPIES, "add", "sub", "range")
 _INTO_INDICES = ("min", "max", "clamp", "where", "mul", "floordiv", "div", "mod")
 _LONGEST_RUN = 8  # of neighbouring elements that one thread takes
 _ORDERINGS = (("<",), (">",), ("<=",), (">=",))
@@ -63,7 +64,7 @@ class _Positions:
             position = self._position_in(statement)
             counts = position and (position in self._direct or self._is_carried(position))
             users = list(self._indexed_by(position)) if position and counts else []
-            if position and users and not any(self._fills_in(each, position) for each in self._users[position]):
+            if position and users and not self._is_filled_in(position):
                 is_bare = isinstance(statement, Compute) and statement.opcode == "add"
                 if span := getattr(users[0] if is_bare else statement, "span", None):
                     yield statement, ThreadTest(position, span, self._is_carried(position))
@@ -130,9 +131,14 @@ class _Positions:
         values = self._spread(self._alike(position), _SHIFTS + _INTO_INDICES)
         return (each for each in self._function.statements if not values.isdisjoint(_indices_of(each)))
 
+    def _is_filled_in(self, position: Value) -> bool:
+        return any(
+            self._fills_in(user, each) for each in self._spread([position], _COPIES) for user in self._users[each]
+        )
+
     def _fills_in(self, user: Statement, position: Value) -> bool:
         """Say whether it reaches a block's length further on, as a loop does that is unrolled by hand."""
-        if type(user) is not Compute or user.opcode != "add":
+        if type(user) is not Compute or user.opcode not in ("add", "bit_or", "bit_xor"):
             return False
         if any(type(each) is Assign and each.target is position for each in self._users[user.results[0]]):
             return False  # that is the loop's own step
@@ -153,7 +159,7 @@ class _Positions:
         source = self._function.computed_by.get(value)
         if source is None or value.constant is not None:
             return [value]
-        if source.opcode not in ("mul", "copy", "cast"):
+        if source.opcode not in ("mul", *_COPIES):
             return [source]
         return [leaf for each in source.operands for leaf in self._leaves(each)]
 

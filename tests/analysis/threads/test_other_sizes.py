@@ -173,6 +173,15 @@ WRITTEN_FOR = {
         TOTAL + "for i in range(lane, 256, n):  # !\n    total += src[i]" + RESULT, "warning", n=(128, 64)
     ),
     "a stride in a snippet": Twins("total = part(src)  # !" + RESULT, helpers=NATIVE_PART),
+    "a snippet's loop that is unrolled by hand": Twins(
+        "total = part(src)  # !" + RESULT,
+        helpers=NATIVE_PART.replace("<<128||blockDim.x>>", "128").replace(
+            "[i]", "[i]<<|| + src.data[i + blockDim.x]>>"
+        ),
+    ),
+    "pairs that a bit tells apart": Twins(
+        TOTAL + "for i in range(lane, 256, 128):  # !\n    total += src[i] * src[i ^ <<1||64>>]" + RESULT
+    ),
     "rows and columns of one counter": Twins(
         "for i in range(lane, 256, <<128||64>>):  # !\n    out[block * 16 + i // 16, i % 16] = 1.0"
     ),
