@@ -1,6 +1,7 @@
 """This module reads the CUDA that Warp emits on its own, as a witness against the model."""
 
 import re
+import string
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,9 +13,9 @@ from smemcheck.support.call_graph import CallGraph, Recursion
 
 _HEADER = re.compile(r'^(?:static|extern "C") [^\n;{]*?(\w+)\($', re.MULTILINE)
 _STRUCT = re.compile(r"^struct (\w+)\s*\{((?:\s*[\w:<>, ]+ \w+;)*)", re.MULTILINE)
-_NAME = re.compile(r"(?<![\w:.>])(?!var_|adj_\d)[^\W\d]\w*")
+_PUNCTUATION = str.maketrans(dict.fromkeys(string.punctuation.replace("_", ""), " "))
 # An allocation that a later Warp might add, under a name that is new to us.
-_OTHER_ALLOCATION = re.compile(r"\bwp::(?!tile_alloc_empty\b|tile_stack_alloc\b)(\w*(?:alloc|smem)\w*)|\b(__shared__)")
+_OTHER_ALLOCATION = re.compile(r"wp::(?<!\wwp::)(?!tile_alloc_empty\b|tile_stack_alloc\b)(\w*(?:alloc|smem)\w*)")
 
 
 @dataclass
@@ -58,7 +59,9 @@ class Emitted:
         return self._read[symbol]
 
     def names_in(self, code: str) -> frozenset[str]:
-        return frozenset(self._places.keys() & set(_NAME.findall(code)))
+        # Splitting is many times faster than a pattern, on code that runs to megabytes.
+        words = self._places.keys() & set(code.translate(_PUNCTUATION).split())
+        return frozenset(word for word in words if re.search(rf"{word}(?<![\w:.>]{word})\b", code))
 
     def _function(self, place: _Offsets) -> EmittedFunction:
         text = self.source[place.after_name : place.end]
@@ -73,7 +76,7 @@ class Emitted:
             sizes=sorted(each.size for each in reading.peak),
             calls=self.names_in(code),
             problems=[problem.text for problem in reading.problems],
-            oddities=[call or keyword for call, keyword in _OTHER_ALLOCATION.findall(code)],
+            oddities=_OTHER_ALLOCATION.findall(code) + ["__shared__"] * code.count("__shared__"),
         )
 
     def peak(self, symbol: str) -> int | None:

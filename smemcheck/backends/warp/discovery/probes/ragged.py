@@ -89,11 +89,15 @@ def _guarded_in(definition: Span, tiles: tuple[str, ...], helpers: frozenset[str
         return {(definition.line, False)}
     varying, found = _from_thread(function), set()
 
+    @functools.cache
+    def last_barrier_in(node: ast.AST) -> int:
+        waiting = (each for each in ast.walk(node) if _may_hold_barrier(each, tiles, helpers))
+        return max((getattr(each, "lineno", 0) for each in waiting), default=0)
+
     def visit(node: ast.AST, loop: ast.AST | None, is_guarded: bool) -> None:
         if is_guarded and isinstance(node, ast.Return | ast.Break | ast.Continue):
             skipped = function if loop is None or isinstance(node, ast.Return) else loop
-            after = (each for each in ast.walk(skipped) if getattr(each, "lineno", 0) > node.lineno or skipped is loop)
-            if any(_may_hold_barrier(each, tiles, helpers) for each in after):
+            if last_barrier_in(skipped) > (0 if skipped is loop else node.lineno):
                 found.add((definition.line + node.lineno - 1, False))
         elif is_guarded and isinstance(node, ast.expr) and _may_hold_barrier(node, tiles, helpers):
             found.add((definition.line + node.lineno - 1, isinstance(node, ast.Subscript)))
@@ -116,6 +120,7 @@ def _parsed(definition: Span) -> ast.FunctionDef | None:
     return function if isinstance(function, ast.FunctionDef) else None
 
 
+@functools.cache
 def _from_thread(function: ast.FunctionDef) -> set[str]:
     """Return the variables that may be computed from the thread's index, going by the names of calls and parameters."""
     found = {each.arg for each in function.args.args if _THREAD.search(each.arg)}
