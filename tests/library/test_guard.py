@@ -243,3 +243,24 @@ def test_what_more_bytes_do_not_cure_still_raises(kernels, workspace):
         assert rules(raised.value.report) == ["over-limit", "under-allocation"]
         with pytest.raises(SharedMemoryError, match="tile-overrun"):
             wp.launch_tiled(kernels.strip, dim=[1], inputs=pair((32, 32)), block_dim=64)
+
+
+STRIDES = """
+import warp as wp
+
+
+@wp.kernel(enable_backward=False)
+def kernel(dst: wp.array2d(dtype=float)):
+    row, first = wp.tid()
+    for column in range(first, 256, 128):
+        dst[row, column] = 1.0
+"""
+
+
+def test_a_kernel_that_passed_a_plain_launch_is_looked_at_again_when_its_rows_are_blocks(workspace):
+    kernel, dst = workspace.load(STRIDES).kernel, wp.zeros((2, 256), dtype=float, device="cpu")
+    with smemcheck.guard(gpus=["sm_90"]):
+        for _ in range(2):
+            launch(kernel, dim=(2, 128), inputs=[dst], block_dim=64, device="cpu")
+        with pytest.raises(SharedMemoryError, match="strides by 128"):
+            launch(kernel, dim=(2, 64), inputs=[dst], block_dim=64, device="cpu")

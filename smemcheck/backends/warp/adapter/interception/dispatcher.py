@@ -130,7 +130,8 @@ class LaunchDispatcher:
     ) -> Dispatched:
         """`named` is the kernel as the caller has it, perhaps generic, and `key` then tells its overloads apart."""
         named = named or launch.kernel
-        way = (key or id(launch.kernel), launch.block_dim, id(launch.device), launch.use, launch.occasion)
+        is_tiled = launch.values.get("dim.tiled")  # which makes any kernel one that cooperates
+        way = (key or id(launch.kernel), launch.block_dim, is_tiled, id(launch.device), launch.use, launch.occasion)
         launch = launch._replace(is_dry=active.is_dry)
         is_new, may_execute = False, True
         depends_on: dict[str, None] = {}

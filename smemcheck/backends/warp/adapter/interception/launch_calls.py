@@ -20,7 +20,13 @@ from smemcheck.backends.warp.adapter.interception.dispatcher import (
     is_chosen_cpu,
     note_skipped,
 )
-from smemcheck.backends.warp.adapter.interception.launch_values import Grid, LaunchValues, extents_of, given_gradients
+from smemcheck.backends.warp.adapter.interception.launch_values import (
+    Grid,
+    LaunchValues,
+    effective_block_dim,
+    extents_of,
+    given_gradients,
+)
 from smemcheck.backends.warp.adapter.interception.plain_launches import Call, PlainLaunches
 from smemcheck.backends.warp.adapter.internals import context
 from smemcheck.backends.warp.adapter.releases import DEFAULT_BLOCK_DIM
@@ -113,7 +119,7 @@ class LaunchCalls:
         return result
 
     def _shape(self, call: Call, extents: tuple[int, ...] | None) -> _Shape:
-        block_dim = _effective(self._given_block_dim(call))
+        block_dim = effective_block_dim(self._given_block_dim(call))
         return _Shape(block_dim, Grid.of(extents, block_dim, is_replaced=self.passed.block_dim is not ...))
 
     def _given_block_dim(self, call: Call) -> Any:
@@ -126,7 +132,7 @@ class LaunchCalls:
         return min(extents[:-1]) > 0 and (extents[-1] == 0 or self.passed.block_dim is not ...)
 
     def _taped_shape(self, kernel: Any, call: Call, device: Any) -> _Shape:
-        block_dim, extents = _effective(call["block_dim"]), extents_of(call["dim"])
+        block_dim, extents = effective_block_dim(call["block_dim"]), extents_of(call["dim"])
         if not device.is_cpu or block_dim != 1:
             return _Shape(block_dim, Grid.of(extents, block_dim))
         taped = list(self._taped.get(kernel, ()))
@@ -166,10 +172,6 @@ def _caller_of(frame: FrameType) -> FrameType:
     while caller.f_back and _module_of(caller) == "warp._src.function_dispatch":
         caller = caller.f_back
     return caller
-
-
-def _effective(block_dim: Any) -> int:
-    return int(block_dim) if block_dim and block_dim > 0 else DEFAULT_BLOCK_DIM
 
 
 def _use_of(call: Call, tape: Any) -> Use:

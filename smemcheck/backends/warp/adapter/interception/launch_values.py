@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from smemcheck.analysis.domain import aliases
 from smemcheck.backends.warp.adapter import internals
 from smemcheck.backends.warp.adapter.internals import warp_types
+from smemcheck.backends.warp.adapter.releases import DEFAULT_BLOCK_DIM
 
 Reader = Callable[..., Any]
 # What reading an argument raises when it is None, of the wrong type, or another library's array.
@@ -53,6 +54,10 @@ class Grid(NamedTuple):
             found["dim.rank"] = len(self.dim)
             found.update(zip(_AXIS_KEYS, self.dim, strict=False))
         return found
+
+
+def effective_block_dim(block_dim: Any) -> int:
+    return int(block_dim) if block_dim and block_dim > 0 else DEFAULT_BLOCK_DIM
 
 
 def extents_of(dim: Any) -> tuple[int, ...] | None:
@@ -109,13 +114,13 @@ def given_gradients(kernel: Any, adjoints: Sequence[Any]) -> dict[str, int]:
     return {key: 1 for key, source in sources if key.endswith(".requires_grad") and source.position in given}
 
 
-def call_reader(kernel: Any, keys: Sequence[str], call: Mapping[str, Any]) -> Reader | None:
+def call_reader(kernel: Any, keys: Sequence[str], call: Mapping[str, Any]) -> Reader:
     """Return a function of `wp.launch`'s (dim, inputs, outputs), whose result changes with each key's value.
 
     It runs on every launch, so it is compiled to read nothing else, and only from calls of the same form as `call`.
-    None where there is nothing to read.
+    It always tells a tiled launch from a plain one.
     """
-    terms = _grid_terms(keys, call["dim"])
+    terms = _grid_terms(keys, call["dim"], effective_block_dim(call["block_dim"]))
     for source in _sources_for(kernel, keys):
         name, index = "inputs", source.position
         if index >= len(call["inputs"]):
@@ -128,7 +133,7 @@ def call_reader(kernel: Any, keys: Sequence[str], call: Mapping[str, Any]) -> Re
             f"{name}[{at}]" for name in ("inputs", "outputs") for at, each in enumerate(call[name]) if _identity(each)
         ]
         terms += ["len(inputs)", f"len({{{', '.join(f'id({name})' for name in names)}}})"]
-    return _reader("dim, inputs, outputs", ", ".join(dict.fromkeys(terms))) if terms else None
+    return _reader("dim, inputs, outputs", ", ".join(dict.fromkeys(terms)))
 
 
 def params_reader(kernel: Any, keys: Sequence[str], params: Sequence[Any]) -> Reader | None:
@@ -158,9 +163,9 @@ def _is_of_grid(key: str) -> bool:
     return key in _AXIS_KEYS or key in ("dim.rank", "dim.tiled", "dim.follows_block")
 
 
-def _grid_terms(keys: Sequence[str], dim: Any) -> list[str]:
+def _grid_terms(keys: Sequence[str], dim: Any, block_dim: int) -> list[str]:
     if not any(map(_is_of_grid, keys)):
-        return []
+        return [f"len(dim) > 1 and dim[-1] == {block_dim}" if isinstance(dim, Sized) else "dim.__class__"]
     if not isinstance(dim, Sized):
         return ["dim"]
     axes = [axis for key, axis in _AXIS_KEYS.items() if key in keys and axis < len(dim) - 1]

@@ -21,7 +21,7 @@ class _Way:
 
     __slots__ = ("adjoint", "block_dim", "default_device", "device", "known", "passed", "read", "stamp", "watcher")
 
-    def __init__(self, call: Call, read: Reader | None, watcher: object) -> None:
+    def __init__(self, call: Call, read: Reader, watcher: object) -> None:
         self.stamp, self.read, self.watcher = internals.module_stamp(call["kernel"].module), read, watcher
         self.block_dim, self.adjoint, self.device = call["block_dim"], call["adjoint"], _device_of(call)
         self.default_device = context.runtime.default_device
@@ -59,7 +59,7 @@ class PlainLaunches:
         if call["record_cmd"] or context.runtime.tape is not None:
             return False
         try:
-            if way.read is not None and self._read(way.read, call) not in way.known:
+            if self._read(way.read, call) not in way.known:
                 return False
         except UNREADABLE:
             return False
@@ -70,7 +70,7 @@ class PlainLaunches:
         kernel = call["kernel"]
         try:
             read = call_reader(concrete, depends_on, call)
-            values = read and self._read(read, call)
+            values = self._read(read, call)
             hash(values)
         except UNREADABLE:
             return  # such a launch takes the slow path each time

@@ -33,7 +33,7 @@ try:
         and runtime.tape is None
         and not record_cmd
         and (block_dim != 1 or _plain.passed == _smemcheck.passed.block_dim)
-        and (_plain.read is None or _plain.read(dim, inputs, outputs) in _plain.known)
+        and _plain.read(dim, inputs, outputs) in _plain.known
     )
 except (AttributeError, LookupError, TypeError, ValueError):
     _is_plain = False
