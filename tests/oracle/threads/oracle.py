@@ -18,7 +18,8 @@ from tests.oracle.threads.batches import ARCH, compiled_together
 SETTINGS = Settings(find_gpus([f"sm_{ARCH}"]), compile="never", cache=False)
 DEVICE = "cuda:0"
 STEP = 2.0**-8
-DIRECTIONS = 4  # a wrong gradient may happen to have the right slope along one
+LONG_STEP = 2.0**-6  # less is lost to rounding where outputs are large. No input is this near to a kink
+DIRECTIONS = 8  # a wrong gradient may happen to have the right slope along one
 
 
 def measure_all(paths, level):
@@ -94,9 +95,10 @@ def _findings(model):
 
 def _slope_error(case, weights, slopes, direction):
     """Hold the backward pass against a central difference. The tolerance is for rounding and for curvature."""
-    ahead, behind = (case.run(DEVICE, direction, step)[0].astype(float) for step in (STEP, -STEP))
-    measured, computed = weights @ (ahead - behind) / (2 * STEP), slopes.sum(dtype=float)
-    rounding = np.finfo(np.float32).eps * np.linalg.norm(weights * ahead * (ahead != behind)) / STEP
+    step = LONG_STEP if direction else STEP
+    ahead, behind = (case.run(DEVICE, direction, each)[0].astype(float) for each in (step, -step))
+    measured, computed = weights @ (ahead - behind) / (2 * step), slopes.sum(dtype=float)
+    rounding = np.finfo(np.float32).eps * np.linalg.norm(weights * ahead * (ahead != behind)) / step
     if abs(measured - computed) <= 8 * rounding + 1e-3 * np.linalg.norm(slopes) + 1e-4:
         return None
     return f"the slope is {measured:.5g}, and the backward pass gives {computed:.5g}"
