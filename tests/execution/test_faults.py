@@ -45,6 +45,19 @@ CASES = [
         """,
     ),
     case(
+        "one_value_from_every_thread_over_what_the_first_reads",
+        "data-race",
+        np.ones_like(SOURCE),
+        body="""
+        if t == 0:
+            x = dst[b, int(x) - 1] + 1.0
+        «pass¦barrier()»
+        dst[b, 0] = 1.0  # fault
+        barrier()
+        dst[b, t] = wp.min(x, 1.0)
+        """,
+    ),
+    case(
         "store_of_the_value_that_is_there_against_an_atomic",
         "data-race",
         np.eye(1, 64) * np.full((3, 1), 64),

@@ -33,10 +33,10 @@ struct WarpClock {
 
 // A shuffle or a vote is no memory barrier. But a lane that has arrived there has made its reads.
 inline WarpClock for_writes[MAX_WARPS], for_reads[MAX_WARPS];
-inline u32 last_barrier;
+inline u32 last_barrier, last_synchronization;  // of the block, and of any kind
 inline bool has_launch_released, has_block_acquired;
 
-inline void synchronize_block() { last_barrier = ++now; }
+inline void synchronize_block() { last_barrier = last_synchronization = ++now; }
 
 inline void begin_block() {
     if (now > IN_FLIGHT / 2) now = 0, clear(for_writes), clear(for_reads);
@@ -45,13 +45,13 @@ inline void begin_block() {
 }
 
 inline void synchronize_warp(u32 warp, u32 mask, bool orders_writes) {
-    ++now;
+    last_synchronization = ++now;
     for_reads[warp].join(mask);
     if (orders_writes) for_writes[warp].join(mask);
 }
 
 // Which flag or lock a thread goes through is not followed: any release orders its events before any later acquire.
-inline void release() { running().released = ++now, has_launch_released = true; }
+inline void release() { running().released = last_synchronization = ++now, has_launch_released = true; }
 
 inline void acquire() {
     if (has_launch_released) running().acquired = ++now, has_block_acquired = true;

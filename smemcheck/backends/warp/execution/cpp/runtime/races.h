@@ -50,6 +50,9 @@ struct Cell {
         return part;
     }
 
+    // Where the thread of `store` read it just before, or 0. An event with no time holds that, so a cell stays 64 B.
+    u64 read_before_store() const { return reads.second.time ? 0 : reads.second.location; }
+
     History& own_history() {
         if (!history) history = histories.size(), histories.add();
         return histories[history];
@@ -147,6 +150,9 @@ inline void on_repeated_store(Cell& cell, const Event& store, const void* addres
     check(history.updates, store, address);
     history.repeats.add(store);
     if (precedes(cell.store)) return;
+    // In another order, this is the store that changes what the first thread to store had read.
+    if (const u64 location = cell.read_before_store())
+        check(Event{location, cell.store.time, cell.store.thread, Action::Read}, store, address);
     if (!history.repeaters) history.repeaters = thread_sets.size(), thread_sets.add();
     thread_sets[history.repeaters].bits[store.thread / WARP_SIZE] |= 1u << store.thread % WARP_SIZE;
 }
@@ -168,6 +174,7 @@ inline bool settles_dispute(Cell& cell, const Event& store, const void* address,
     if (dispute.is_settled || !is_in_time || history.repeats.first.time || dispute.value != value) return false;
     dispute.is_settled = true;
     cell.store = dispute.earlier;
+    if (cell.read_before_store()) clear(cell.reads.second);
     on_repeated_store(cell, store, address);
     return true;
 }
@@ -186,8 +193,11 @@ inline void on_store(Cell& cell, const Event& store, const void* address, u32 be
         check(history.updates, store, address);
         history = {.dispute = history.dispute};
     }
+    const Event& read = cell.reads.first;
+    const bool is_own =
+        read.thread == store.thread && read.time >= ordering::last_synchronization && read.action == Action::Read;
     cell.store = store;
-    clear(cell.reads);
+    cell.reads = {.second = {.location = is_own && store.action == Action::Write ? read.location : 0}};
 }
 
 }  // namespace smemcheck::races
