@@ -82,6 +82,9 @@ class PartialTileCheck(Check):
             self._check_read(access, buffer, holes)
         elif access.writes:
             holes.refilled.update(_elements(access, buffer, access.context.path.may).tolist())
+            missing = numpy.flatnonzero(~numpy.resize(holes.present, buffer.size))
+            if holes.refilled.issuperset(missing.tolist()):
+                del self._holes[buffer.contents]
 
     def _check_read(self, access: Access, buffer: Buffer, holes: _Holes) -> None:
         path = access.context.path

@@ -58,11 +58,12 @@ class SharedRangeCheck(Check):
             own = sorted({each.start for each in (first, *later) if each.range == first.range})
             is_alike_in_all_blocks = first.test.position.is_exact and self.launch.block is None
             has_grid_stride = first.test.position.sources & ~first.stop.sources & BLOCK and not is_alike_in_all_blocks
+            if first.run > 1 and not first.test.is_carried:
+                continue
             if len(own) > 1 and not has_grid_stride:
                 self._check_stride(first, own, sorted(starts[first.range]))
             elif (
                 not first.test.is_carried
-                and first.run == 1
                 and all(each.range == first.range for each in later)
                 and len(starts[first.range]) == 1
             ):
@@ -92,18 +93,23 @@ class SharedRangeCheck(Check):
 
     def _check_rows(self, first: _Pass) -> None:
         stop, line = first.stop, first.test.context.site.span.line
-        if first.start or first.range[0] is not None or first.test.position.sources != LANE:
+        if first.start or first.range[0] is not None or not self._is_lane(first):
             return
         # A stop that moves with a loop or the block is what is left of a longer range.
-        if stop.sources & (BLOCK | DATA) or (stop.is_exact and stop.sources & ~self.sources.launch):
+        if stop.sources & (BLOCK | DATA) or (
+            stop.is_exact and stop.sources & ~(self.sources.launch | self.sources.parameters)
+        ):
             return
         self.record.want(stop.sources)
         beside = [each[0] for span, each in self._passes.items() if span.line == line and each[0] is not first]
-        is_capacity = any(each.test.position.sources == LANE for each in beside)  # and the other test has the count
+        is_capacity = any(map(self._is_lane, beside))  # and the other test has the count
         if stop.constant is not None and stop.constant > self.launch.block_dim and not is_capacity:
             # A count that is passed in may be meant to be cut off at the block's length.
             is_passed = any(".shape[" not in key for key in self.sources.launch_keys_in(stop.sources))
             self._add(first, "rows", int(stop.constant), "data" if is_passed else "witness")
+
+    def _is_lane(self, found: _Pass) -> bool:
+        return found.test.position.sources & ~self.sources.parameters == LANE
 
     def _add(self, first: _Pass, kind: Literal["stride", "rows"], expected: int, basis: Basis = "witness") -> None:
         context = first.test.context

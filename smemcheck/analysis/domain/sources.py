@@ -24,7 +24,7 @@ class Sources:
         self._launch_keys: dict[int, str] = {}
         self._approximations: dict[int, object] = {}
         self.arrays = TILE_DATA
-        self.launch = 0
+        self.launch = self.parameters = 0
 
     def bit(self, key: object) -> int:
         return self._bits.setdefault(key, UNREAD << (len(self._bits) + 1))
@@ -32,6 +32,11 @@ class Sources:
     def array(self, name: str) -> int:
         bit = self.bit(("array", name))
         self.arrays |= bit
+        return bit
+
+    def parameter(self, key: object) -> int:
+        bit = self.bit(key)
+        self.parameters |= bit
         return bit
 
     def launch_key(self, key: str) -> int:

@@ -313,9 +313,11 @@ def _passed(
         return untracked(parameter) if parameter.tile else run.opaque()
     found = arguments[at]
     if isinstance(found, Number):  # so that `if k < n` is seen to guard `tile[k]`, though `k` is a constant here
-        return found.also_from(run.sources.bit(parameter))
+        return found.also_from(run.sources.parameter(parameter))
     if isinstance(found, Fields):
-        known = {name: number.also_from(run.sources.bit((parameter, name))) for name, number in found.known.items()}
+        known = {
+            name: number.also_from(run.sources.parameter((parameter, name))) for name, number in found.known.items()
+        }
         return found._replace(known=known)
     if isinstance(found, Shared) and found.passed_at is None:
         return found._replace(passed_at=(operation.span, at))

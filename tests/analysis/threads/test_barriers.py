@@ -82,6 +82,10 @@ DIVERGENCES = {
     "continue": Twins(ROW + "for i in range(40):\n    if i == <<lane||block>>:\n        continue\n    " + SUM),
     "return before a sum": Twins(ROW + "if <<lane||block>> >= 48:\n    return\n" + SUM),
     "return before a store": Twins(ROW + "if <<lane||block>> >= 48:\n    return\nwp.tile_store(dst, row)  # !"),
+    "return before a load, unless all that is missing is written later": Twins(
+        'if lane >= 60:\n    return\nrow = wp.tile_load(mat, shape=(2, 32), offset=(0, 1), storage="shared")  # !\n'
+        "wp.tile_scatter_masked(row, 1, lane, 1.0, lane < <<30||32>>)\nwp.tile_store(out, row)"
+    ),
     "return in a helper": Twins(
         ROW + "fill(row, lane)" + STORE,
         helpers="""

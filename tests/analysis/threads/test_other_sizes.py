@@ -124,6 +124,12 @@ def part(src: wp.array(dtype=float), start: int, step: int):
         total += src[i]
     return total
 """
+FILL = """
+@wp.func
+def fill(row: wp.array(dtype=float), lane: int, count: int):
+    if lane < count:  # !
+        row[lane] = 1.0
+"""
 NATIVE_PART = """
 @wp.func_native(
     "float total = 0.0f;\\n"
@@ -182,6 +188,7 @@ WRITTEN_FOR = {
     "pairs that a bit tells apart": Twins(
         TOTAL + "for i in range(lane, 256, 128):  # !\n    total += src[i] * src[i ^ <<1||64>>]" + RESULT
     ),
+    "more rows than threads, in a helper": Twins("fill(out[block], lane, <<100||64>>)", helpers=FILL, columns=128),
     "rows and columns of one counter": Twins(
         "for i in range(lane, 256, <<128||64>>):  # !\n    out[block * 16 + i // 16, i % 16] = 1.0"
     ),
