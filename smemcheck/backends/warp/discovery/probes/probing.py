@@ -142,17 +142,17 @@ class _Prober:
                 yield Variant(call, offset, alternate)
 
     def _add(self, model: Kernel, trial: _Trial, variant: Variant, sizing: Sizing) -> None:
-        faults = self._at_every_size(trial, variant) if trial.faults else set()
+        # A kernel may be written for any block, so one that nothing gives cannot be the wrong one.
+        is_block_free = not (self._known or self._block_dims or trial.guess.threads)
+        faults = {each for each in trial.faults if each.kind != OTHER_BLOCK or not is_block_free}
+        faults = self._at_every_size(trial, faults, variant) if faults else faults
         self._reported |= (faults := self._in_most_modes(faults, trial, variant, sizing))
         self._host.outcome.add(with_only(model, faults))
         if not (guarded := guarded_barriers(model)) <= self._tried_ragged:
             self._tried_ragged |= guarded
             self._add_ragged(model, trial.guess, variant)
-        if self._is_block_free(trial.guess) and may_lack_threads(model):
+        if is_block_free and may_lack_threads(model):
             self._add_longer(variant)
-
-    def _is_block_free(self, guess: Guess) -> bool:
-        return not (self._known or self._block_dims or guess.threads)
 
     def _add_longer(self, variant: Variant) -> None:
         """Add the kernel at a size that is longer than the block, if that leaves elements with no thread."""
@@ -195,9 +195,9 @@ class _Prober:
                     self._host.outcome.add(with_only(ragged, faults))
                 return
 
-    def _at_every_size(self, first: _Trial, variant: Variant) -> set[Fault]:
+    def _at_every_size(self, first: _Trial, faults: set[Fault], variant: Variant) -> set[Fault]:
         assert first.model is not None
-        faults, others = set(first.faults), []
+        others: list[_Trial] = []
         is_too_large = False
         # The order does not change the result, and what cleared another variant most likely clears this one.
         for sizing in dict.fromkeys([*self._clearing, *self._unlike(first.guess), *_LARGE]):
@@ -255,9 +255,7 @@ class _Prober:
             self.refusal = self.refusal or f"with guessed arguments, {complaint}"
             self._trials[key] = _Trial(guess, None, set(), complaint)
         else:
-            # A kernel may be written for any block, so one that nothing gives cannot be the wrong one.
-            faults = {each for each in faults_in(model) if each.kind != OTHER_BLOCK or not self._is_block_free(guess)}
-            self._trials[key] = _Trial(guess, model, faults)
+            self._trials[key] = _Trial(guess, model, faults_in(model))
         return self._trials[key]
 
 
