@@ -1,7 +1,6 @@
 """This check finds a range that the threads share out as if the block had another number of them."""
 
 import functools
-import itertools
 from collections import defaultdict
 from typing import Literal, NamedTuple
 
@@ -49,24 +48,22 @@ class SharedRangeCheck(Check):
                 self.record.want(position.sources & ~BLOCK)
 
     def on_end(self) -> None:
-        starts = defaultdict[object, set[int]](set)
-        for each in itertools.chain(*self._passes.values()):
-            starts[each.range].add(each.start)
-        for first, *later in self._passes.values():
-            if not first.test.context.path.may.all() or first.test.context.timeline:
+        starts = defaultdict[object, dict[Span, set[int]]](dict)  # for each range, by test
+        for span, passes in self._passes.items():
+            for each in passes:
+                starts[each.range].setdefault(span, set()).add(each.start)
+        for span, (first, *later) in self._passes.items():
+            test = first.test
+            if not test.context.path.may.all() or test.context.timeline or (first.run > 1 and not test.is_carried):
                 continue
-            own = sorted({each.start for each in (first, *later) if each.range == first.range})
-            is_alike_in_all_blocks = first.test.position.is_exact and self.launch.block is None
-            has_grid_stride = first.test.position.sources & ~first.stop.sources & BLOCK and not is_alike_in_all_blocks
-            if first.run > 1 and not first.test.is_carried:
-                continue
+            own = starts[first.range][span]
+            # Another test may take up where this one leaves off, but not one that starts from the same place.
+            every = own.union(*(each for each in starts[first.range].values() if first.start not in each))
+            is_alike_in_all_blocks = test.position.is_exact and self.launch.block is None
+            has_grid_stride = test.position.sources & ~first.stop.sources & BLOCK and not is_alike_in_all_blocks
             if len(own) > 1 and not has_grid_stride:
-                self._check_stride(first, own, sorted(starts[first.range]))
-            elif (
-                not first.test.is_carried
-                and all(each.range == first.range for each in later)
-                and len(starts[first.range]) == 1
-            ):
+                self._check_stride(first, sorted(own), sorted(every))
+            elif not test.is_carried and all(each.range == first.range for each in later) and len(every) == 1:
                 (self._check_pitch if has_grid_stride else self._check_rows)(first)
 
     def _check_stride(self, first: _Pass, own: list[int], every: list[int]) -> None:

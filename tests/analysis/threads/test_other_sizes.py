@@ -189,6 +189,14 @@ WRITTEN_FOR = {
         TOTAL + "for i in range(lane, 256, 128):  # !\n    total += src[i] * src[i ^ <<1||64>>]" + RESULT
     ),
     "more rows than threads, in a helper": Twins("fill(out[block], lane, <<100||64>>)", helpers=FILL, columns=128),
+    "one row each, beside a loop that does them all": Twins(
+        TOTAL + "if lane < <<100||64>>:  # !\n    total += src[lane]\n"
+        "for i in range(lane, 100, wp.block_dim()):\n    total += src[i]" + RESULT
+    ),
+    "one wrong stride beside a right one": Twins(
+        TOTAL + "for i in range(lane, 256, <<128||64>>):  # !\n    total += src[i]\n"
+        "for j in range(lane, 256, wp.block_dim()):\n    total += src[j]" + RESULT
+    ),
     "rows and columns of one counter": Twins(
         "for i in range(lane, 256, <<128||64>>):  # !\n    out[block * 16 + i // 16, i % 16] = 1.0"
     ),
