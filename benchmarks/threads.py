@@ -1,4 +1,4 @@
-"""How the analysis of threads grows at ten times the statements or loop turns.  usage: python benchmarks/threads.py"""
+"""How the analysis of threads grows at ten times the statements or iterations.  usage: python benchmarks/threads.py"""
 
 import runpy
 import tempfile
@@ -26,8 +26,8 @@ SHAPES = {
     "branches": lambda count: "".join(
         f"    if src[{each}] > 0.0:\n        row[lane] = row[lane] + 1.0\n" for each in range(count)
     ),
-    "loop turns": lambda count: f"    for i in range({count}):\n        row[lane] = row[lane] + src[i]\n",
-    "loop turns, each at another index": lambda count: (
+    "iterations": lambda count: f"    for i in range({count}):\n        row[lane] = row[lane] + src[i]\n",
+    "iterations, each at another index": lambda count: (
         f"    for i in range({count}):\n        total += row[(lane + i) % 256]\n"
     ),
 }
