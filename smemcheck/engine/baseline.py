@@ -103,8 +103,9 @@ def _entries_in(text: str) -> dict[str, Figures]:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     table: dict[str, Any] = {}
     for key, value in pairs:
-        if table.setdefault(key, value) != value:
+        if key in table and table[key] != value:
             raise ValueError(f"`{key}` is there twice, with different figures; remove one")
+        table[key] = value
     return table
 
 

@@ -75,6 +75,7 @@ def test_from_a_subfolder_keys_keep_their_root(workspace, project, old):
         ('"a.py:k()": {"forward": 8.5}', "the entry `a.py:k.*Expected `int`"),
         ("\n// mine\n", "line 2 is not JSON.*'// mine'"),
         ('"a.py:k()": {"forward": 8}, "a.py:k()": {"forward": 16}', "is there twice"),
+        ('"a.py:k()": {"forward": NaN}', "the entry `a.py:k.*Expected `int`"),
         ('\n<<<<<<< HEAD\n"a.py:k()": {"forward": 8}\n=======\n', "merge conflict"),
     ],
 )
