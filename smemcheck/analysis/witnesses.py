@@ -33,7 +33,9 @@ def facts_at_other_sizes(
     facts_given: Callable[[Mapping[str, int], bool], Facts],
 ) -> Facts:
     """`facts_given` takes the sizes to try, and whether races between blocks count."""
-    keys, of_grid = ([key for key in group if _is_free(key, values)] for group in compared[:2])
+    keys, of_grid = (
+        [key for key in group if _is_free(key, values)] for group in (compared.with_thread, compared.with_grid)
+    )
     keys += of_grid
 
     def trial(given: Mapping[str, int], *kinds: type) -> Facts:

@@ -5,12 +5,12 @@ Each takes a compile, so run it with `-n auto`.
 
 import pytest
 
+from tests.analysis.test_samples import UNDER_ALLOCATED_ON
 from tests.fixes.programs import THREAD_FAULTS, assert_right_numbers, faulty_cases, faulty_samples, fix_copies
 from tests.support import RELEASE
 
 pytestmark = pytest.mark.skipif(RELEASE < (1, 20), reason="the lists are those of Warp 1.20")
 
-SOUND_ON_THIS_WARP = {"row_weights", "smoothed_clamp", "step_limit", "tone_curve"}
 LEFT_TO_THE_AUTHOR = {
     *("path_length", "price_changes", "unit_embeddings", "limit_backward_only", "limit_static_tips_over"),
     *("assign_past_end", "scatter_past_end", "view_past_end", "overrunning_view_of_popped_frame"),
@@ -22,7 +22,8 @@ LEFT_TO_THE_AUTHOR = {
     *("index_lane_rounded_up", "index_load_before_array", "index_loop_next_element"),
     *("index_return_off_by_one", "index_view_past_last_column"),
 }
-PROGRAMS = [each for each in (THREAD_FAULTS, *faulty_samples(), *faulty_cases()) if each.stem not in SOUND_ON_THIS_WARP]
+# The samples that are left out are faulty only on older releases.
+PROGRAMS = [each for each in (THREAD_FAULTS, *faulty_samples(), *faulty_cases()) if each.stem not in UNDER_ALLOCATED_ON]
 
 
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)

@@ -27,13 +27,13 @@ def is_vector(lanes: object) -> "TypeIs[Vector]":
 
 
 def lower(one: Lanes, other: Lanes) -> Lanes:
-    if type(one) is ndarray or type(other) is ndarray:
+    if is_vector(one) or is_vector(other):
         return cast(Vector, numpy.minimum(one, other))
     return one if one <= other else other
 
 
 def higher(one: Lanes, other: Lanes) -> Lanes:
-    if type(one) is ndarray or type(other) is ndarray:
+    if is_vector(one) or is_vector(other):
         return cast(Vector, numpy.maximum(one, other))
     return one if one >= other else other
 
@@ -52,7 +52,7 @@ def everywhere(truth: Truths, mask: Vector | None = None) -> bool:
     if not is_vector(truth):
         return bool(truth)
     chosen = truth if mask is None else truth[mask]
-    return bool(count_nonzero(chosen) == chosen.size)  # a fifth of the time of `all`
+    return bool(count_nonzero(chosen) == chosen.size)  # quicker than `all` on short vectors
 
 
 def is_uniform(lanes: Lanes | None, mask: Vector | None = None) -> bool:
@@ -107,9 +107,7 @@ def mix(name: object, *hashes: Integers) -> Integers:
     """Return a hash for each thread. Threads that agree on all `hashes` agree on it, and others all but never do."""
     mixed: Integers = hash((name,))  # an integer is its own hash, and could cancel the first of the others
     for value_hash in hashes:
-        mixed = (mixed ^ value_hash) * _MULTIPLIER
-        if type(mixed) is int:
-            mixed = ((mixed + _HALF) & _WHOLE) - _HALF
+        mixed = wrapped((mixed ^ value_hash) * _MULTIPLIER)
         mixed ^= mixed >> 29 & _LOW_BITS  # with the sign bit shifted in, x and ~x would give the same
     return mixed
 

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from typing import Literal
 
-import numpy
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -17,6 +16,7 @@ from smemcheck.analysis.domain.lanes import (
     choose,
     everywhere,
     higher,
+    is_vector,
     lower,
     mix,
     wrapped,
@@ -24,7 +24,6 @@ from smemcheck.analysis.domain.lanes import (
 from smemcheck.model.source import Span
 
 HUGE = 2.0**63
-_ARRAY = numpy.ndarray
 
 
 class Number(Struct, eq=False, gc=False):
@@ -56,7 +55,7 @@ class Number(Struct, eq=False, gc=False):
     @property
     def constant(self) -> int | float | None:
         """Return it if it is known, and the same in all threads."""
-        return self.offset if self.symbolic_hash is None and not lanes.is_vector(self.offset) else None
+        return self.offset if self.symbolic_hash is None and not is_vector(self.offset) else None
 
     @property
     def value_hash(self) -> Integers:
@@ -105,7 +104,7 @@ def drawn_from(result: Number, *operands: Number) -> Number:
     """Give a new number the sources of its operands, and the origin of the first that differs between threads."""
     for operand in operands:
         result.sources |= operand.sources
-        if operand.origin and not result.origin and _ARRAY in (type(operand.offset), type(operand.symbolic_hash)):
+        if operand.origin and not result.origin and (is_vector(operand.offset) or is_vector(operand.symbolic_hash)):
             result.origin = operand.origin
     return result
 

@@ -60,16 +60,8 @@ class _Collective(Steps):
         has_shared = any(isinstance(each, Shared) for name, each in operands.items() if name not in unchanged)
         if builtin.adjoint_barrier == "always" or (builtin.adjoint_barrier == "if-shared" and has_shared):
             run.adjoint_barrier(self._context, is_replayed=has_barrier)
-        if builtin.trait == "permutes" and self._tiles.get("keys") is self._tiles.get("values"):
-            self._tiles.pop("values", None)
-        if (
-            builtin.trait == "permutes"
-            and "keys" in operands
-            and operands["keys"].size < WARP_SIZE
-            and self._state.path.sure.all()
-        ):
-            # The first warp sorts it alone, and starts with a barrier of its own.
-            run.emit(Barrier(self._context, "warp", "never", groups=run.threads * (run.threads >= WARP_SIZE)))
+        if builtin.trait == "permutes":
+            self._begin_sort()
         self.take_steps()
         if builtin.role == "reduce" and not has_barrier and self._state.path.sure.all():
             # A lone warp reduces with votes and shuffles, which no thread passes before all have made their reads.
@@ -82,6 +74,14 @@ class _Collective(Steps):
         if result and result.contents and (own := self._own_elements()):
             result.contents.own = (_version_of(result), own)
         self._give_scalars()
+
+    def _begin_sort(self) -> None:
+        run, keys = self._run, self._tiles.get("keys")
+        if keys is self._tiles.get("values"):
+            self._tiles.pop("values", None)
+        if keys is not None and keys.size < WARP_SIZE and self._state.path.sure.all():
+            # The first warp sorts it alone, and starts with a barrier of its own.
+            run.emit(Barrier(self._context, "warp", "never", groups=run.threads * (run.threads >= WARP_SIZE)))
 
     def _own_elements(self) -> Number | None:
         """Return each thread's first element of the result, where that is known."""

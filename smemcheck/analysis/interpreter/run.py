@@ -135,7 +135,7 @@ class Run:
             found = self.frame.values.get(value)
         if found is None:
             found = self.frame.values[value] = self._unassigned(value)
-        return state.path.narrowed(found) if type(found) is Number and found.symbolic_hash is not None else found
+        return state.path.narrowed(found) if type(found) is Number else found
 
     def number(self, value: Value, state: State) -> Number:
         return self.as_number(self.read(value, state))

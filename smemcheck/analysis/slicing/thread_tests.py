@@ -26,8 +26,7 @@ class ThreadTest(NamedTuple):
 
 def thread_tests(function: Function) -> dict[Statement, ThreadTest]:
     """Return those whose position goes on to index something, and whose gaps nothing fills."""
-    # A snippet's other tests mostly give its warps or its lanes their parts.
-    return {each: test for each, test in _Positions(function).tests() if type(each) is Loop or not function.native}
+    return dict(_Positions(function).tests())
 
 
 def may_stride_by_a_block(function: Function) -> bool:
@@ -48,26 +47,31 @@ class _Positions:
         origins = self._lanes or [each for each in function.parameters if each.is_integral]
         self._direct = self._spread(origins, _SHIFTS)
         # A plain launch has its lane as a remainder, and a thread that takes a run starts at a multiple of its lane.
-        origins = origins + [each.results[0] for each in self._by_a_constant(self._lanes, "mod")]
-        runs = [each.results[0] for each in self._by_a_constant(origins, "mul") if any(map(_is_a_run, each.operands))]
-        self._all = self._spread(origins + runs, _SHIFTS)
+        remainders = [each.results[0] for each in self._computed_from(self._lanes, "mod") if self._has_plain_part(each)]
+        products = self._computed_from(origins + remainders, "mul")
+        runs = [each.results[0] for each in products if any(map(_is_a_run, each.operands))]
+        self._all = self._spread(origins + remainders + runs, _SHIFTS)
 
-    def _by_a_constant(self, values: list[Value], opcode: str) -> Iterator[Compute]:
-        for user in (each for value in values for each in self._users[value] if type(each) is Compute):
-            if user.opcode == opcode and any(
-                map(self._is_plain, (leaf for v in user.operands for leaf in self._leaves(v)))
-            ):
-                yield user
+    def _computed_from(self, values: list[Value], opcode: str) -> list[Compute]:
+        users = (user for value in values for user in self._users[value])
+        return [each for each in users if type(each) is Compute and each.opcode == opcode]
+
+    def _has_plain_part(self, statement: Compute) -> bool:
+        return any(self._is_plain(leaf) for operand in statement.operands for leaf in self._leaves(operand))
 
     def tests(self) -> Iterator[tuple[Statement, ThreadTest]]:
         for statement in self._function.statements if self._all else ():
-            position = self._position_in(statement)
-            counts = position and (position in self._direct or self._is_carried(position))
-            users = list(self._indexed_by(position)) if position and counts else []
-            if position and users and not self._is_filled_in(position):
+            # A snippet's other tests mostly give its warps or its lanes their parts.
+            if self._function.native and type(statement) is not Loop:
+                continue
+            if (position := self._position_in(statement)) is None:
+                continue
+            is_carried = self._is_carried(position)
+            users = list(self._indexed_by(position)) if is_carried or position in self._direct else []
+            if users and not self._is_filled_in(position):
                 is_bare = isinstance(statement, Compute) and statement.opcode == "add"
                 if span := getattr(users[0] if is_bare else statement, "span", None):
-                    yield statement, ThreadTest(position, span, self._is_carried(position))
+                    yield statement, ThreadTest(position, span, is_carried)
 
     def _position_in(self, statement: Statement) -> Value | None:
         if type(statement) is Loop:

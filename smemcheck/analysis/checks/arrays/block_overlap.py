@@ -24,8 +24,9 @@ class BlockOverlapCheck(Check):
 
     def on_end(self) -> None:
         launch = self.launch
-        is_tangled = len(launch.extents) > 1 and launch.extents[-1] is None  # how rows and blocks go together
-        if is_tangled or not launch.compares_blocks:
+        if not launch.compares_blocks:
+            return
+        if len(launch.extents) > 1 and launch.extents[-1] is None:  # it is not known how rows and blocks go together
             return
         axes = [axis for axis in range(len(launch.extents)) if launch.has_several_blocks(axis)]
         for accesses in self._accesses.values():

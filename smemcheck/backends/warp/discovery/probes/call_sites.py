@@ -201,6 +201,7 @@ def _frames(file: str, callee: str, names: Mapping[str, Any], depth: int) -> Ite
             yield from (_Frame(function, call, names, caller, {}) for caller in callers or [None])  # type: ignore[list-item]
 
 
+@functools.cache
 def _calls(file: str, callee: str) -> list[tuple[ast.FunctionDef | ast.Module, ast.Call]]:
     """Return each call, with its function, in the top-level blocks that name `callee`. A file is dear to parse."""
     naming = [each for each in _blocks(file) if each[1].count(f"{callee}(") > each[1].count(f"def {callee}(")]
