@@ -89,6 +89,8 @@ class Neighbours:
         # A read beside an atomic is a test that saves it, or a wait for another block.
         if "write" not in kinds or not one.region.overlaps_in_part(other.region):
             return None
+        if set(one.event.footprint.addresses.tolist()).isdisjoint(other.event.footprint.addresses.tolist()):
+            return None
         threads, others, _ = meetings(one.event.footprint, other.event.footprint)
         if kinds == {"write"} and one.value is not None and other.value is not None:
             differs = lanes.spread(one.value.value_hash, threads) != lanes.spread(other.value.value_hash, others)

@@ -128,7 +128,7 @@ class ThreadOperation(Operation, frozen=True, eq=False, kw_only=True):
     opcode: Opcode
 
 
-class Compute(Struct, frozen=True, eq=False):
+class Compute(Struct, frozen=True, eq=False, dict=True):
     """Each thread works this out for itself: arithmetic, a comparison, a field, an element of an array."""
 
     opcode: Opcode
@@ -141,6 +141,13 @@ class Compute(Struct, frozen=True, eq=False):
     changes: tuple[Value, ...] = ()  # the operands that it may write
     span: Span | None = None  # only where it compares, touches an array, has an adjoint, or can make threads differ
     operation: ThreadOperation | None = None
+
+    @cached_property
+    def operand_kind(self) -> Literal["integral", "scalar", "other"]:
+        """Return what all its operands are."""
+        if all(each.is_integral for each in self.operands):
+            return "integral"
+        return "scalar" if all(each.scalar for each in self.operands) else "other"
 
 
 class Assign(Struct, frozen=True, eq=False):

@@ -70,14 +70,17 @@ class Written:
         """Return those of `cells` that a read under `conditions` finds unwritten, for sure or for some data."""
         held = {each.key for each in conditions}
         excluded = {each.opposite_key for each in conditions if not each.varies}
-        open_cells = numpy.unique(cells)
+        is_read = numpy.zeros(self._size, bool)
+        is_read[cells] = True
+        open_cells = is_read.nonzero()[0]
         open_parts = []
         for keys, part in self._parts.items():
             if keys <= held:
                 open_cells = open_cells[~part.cells[open_cells]]
             elif keys.isdisjoint(excluded):
                 open_parts.append(part)
-        open_cells = open_cells[~self._maybe[open_cells]]
+        if not len(open_cells := open_cells[~self._maybe[open_cells]]):
+            return None
         writers = sum((part.cells[open_cells] * 1 for part in open_parts), numpy.zeros(len(open_cells), int))
         if (writers == 0).any():
             return Missing(open_cells[writers == 0], None)

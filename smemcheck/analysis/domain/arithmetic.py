@@ -108,7 +108,7 @@ def _limits(kind: ScalarType) -> tuple[int, int]:
 def evaluate(statement: Compute, inputs: list[Number], kind: ScalarType) -> Number | None:
     """Return None for a builtin that is not followed."""
     name, key = statement.opcode, (statement.opcode, len(inputs))
-    is_integral = all(each.is_integral for each in statement.operands)
+    is_integral = statement.operand_kind == "integral"
     is_cast = name == "cast" and len(inputs) == 1
     if name == "wrap":  # an integer of which nothing is known is taken not to be negative where it is unsigned
         is_unbounded = kind.bits == 32 and lanes.everywhere(inputs[0].low <= -(1 << 31)) and not inputs[0].is_exact
@@ -124,7 +124,7 @@ def evaluate(statement: Compute, inputs: list[Number], kind: ScalarType) -> Numb
             result = replace(result, is_confined=lanes.everywhere(inputs[0].high >= _ANY))
         may_wrap = name in _CAN_WRAP or kind.bits < 32 or not kind.is_signed
         return _in_type(result, kind) if may_wrap else result
-    if not all(each.is_exact for each in inputs) or not (is_cast or key in _FLOAT):
+    if not (is_cast or key in _FLOAT) or any(each.symbolic_hash is not None for each in inputs):
         return None
     with numpy.errstate(all="ignore"):
         figures = [numpy.asarray(each.offset, f"float{max(kind.bits, 32)}") for each in inputs]

@@ -5,7 +5,7 @@ import struct
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy
-from numpy import count_nonzero, ndarray
+from numpy import ndarray
 
 if TYPE_CHECKING:
     from typing_extensions import TypeIs
@@ -19,6 +19,8 @@ _Scalar = TypeVar("_Scalar", bound=float)
 _MULTIPLIER = 0x2545F4914F6CDD1D
 _HALF, _WHOLE = 1 << 63, (1 << 64) - 1
 _LOW_BITS = _WHOLE >> 29
+# NumPy would convert Python's own integers anew on each use.
+_VECTOR_MULTIPLIER, _VECTOR_SHIFT, _VECTOR_LOW_BITS = map(numpy.array, (_MULTIPLIER, 29, _LOW_BITS))
 _serials = itertools.count()
 
 
@@ -27,14 +29,14 @@ def is_vector(lanes: object) -> "TypeIs[Vector]":
 
 
 def lower(one: Lanes, other: Lanes) -> Lanes:
-    if is_vector(one) or is_vector(other):
-        return cast(Vector, numpy.minimum(one, other))
+    if type(one) is ndarray or type(other) is ndarray:
+        return numpy.minimum(one, other)
     return one if one <= other else other
 
 
 def higher(one: Lanes, other: Lanes) -> Lanes:
-    if is_vector(one) or is_vector(other):
-        return cast(Vector, numpy.maximum(one, other))
+    if type(one) is ndarray or type(other) is ndarray:
+        return numpy.maximum(one, other)
     return one if one >= other else other
 
 
@@ -43,23 +45,26 @@ def magnitude(lanes: Lanes) -> Lanes:
 
 
 def choose(condition: Lanes, one: _Scalar | Vector, other: _Scalar | Vector) -> _Scalar | Vector:
-    if is_vector(condition):
+    if type(condition) is ndarray:
         return numpy.where(condition, one, other)
     return one if condition else other
 
 
 def everywhere(truth: Truths, mask: Vector | None = None) -> bool:
-    if not is_vector(truth):
+    if type(truth) is not ndarray:
         return bool(truth)
-    chosen = truth if mask is None else truth[mask]
-    return bool(count_nonzero(chosen) == chosen.size)  # quicker than `all` on short vectors
+    return 0 not in (truth if mask is None else truth[mask]).tobytes()  # many times quicker than `all` on so few
+
+
+def anywhere(truth: Vector) -> bool:
+    return 1 in truth.tobytes()
 
 
 def is_uniform(lanes: Lanes | None, mask: Vector | None = None) -> bool:
-    if not is_vector(lanes):
+    if type(lanes) is not ndarray:
         return True
     chosen = lanes if mask is None else lanes[mask]
-    return not chosen.size or not count_nonzero(chosen != chosen[0])
+    return 1 not in (chosen[1:] != chosen[:-1]).tobytes()
 
 
 def is_uniform_in_groups(lanes: Lanes, groups: Integers, mask: Vector) -> bool:
@@ -73,7 +78,7 @@ def is_uniform_in_groups(lanes: Lanes, groups: Integers, mask: Vector) -> bool:
 
 def collapsed(lanes: _Scalar | Vector) -> _Scalar | Vector:
     """Give a vector whose threads all agree as one number."""
-    return lanes[0].item() if is_vector(lanes) and is_uniform(lanes) else lanes
+    return lanes.item(0) if type(lanes) is ndarray and is_uniform(lanes) else lanes
 
 
 def at(lanes: Lanes, thread: int) -> float:
@@ -94,10 +99,12 @@ def spread(lanes: Lanes, threads: Vector) -> Vector:
 
 def wrapped(lanes: Integers) -> Integers:
     """Cut it to 64 bits, which NumPy does by itself."""
-    return lanes if is_vector(lanes) else ((lanes + _HALF) & _WHOLE) - _HALF
+    return lanes if type(lanes) is ndarray else ((lanes + _HALF) & _WHOLE) - _HALF
 
 
 def bits_of(lanes: Lanes) -> Integers:
+    if type(lanes) is int:
+        return lanes
     if is_vector(lanes):
         return lanes.view(numpy.int64) if lanes.dtype.kind == "f" else lanes
     return struct.unpack("q", struct.pack("d", lanes))[0] if isinstance(lanes, float) else lanes
@@ -105,11 +112,17 @@ def bits_of(lanes: Lanes) -> Integers:
 
 def mix(name: object, *hashes: Integers) -> Integers:
     """Return a hash for each thread. Threads that agree on all `hashes` agree on it, and others all but never do."""
-    mixed: Integers = hash((name,))  # an integer is its own hash, and could cancel the first of the others
+    mixed: Any = hash((name,))  # an integer is its own hash, and could cancel the first of the others
     for value_hash in hashes:
-        mixed = wrapped((mixed ^ value_hash) * _MULTIPLIER)
-        mixed ^= mixed >> 29 & _LOW_BITS  # with the sign bit shifted in, x and ~x would give the same
-    return mixed
+        mixed = mixed ^ value_hash
+        if type(mixed) is ndarray:
+            mixed *= _VECTOR_MULTIPLIER
+            mixed ^= mixed >> _VECTOR_SHIFT & _VECTOR_LOW_BITS  # with the sign bit, x and ~x would give the same
+        else:
+            mixed = mixed * _MULTIPLIER & _WHOLE
+            mixed ^= mixed >> 29
+            mixed -= mixed >> 63 << 64
+    return mixed  # type: ignore[no-any-return]
 
 
 def fresh(*hashes: Integers) -> Integers:
@@ -118,4 +131,4 @@ def fresh(*hashes: Integers) -> Integers:
 
 
 def key_of(lanes: Integers) -> int:
-    return hash(lanes.tobytes()) if is_vector(lanes) else int(lanes)
+    return hash(lanes.tobytes()) if type(lanes) is ndarray else int(lanes)

@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
+from numpy import ndarray
 
 from smemcheck.analysis.domain import lanes
 from smemcheck.analysis.domain.lanes import (
@@ -16,7 +17,6 @@ from smemcheck.analysis.domain.lanes import (
     choose,
     everywhere,
     higher,
-    is_vector,
     lower,
     mix,
     wrapped,
@@ -55,14 +55,14 @@ class Number(Struct, eq=False, gc=False):
     @property
     def constant(self) -> int | float | None:
         """Return it if it is known, and the same in all threads."""
-        return self.offset if self.symbolic_hash is None and not is_vector(self.offset) else None
+        return None if self.symbolic_hash is not None or isinstance(self.offset, ndarray) else self.offset
 
     @property
     def value_hash(self) -> Integers:
-        if self.symbolic_hash is None:
-            return lanes.bits_of(self.offset)
-        is_plain = type(self.offset) is int and not self.offset
-        return self.symbolic_hash if is_plain else wrapped(self.integer + self.symbolic_hash)
+        offset, symbolic_hash = self.offset, self.symbolic_hash
+        if symbolic_hash is None:
+            return offset if type(offset) is int else lanes.bits_of(offset)
+        return symbolic_hash if type(offset) is int and not offset else wrapped(self.integer + symbolic_hash)
 
     def is_uniform(self, mask: Vector) -> bool:
         return lanes.is_uniform(self.value_hash, mask)
@@ -104,13 +104,13 @@ def drawn_from(result: Number, *operands: Number) -> Number:
     """Give a new number the sources of its operands, and the origin of the first that differs between threads."""
     for operand in operands:
         result.sources |= operand.sources
-        if operand.origin and not result.origin and (is_vector(operand.offset) or is_vector(operand.symbolic_hash)):
+        if operand.origin and not result.origin and ndarray in (type(operand.offset), type(operand.symbolic_hash)):
             result.origin = operand.origin
     return result
 
 
 def function_of(name: object, *operands: Number, low: Lanes = -HUGE, high: Lanes = HUGE) -> Number:
-    return drawn_from(unknown(mix(name, *[each.value_hash for each in operands]), 0, low=low, high=high), *operands)
+    return drawn_from(Number(0, low, high, mix(name, *[each.value_hash for each in operands]), 1), *operands)
 
 
 def _bounded(bound: Lanes) -> Lanes:
@@ -118,7 +118,7 @@ def _bounded(bound: Lanes) -> Lanes:
 
 
 def add(one: Number, other: Number) -> Number:
-    offset = one.integer + other.integer
+    offset: Integers = one.offset + other.offset  # type: ignore[assignment]
     if one.symbolic_hash is None or other.symbolic_hash is None:
         symbolic_hash = other.symbolic_hash if one.symbolic_hash is None else one.symbolic_hash
     else:
@@ -233,13 +233,14 @@ def less(one: Number, other: Number, *, is_integer: bool = True) -> Number:
         return drawn_from(exact(lanes.collapsed((one.offset < other.offset) * 1)), one, other)
     if not is_integer:
         return drawn_from(_truth(False, True, mix("<", one.value_hash, other.value_hash), None), one, other)
-    gap = subtract(one, other)
+    is_sure, is_possible = one.high < other.low, one.low < other.high
+    if is_sure is True or is_possible is False:
+        return drawn_from(exact(int(is_sure is True)), one, other)
+    gap = one if other.constant == 0 else subtract(one, other)
     if gap.symbolic_hash is None:
         return less(gap, exact(0))
     value_hash = mix("<", gap.symbolic_hash, lanes.collapsed(gap.integer // gap.stride))
-    return drawn_from(
-        _truth(one.high < other.low, one.low < other.high, value_hash, Test("<", (one, other))), one, other
-    )
+    return drawn_from(_truth(is_sure, is_possible, value_hash, Test("<", (one, other))), one, other)
 
 
 def equal(one: Number, other: Number, *, is_integer: bool = True) -> Number:
@@ -328,12 +329,8 @@ def compared_in(truth: Number) -> Iterator[int]:
 
 
 def _given(number: Number, truth: Number, holds: bool) -> Number:
-    for subject, low, high in implied(truth, holds):
-        if (
-            number.symbolic_hash is not None
-            and subject.symbolic_hash is not None
-            and everywhere(subject.symbolic_hash == number.symbolic_hash)
-        ):
+    for subject, low, high in () if number.symbolic_hash is None else implied(truth, holds):
+        if subject.symbolic_hash is not None and everywhere(subject.symbolic_hash == number.symbolic_hash):
             shift = number.offset - subject.offset
             number = number.within(low + shift, high + shift)
     return number
@@ -345,17 +342,12 @@ def select(truth: Number, one: Number, other: Number) -> Number:
     if truth.symbolic_hash is None and one.symbolic_hash is None and other.symbolic_hash is None:
         return drawn_from(exact(choose(truth.offset, one.offset, other.offset)), truth, one, other)
     one, other = _given(one, truth, True), _given(other, truth, False)
+    if_true, if_false = one.value_hash, other.value_hash
     is_true, is_false = truth.low > 0, truth.high == 0
     low = choose(is_true, one.low, choose(is_false, other.low, lower(one.low, other.low)))
     high = choose(is_true, one.high, choose(is_false, other.high, higher(one.high, other.high)))
-    undecided = choose(
-        one.value_hash == other.value_hash,
-        one.value_hash,
-        mix("select", truth.value_hash, one.value_hash, other.value_hash),
-    )
-    chosen = unknown(
-        choose(is_true, one.value_hash, choose(is_false, other.value_hash, undecided)), 0, low=low, high=high
-    )
+    undecided = choose(if_true == if_false, if_true, mix("select", truth.value_hash, if_true, if_false))
+    chosen = unknown(choose(is_true, if_true, choose(is_false, if_false, undecided)), 0, low=low, high=high)
     chosen.test = Test("select", (truth, one, other))
     chosen.is_confined = other.is_confined and everywhere(high == other.high)  # as Warp wraps a negative index
     if type(one.offset) is int and type(other.offset) is int:

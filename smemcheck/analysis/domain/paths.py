@@ -6,7 +6,6 @@ from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
-from numpy import count_nonzero
 
 from smemcheck.analysis.domain import lanes, numbers
 from smemcheck.analysis.domain.lanes import Integers, Lanes, Vector
@@ -15,6 +14,7 @@ from smemcheck.analysis.domain.sources import are_related, sources_of
 from smemcheck.model.source import Span
 
 Kind = Literal["branch", "first-iteration", "later-iteration", "short-block"]
+_ByKey = dict[int, tuple[Lanes, Lanes]]
 
 
 class Condition(Struct, frozen=True, eq=False, dict=True):
@@ -52,11 +52,37 @@ class Condition(Struct, frozen=True, eq=False, dict=True):
         return replace(self, value_hash=lanes.wrapped(1 - self.value_hash), truth=None)
 
 
+class _Bounds:
+    """These are the bounds that a path's conditions put on unknown parts. Many paths are never asked for them."""
+
+    __slots__ = ("_outer", "_truth", "by_key")
+
+    def __init__(self, outer: _ByKey, truth: Number | None) -> None:
+        self._outer, self._truth = outer, truth
+        self.by_key: _ByKey | None = None if truth else outer
+
+    def worked_out(self) -> _ByKey:
+        if self.by_key is None:
+            assert self._truth is not None
+            self.by_key = _with_implied(self._outer, self._truth)
+        return self.by_key
+
+
+def _with_implied(outer: _ByKey, truth: Number) -> _ByKey:
+    bounds = dict(outer)
+    for number, low, high in numbers.implied(truth, True):
+        if number.symbolic_hash is not None:
+            key = lanes.key_of(number.symbolic_hash)
+            known_low, known_high = bounds.get(key, (-numbers.HUGE, numbers.HUGE))
+            bounds[key] = lanes.higher(known_low, low - number.offset), lanes.lower(known_high, high - number.offset)
+    return bounds
+
+
 class Path(Struct, frozen=True, eq=False):
     may: Vector
     sure: Vector  # those that are here if every condition that is the same for all threads holds
     conditions: tuple[Condition, ...] = ()
-    bounds: dict[int, tuple[Lanes, Lanes]] = {}  # on unknown parts, by their key
+    bounds: _Bounds = _Bounds({}, None)
 
     @property
     def unknowns(self) -> list[Condition]:
@@ -67,19 +93,20 @@ class Path(Struct, frozen=True, eq=False):
         return [each for each in self.unknowns if are_related(each.sources, sources)]
 
     def narrowed(self, number: Number) -> Number:
-        if number.symbolic_hash is None or not self.bounds:
+        if number.symbolic_hash is None or not (known := self.bounds.by_key or self.bounds.worked_out()):
             return number
-        bounds = self.bounds.get(lanes.key_of(number.symbolic_hash))
+        bounds = known.get(lanes.key_of(number.symbolic_hash))
         return number if bounds is None else number.within(bounds[0] + number.offset, bounds[1] + number.offset)
 
     def where(self, truth: Number, span: Span | None, kind: Kind = "branch") -> "Path | None":
         """Return the path on which a condition holds, or None if it holds for no thread."""
         if truth.constant is not None:
             return self if truth.constant else None
-        may = self.may & (truth.high > 0)
-        if not (count := count_nonzero(may)):
+        is_possible = truth.high > 0
+        may = self.may if is_possible is True else self.may & is_possible
+        if not lanes.anywhere(may):
             return None
-        narrows = count != count_nonzero(self.may)
+        narrows = may.tobytes() != self.may.tobytes()
         is_known = lanes.everywhere(truth.low > 0, may)
         if is_known and not narrows:
             return self
@@ -101,19 +128,7 @@ class Path(Struct, frozen=True, eq=False):
         if narrows and not is_known and kind == "branch":
             condition = replace(condition, narrowed_by=numbers.excluding_sources(truth))
         sure = self.sure & (truth.low > 0 if varies else may)
-        return Path(may, sure, (*self.conditions, condition), self._bounds_given(truth))
-
-    def _bounds_given(self, truth: Number) -> dict[int, tuple[Lanes, Lanes]]:
-        bounds = dict(self.bounds)
-        for number, low, high in numbers.implied(truth, True):
-            if number.symbolic_hash is not None:
-                key = lanes.key_of(number.symbolic_hash)
-                known_low, known_high = bounds.get(key, (-numbers.HUGE, numbers.HUGE))
-                bounds[key] = (
-                    lanes.higher(known_low, low - number.offset),
-                    lanes.lower(known_high, high - number.offset),
-                )
-        return bounds
+        return Path(may, sure, (*self.conditions, condition), _Bounds(self.bounds.worked_out(), truth))
 
     def since(self, base: "Path") -> tuple[Condition, ...]:
         return self.conditions[len(base.conditions) :]

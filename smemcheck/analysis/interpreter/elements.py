@@ -26,8 +26,10 @@ def access(run: Run, operation: TileOperation, state: State) -> None:
     if (path := unmasked(run, operation, state)) is not None:
         inner = State(path, state.variables)
         indices = [run.number(each, inner) for each in operation.indices]
-        if isinstance(tile, Shared):
+        if isinstance(tile, Shared) and not run.is_hasty:
             _access_shared(run, operation, context, inner, tile, indices)
+        elif isinstance(tile, Shared) and tile.buffer is not None:
+            tile.buffer.version += operation.role != "read"
     if has_barrier:
         run.barrier(context)
     for result in operation.results:

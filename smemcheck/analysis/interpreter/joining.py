@@ -19,8 +19,13 @@ def join(run: Run, base: Path, states: Sequence[State], escapes: Sequence[Escape
         return None
     variables = states[0].variables
     if len(states) > 1:
-        variables, dead, truths = {}, run.frame.code.declared_in.get(ending, ()), dict[object, Number]()
-        for value in dict.fromkeys(value for state in states for value in state.variables if value not in dead):
+        variables, dead, truths = dict(variables), run.frame.code.declared_in.get(ending, ()), dict[object, Number]()
+        changed = [
+            key for each in states[1:] for key, found in each.variables.items() if variables.get(key) is not found
+        ]
+        for value in dead:
+            variables.pop(value, None)
+        for value in dict.fromkeys(each for each in changed if each not in dead):
             options = [(state.path, state.variables[value]) for state in states if value in state.variables]
             variables[value] = one_of(run, base, options, truths)
     if not escapes:
@@ -56,7 +61,7 @@ def _took(base: Path, path: Path, others: lanes.Vector) -> Number:
     """Return whether each thread took this path, and not one of those that `others` may have."""
     conditions = path.since(base)
     took = numbers.exact(path.may * 1)
-    if (contested := path.may & others).any():
+    if lanes.anywhere(contested := path.may & others):
         value_hash = lanes.fresh(*(each.value_hash for each in conditions if each.varies))
         low, high = lanes.collapsed((path.may & ~others) * 1), lanes.collapsed(path.may * 1)
         took = numbers.unknown(lanes.collapsed(lanes.choose(contested, value_hash, high)), 0, low=low, high=high)

@@ -102,6 +102,9 @@ def _touch_window(
     run: Run, context: Context, kind: Kind, window: Window, address: Number, use: PointerUse, value: Number | None
 ) -> None:
     path, buffer = context.path, window.buffer
+    if run.is_hasty:
+        buffer.version += kind != "read"
+        return
     byte = numbers.subtract(address, exact(window.origin))
     byte.sources &= ~run.memory.sources
     axis = Axis(0, byte, use.size, exact(buffer.size * buffer.itemsize) if window.is_sized else None)

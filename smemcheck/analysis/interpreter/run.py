@@ -1,10 +1,11 @@
 """A run is the interpreter's state as it takes one block through a kernel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy
+from msgspec import Struct
 
 from smemcheck.analysis.domain import lanes, numbers
 from smemcheck.analysis.domain.grid import Launch
@@ -32,7 +33,7 @@ from smemcheck.model.source import Label, Span
 from smemcheck.model.threads import Site
 
 
-class State(NamedTuple):
+class State(Struct, frozen=True, eq=False):
     path: Path
     variables: dict[Value, AbstractValue]  # the mutable ones
 
@@ -79,7 +80,7 @@ class Run:
         self.iterations: list[int | None] = []  # of the open loops; None for one that stands for many
         self.frames: list[Activation] = []
         self.steps = self.timelines = 0
-        self.is_hasty = False  # only the ends of each loop count
+        self.is_hasty = False  # only global arrays count, and only at the ends of each loop
         self.stacked = 0  # the elements that all tile stacks are sure to hold
         self.of_unknown_count: set[object] = set()  # the loops that have turned out to be
         self.sampled_loops = 0  # of those that are open, the ones that only global arrays depend on
@@ -135,7 +136,7 @@ class Run:
             found = self.frame.values.get(value)
         if found is None:
             found = self.frame.values[value] = self._unassigned(value)
-        return state.path.narrowed(found) if type(found) is Number else found
+        return state.path.narrowed(found) if type(found) is Number and found.symbolic_hash is not None else found
 
     def number(self, value: Value, state: State) -> Number:
         return self.as_number(self.read(value, state))
@@ -150,6 +151,9 @@ class Run:
         if isinstance(found, Several):
             return numbers.function_of("tuple", *map(self.as_number, found.items)).also_from(MIXED)
         return numbers.unknown(lanes.mix("object"), OPAQUE)
+
+    def as_numbers(self, values: Sequence[AbstractValue]) -> list[Number]:
+        return [each if type(each) is Number else self.as_number(each) for each in values]
 
     def write(self, value: Value, found: AbstractValue, state: State) -> None:
         if value in self.frame.code.mutable:

@@ -17,16 +17,17 @@ from smemcheck.model.source import Span
 
 
 def compute(run: Run, statement: Compute, state: State) -> None:
-    if statement.results and all(each.constant is not None for each in statement.results):
+    results, code = statement.results, run.frame.code
+    if results and results[0].constant is not None and all(each.constant is not None for each in results):
         return  # Warp has worked it out, as it does a tile's `len`
     operands = [run.read(each, state) for each in statement.operands]
     if statement in run.slicer.reach_shared and wrapped_arrays.compute(run, statement, operands, state):
         return
-    if statement in run.frame.code.array_accesses:
+    if statement in code.array_accesses:
         array_elements.access(run, statement, operands, state)
-        if not any(each in run.frame.code.needed for each in statement.results):
+        if not any(each in code.needed for each in results):
             return
-    if statement in run.frame.code.thread_tests:
+    if statement in code.thread_tests:
         _test_range(run, statement, operands, state)
     if statement.opcode == "assert":
         truth = truth_of(run, operands[0], statement.operands[0])
@@ -44,9 +45,9 @@ def compute(run: Run, statement: Compute, state: State) -> None:
         if found is not None:
             run.write(statement.results[0], found, state)
             return
-    inputs = [run.as_number(each) for each in operands]
-    kind = statement.results[0].scalar if len(statement.results) == 1 else None
-    if kind is not None and all(each.scalar for each in statement.operands):
+    inputs = run.as_numbers(operands)
+    kind = results[0].scalar if len(results) == 1 else None
+    if kind is not None and statement.operand_kind != "other":
         number = arithmetic.evaluate(statement, inputs, kind)
         if number is not None:
             run.write(statement.results[0], number, state)
@@ -100,9 +101,8 @@ def _may_have_unlike_parts(statement: Compute, inputs: list[Number]) -> bool:
 
 
 def _compare(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
-    inputs = [run.as_number(each) for each in operands]
-    is_integer = all(each.is_integral for each in statement.operands)
-    result = exact(1)
+    inputs, is_integer = run.as_numbers(operands), statement.operand_kind == "integral"
+    result = None
     for sign, left, right in zip(statement.labels, inputs, inputs[1:], strict=False):
         if sign in ("==", "!="):
             truth = numbers.equal(left, right, is_integer=is_integer)
@@ -110,8 +110,9 @@ def _compare(run: Run, statement: Compute, operands: list[AbstractValue]) -> Abs
             truth = numbers.less(left, right, is_integer=is_integer)
         else:
             truth = numbers.less(right, left, is_integer=is_integer)
-        result = numbers.both(result, numbers.negation(truth) if sign in ("!=", ">=", "<=") else truth)
-    return result
+        truth = numbers.negation(truth) if sign in ("!=", ">=", "<=") else truth
+        result = truth if result is None else numbers.both(result, truth)
+    return result or exact(1)
 
 
 def truth_of(run: Run, found: AbstractValue, value: Value) -> Number:
@@ -250,7 +251,7 @@ def _subarray(run: Run, statement: Compute, operands: list[AbstractValue]) -> Ab
 
 def _load(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
     array, name = operands[0], statement.array
-    value = function_of("load", *map(run.as_number, operands))
+    value = function_of("load", *run.as_numbers(operands))
     if name in run.slicer.summaries[run.kernel].stored:  # two loads of one element may differ
         value.symbolic_hash = lanes.fresh(value.value_hash)
     root = array.name if isinstance(array, Bundle) and array.name else name
