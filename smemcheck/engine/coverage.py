@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from smemcheck.model.kernel import Definition, Kernel
 from smemcheck.model.report import Accesses, Coverage
 
-_real_path = functools.lru_cache(os.path.realpath)
+_real_path = functools.lru_cache(maxsize=4096)(os.path.realpath)
 
 
 def _place_of(kernel: Kernel | Definition) -> tuple[str, int, str]:

@@ -17,16 +17,14 @@ def merge(kernels: Iterable[Kernel]) -> list[Kernel]:
     for kernel in kernels:
         key = (*identity(in_any_launch(kernel)), kernel.probed, kernel.short_at_every_size)
         merged[key] = _both(merged[key], kernel) if key in merged else kernel
-    real = {_definition(each) for each in merged.values() if not each.probed}
-    merged = {key: each for key, each in merged.items() if not each.probed or _definition(each) not in real}
+    real_paths = {file: os.path.realpath(file) for file in {each.span.file for each in merged.values()}}
+    places = {key: (real_paths[each.span.file], each.span.line) for key, each in merged.items()}
+    real = {places[key] for key, each in merged.items() if not each.probed}
+    merged = {key: each for key, each in merged.items() if not each.probed or places[key] not in real}
     # A block_dim that was only assumed yields to one that is known.
     known = {instance(each) for each in merged.values() if each.block_dim_origin != WARPS_DEFAULT}
     kept = [each for each in merged.values() if each.block_dim_origin != WARPS_DEFAULT or instance(each) not in known]
     return sorted(kept, key=lambda each: (each.span.file, each.span.line, each.overload))
-
-
-def _definition(kernel: Kernel) -> tuple[str, int]:
-    return os.path.realpath(kernel.span.file), kernel.span.line
 
 
 def _both(first: Kernel, second: Kernel) -> Kernel:
