@@ -60,7 +60,8 @@ _SCALAR_SUFFIXES = {
 }
 _RELIED_ON = {
     _build: "build_cuda build_lto_dot build_lto_solver build_lto_fft",
-    _codegen: "codegen_func_reverse get_full_arg_spec Var.type_to_ctype Adjoint.build Adjoint.eval Adjoint.add_call "
+    _codegen: "codegen_func_reverse get_arg_type get_full_arg_spec strip_reference Var.type_to_ctype Adjoint.build "
+    "Adjoint.eval Adjoint.add_call Adjoint.extract_function_source "
     "Adjoint.add_return Adjoint.resolve_func Adjoint.format_args Adjoint.alloc_shared_extra",
     _context: "launch launch_tiled Launch.launch Device Module.load Kernel.add_overload Function.get_overload "
     "Function.build ModuleBuilder.build_meta ModuleBuilder.codegen",

@@ -11,6 +11,7 @@ from smemcheck.backends.stopping import stopped
 from smemcheck.backends.warp.adapter.inspection import kernels, origins
 from smemcheck.backends.warp.adapter.inspection.kernels import WarpKernel
 from smemcheck.backends.warp.adapter.inspection.screening import may_use_shared
+from smemcheck.backends.warp.adapter.lazy_parsing import deferred_parsing
 from smemcheck.backends.warp.discovery.block_dims import block_dims_of
 from smemcheck.backends.warp.discovery.importing.factories import Factory
 from smemcheck.backends.warp.discovery.importing.live_shapes import with_live_shapes
@@ -41,6 +42,7 @@ class Session:
         self._collector = ModelCollector(host)
         self._launched = self._collector.launches.sites
         kernels.start_quietly()
+        deferred_parsing()  # for the rest of the process
         gpu = next((each for each in host.settings.gpus[:1] if not each.is_cpu), DEFAULT)
         self._stand_in = dry_device(gpu, self._invented, self._collector.launches, self._made)
         self._stand_in.__enter__()

@@ -64,8 +64,9 @@ def origin_of(kernel: Any) -> Origin:
 def _from_stack(function: Any, innermost: FrameType) -> Origin:
     frame: FrameType | None = innermost
     factory = None
+    is_nested = "." in function.__code__.co_qualname
     while frame is not None and frame.f_code.co_name != "<module>":
-        if factory is None and any(constant is function.__code__ for constant in frame.f_code.co_consts):
+        if is_nested and factory is None and any(constant is function.__code__ for constant in frame.f_code.co_consts):
             factory = frame
         frame = frame.f_back
     importing = frame.f_code.co_filename if frame else ""
