@@ -2,6 +2,7 @@
 
 import re
 import textwrap
+from pathlib import Path
 
 import pytest
 import warp as wp
@@ -189,3 +190,22 @@ def test_the_cubin_is_within_the_bounds(workspace, tmp_path, kind):
                 outside.append(f"{direction} of {body}: {real} B, against {bounds}")
     assert outside == []
     assert len(compiled) == 2 * len(bodies)
+
+
+@pytest.mark.parametrize("query", ["point_sign_normal(id, p, 1.0f).face", "inside_parity(id, p, p, 1, 0.1f)"])
+def test_a_snippets_stackless_query_takes_no_static_memory(workspace, tmp_path, query):
+    if query.partition("(")[0] not in Path(wp.__file__).with_name("native").joinpath("mesh.h").read_text():
+        pytest.skip("this Warp has no such query")
+    module = workspace.load(f"""
+        import warp as wp
+
+        @wp.func_native("return wp::mesh_query_{query};")
+        def ask(id: wp.uint64, p: wp.vec3) -> float: ...
+
+        @wp.kernel(enable_backward=False)
+        def kernel_0_(id: wp.uint64, p: wp.vec3, a: wp.array(dtype=float)):
+            a[0] = ask(id, p)
+    """)
+    analyzer = Analyzer(Settings(gpus=(find_gpu(f"sm_{ARCH}"),), compile="never"), Outcome(), pristine=True)
+    bounds = analyzer.analyze([module.kernel_0_], 256)[0].model.forward.static
+    assert (bounds.high, static_in_cubin(module.kernel_0_.module, tmp_path / "out")["kernel_0_", "forward"]) == (0, 0)

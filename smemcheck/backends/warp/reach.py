@@ -3,7 +3,7 @@
 import re
 
 # These walk their tree with no stack, or with one in local memory.
-_STACKLESS_QUERIES = ("hash_grid_", "mesh_query_point", "mesh_query_furthest", "mesh_query_ray")
+_STACKLESS_QUERIES = ("hash_grid_", "mesh_query_point", "mesh_query_furthest", "mesh_query_ray", "mesh_query_inside")
 _TAKES_MEMORY = re.compile(
     r"__shared__|tile_alloc_|tile_stack_alloc|tile_shared_storage_t|wp_block_shared|dynamic_smem_base"
 )
@@ -13,7 +13,8 @@ _SYNCHRONIZES = re.compile(
 # Its static memory is in Warp's headers, or in a header that nobody has read.
 LIBRARY_CALL = re.compile(
     r"\b(?:tile_(?:sort|scan|reduce|sum|min|max|arg|dot|chol|lu\b|ldlt|lower|upper|from_thread|extract)\w*"
-    r"|(?:tile_)?(?:bvh|mesh)_query\w*|\w*(?:radix|bitonic)_sort\w*|print\s*\()|#\s*include"
+    rf"|(?!{'|'.join(_STACKLESS_QUERIES)})(?:tile_)?(?:bvh|mesh)_query\w*"
+    r"|\w*(?:radix|bitonic)_sort\w*|print\s*\()|#\s*include"
 )
 # A tile in any form, or a call of one of the module's helpers, whose C++ names end in a number.
 _LEADS_ELSEWHERE = re.compile(r"tile|smem|\w_\d+\s*\(")

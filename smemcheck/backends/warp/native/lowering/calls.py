@@ -245,4 +245,4 @@ class Calls(Assembly):
 
 
 def _takes_shared(name: str) -> bool:
-    return builtin_reaches_shared(name) or ("query" not in name and bool(LIBRARY_CALL.match(f"{name}(")))
+    return builtin_reaches_shared(name) or bool(LIBRARY_CALL.match(f"{name}("))
