@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from smemcheck.backends.warp.adapter import internals, spans
 from smemcheck.backends.warp.adapter.inspection import names
-from smemcheck.backends.warp.adapter.inspection.names import PLAIN, UNRESOLVED, dotted, namespace_of, resolve
+from smemcheck.backends.warp.adapter.inspection.names import PLAIN, UNRESOLVED, namespace_of, resolve
 from smemcheck.backends.warp.adapter.inspection.screening import HARMLESS
 from smemcheck.support.files import digest
 from smemcheck.support.paths import absolute
@@ -102,23 +102,13 @@ class _Reader:
         self.value(adj.arg_types)
         operators = [namespace.get(name) for name in internals.codegen.builtin_operators.values()]
         self.value([each for each in operators if isinstance(each, internals.Function)])
-        own_names, paths = set(adj.func.__code__.co_varnames), set()
-        pending: list[ast.AST] = list(adj.tree.body[0].body)
-        while pending:
-            node = pending.pop()
-            if isinstance(node, ast.Constant):  # also what `wp.static` has evaluated
-                self.value(node.value)
-            elif hasattr(node, "warp_func"):
-                self.value(node.warp_func)
-            elif names.is_static(node, namespace):
-                if (read := names.read_by_static(node, namespace, own_names)) is None:
-                    raise _Unaccountable
-                self.value(read)
-            elif (path := dotted(node)) is not None:
-                paths.add(tuple(path))
-            else:
-                pending += ast.iter_child_nodes(node)
-        for each in sorted(paths):
+        own_names, mentions = set(adj.func.__code__.co_varnames), names.mentions_in(adj.tree)
+        self.value([mentions.constants, mentions.functions])
+        for call in mentions.statics(namespace):
+            if (read := names.read_by_static(call, namespace, own_names)) is None:
+                raise _Unaccountable
+            self.value(read)
+        for each in mentions.paths:
             # Until a local is assigned, Warp would still call a helper by its name.
             found = resolve(each, namespace)
             if each[0] not in own_names or isinstance(found, (internals.Function, *PLAIN)):
@@ -213,17 +203,13 @@ class _OutsideReader(_Reader):
         namespace = namespace_of(adj.func)
         if namespace is None or getattr(adj, "transformers", None):
             raise _Unaccountable
-        own_names, paths = set(adj.func.__code__.co_varnames), set()
-        pending: list[ast.AST] = list(ast.parse(adj.source).body[0].body)
-        while pending:  # the tree that Warp keeps has lost what `wp.static` read
-            node = pending.pop()
-            if names.is_static(node, namespace) and names.read_by_static(node, namespace, own_names) is None:
-                raise _Unaccountable
-            if (path := dotted(node)) is None:
-                pending += ast.iter_child_nodes(node)
-            elif path[0] in namespace and namespace[path[0]] is not internals.wp:
-                paths.add(tuple(path))
-        for each in sorted(paths):
+        # The tree that Warp keeps has lost what `wp.static` read.
+        own_names, mentions = set(adj.func.__code__.co_varnames), names.mentions_in(ast.parse(adj.source))
+        if any(names.read_by_static(each, namespace, own_names) is None for each in mentions.statics(namespace)):
+            raise _Unaccountable
+        for each in mentions.paths:
+            if each[0] not in namespace or namespace[each[0]] is internals.wp:
+                continue
             found = resolve(each, namespace)
             if not _is_pure(found) and (each[0] not in own_names or isinstance(found, (internals.Function, *PLAIN))):
                 self.parts += [self._functions[id(adj)], each]

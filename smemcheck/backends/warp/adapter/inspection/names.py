@@ -6,17 +6,60 @@ import enum
 import functools
 import inspect
 import sys
+import weakref
 from collections import ChainMap
 from collections.abc import Container, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from smemcheck.backends.warp.adapter import internals
+from smemcheck.support import trees
 
 UNRESOLVED = object()
 PLAIN = (bool, int, float, str, bytes, range, type(None))
 _CONTAINERS = (list, tuple, dict, set, frozenset)
 _LIBRARIES = {"warp", "numpy", *sys.stdlib_module_names}
 _RUN_EARLIER = ("__new__", "__init__", "__annotate_func__")
+
+
+class Mentions(NamedTuple):
+    """This is what a function's body refers to."""
+
+    paths: list[tuple[str, ...]]  # its dotted names
+    attributes: set[str]  # of anything but a name
+    calls: dict[tuple[str, ...], list[ast.Call]]  # by the dotted name that is called
+    constants: list[Any]  # with what `wp.static` has evaluated
+    functions: list[Any]  # that `wp.static` has picked
+
+    def statics(self, namespace: Mapping[str, Any]) -> list[ast.Call]:
+        """Return its calls of `wp.static`. One that is still in the AST is evaluated when the kernel is built."""
+        paths = [path for path in self.calls if resolve(path, namespace) is internals.wp.static]
+        return [call for path in paths for call in self.calls[path]]
+
+
+_mentions: weakref.WeakKeyDictionary[ast.Module, Mentions] = weakref.WeakKeyDictionary()
+
+
+def mentions_in(tree: ast.Module) -> Mentions:
+    """`tree` holds one function. It is gone through once, however many kernels reach it."""
+    if tree not in _mentions:
+        found, paths = Mentions([], set(), {}, [], []), set()
+        pending: list[Any] = list(tree.body[0].body)  # type: ignore[attr-defined]
+        while pending:
+            node = pending.pop()
+            if type(node) is ast.Constant:
+                found.constants.append(node.value)
+            elif hasattr(node, "warp_func"):
+                found.functions.append(node.warp_func)
+            elif path := trees.path_of(node):
+                paths.add(path)
+            else:
+                if type(node) is ast.Attribute:
+                    found.attributes.add(node.attr)
+                elif type(node) is ast.Call and (path := trees.path_of(node.func)):
+                    found.calls.setdefault(path, []).append(node)
+                pending += trees.children(node)
+        _mentions[tree] = found._replace(paths=sorted(paths))
+    return _mentions[tree]
 
 
 def namespace_of(function: Any) -> Mapping[str, Any] | None:
@@ -26,13 +69,6 @@ def namespace_of(function: Any) -> Mapping[str, Any] | None:
         return ChainMap({name: cell.cell_contents for name, cell in cells}, function.__globals__, vars(builtins))
     except ValueError:
         return None
-
-
-def dotted(node: ast.AST) -> list[str] | None:
-    if isinstance(node, ast.Attribute):
-        start = dotted(node.value)
-        return start and [*start, node.attr]
-    return [node.id] if isinstance(node, ast.Name) else None
 
 
 def resolve(path: Sequence[str], namespace: Mapping[str, Any]) -> Any:
@@ -45,12 +81,6 @@ def resolve(path: Sequence[str], namespace: Mapping[str, Any]) -> Any:
     return value
 
 
-def is_static(node: ast.AST, namespace: Mapping[str, Any]) -> bool:
-    """Tell whether it is a call of `wp.static`. One that is still in the AST is evaluated when the kernel is built."""
-    path = dotted(node.func) if isinstance(node, ast.Call) else None
-    return path is not None and resolve(path, namespace) is internals.wp.static
-
-
 def read_by_static(call: ast.AST, namespace: Mapping[str, Any], own_names: Container[str]) -> list[Any] | None:
     """List the objects that a `wp.static` names, or return None if it can run code or read state besides them.
 
@@ -61,7 +91,7 @@ def read_by_static(call: ast.AST, namespace: Mapping[str, Any], own_names: Conta
     values, pending = [], [call]
     while pending:
         node = pending.pop()
-        if (path := dotted(node)) is not None:
+        if (path := trees.path_of(node)) is not None:
             if len(path) > 1 and (path[0] in bound or path[0] in own_names):
                 return None
             values.append(resolve(path, namespace))
@@ -78,7 +108,7 @@ def _is_read(node: ast.Name | ast.arg) -> bool:
 
 def _calls_unseen(call: ast.Call, namespace: Mapping[str, Any]) -> bool:
     """A `wp.func` that is called there runs as plain Python."""
-    path = dotted(call.func)
+    path = trees.path_of(call.func)
     callee = UNRESOLVED if path is None else resolve(path, namespace)
     return callee is UNRESOLVED or (isinstance(callee, internals.Function) and not callee.is_builtin())
 

@@ -3,7 +3,6 @@
 Most launches of a real program are of such kernels. Any doubt counts as reaching it.
 """
 
-import ast
 import enum
 import inspect
 import numbers
@@ -12,8 +11,7 @@ from typing import Any
 from smemcheck.backends.warp.adapter import internals, spans
 from smemcheck.backends.warp.adapter.inspection.names import (
     UNRESOLVED,
-    dotted,
-    is_static,
+    mentions_in,
     namespace_of,
     read_by_static,
     resolve,
@@ -44,29 +42,22 @@ class _Screen:
         operators = [namespace.get(name) for name in internals.codegen.builtin_operators.values()]
         if any(self._value(each) for each in operators if isinstance(each, internals.Function)):
             return True
-        pending: list[ast.AST] = list(adj.tree.body[0].body)
-        while pending:
-            node = pending.pop()
-            if hasattr(node, "warp_func"):  # a function that `wp.static` has picked
-                if self._value(node.warp_func):
-                    return True
-            elif (path := dotted(node)) is None:
-                if is_static(node, namespace):
-                    read = read_by_static(node, namespace, function.__code__.co_varnames)
-                    if read is None or any(map(self._value, read)):
-                        return True
-                if isinstance(node, ast.Attribute) and builtin_reaches_shared(node.attr):
-                    return True
-                pending += ast.iter_child_nodes(node)
-            else:
-                # A local may share its name with anything. Until it is assigned, Warp would still call a helper by it.
-                value, is_local = resolve(path, namespace), path[0] in function.__code__.co_varnames
-                if _names_shared_builtin(path, is_local=is_local):
-                    return True
-                if not is_local and path[0] not in namespace:  # Warp will have something to say
-                    return True
-                if (isinstance(value, internals.Function) or not is_local) and self._value(value):
-                    return True
+        mentions, own_names = mentions_in(adj.tree), function.__code__.co_varnames
+        if any(map(self._value, mentions.functions)) or any(map(builtin_reaches_shared, mentions.attributes)):
+            return True
+        for call in mentions.statics(namespace):
+            read = read_by_static(call, namespace, own_names)
+            if read is None or any(map(self._value, read)):
+                return True
+        for path in mentions.paths:
+            # A local may share its name with anything. Until it is assigned, Warp would still call a helper by it.
+            value, is_local = resolve(path, namespace), path[0] in own_names
+            if _names_shared_builtin(path, is_local=is_local):
+                return True
+            if not is_local and path[0] not in namespace:  # Warp will have something to say
+                return True
+            if (isinstance(value, internals.Function) or not is_local) and self._value(value):
+                return True
         return False
 
     def _value(self, value: Any) -> bool:
@@ -102,7 +93,7 @@ class _Screen:
         return False
 
 
-def _names_shared_builtin(path: list[str], *, is_local: bool) -> bool:
+def _names_shared_builtin(path: tuple[str, ...], *, is_local: bool) -> bool:
     """Warp takes a call's last name for a builtin whatever stands before it. A misspelt one is worth a build too."""
     may_be_builtin = path[-1] in internals.context.builtin_functions or (len(path) > 1 and not is_local)
     return may_be_builtin and builtin_reaches_shared(path[-1])

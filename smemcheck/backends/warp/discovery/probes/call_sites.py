@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 from smemcheck.backends.warp.discovery.probes.guessing import THREADS
 from smemcheck.model.kernel import LARGEST_BLOCK
 from smemcheck.model.source import Span
+from smemcheck.support import trees
 
 _FUNCTIONS: dict[str, Any] = {"min": min, "max": max, "abs": abs, "int": int, "ceil": math.ceil, "floor": math.floor}
 _OPERATIONS = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Tuple)
@@ -114,7 +115,7 @@ class _Frame(NamedTuple):
                 return found
         except _Unknown:
             pass
-        return found.union(*map(self.inputs_of, ast.iter_child_nodes(node)))
+        return found.union(*map(self.inputs_of, trees.children(node)))
 
     def allows(self, inputs: Inputs, sizes: Collection[str]) -> bool:
         """Tell whether the call is reached, as far as the conditions on the inputs in `sizes` go."""
@@ -180,7 +181,7 @@ def call_sites(
         module = next((each for each in list(sys.modules.values()) if _file_of(each) == file), None)
         lines = {each.line for each in launches if each.file == file}
         for frame in _frames(file, factory, vars(module) if module else {}, _MOST_CALLERS):
-            calls = [each for each in ast.walk(frame.function) if isinstance(each, ast.Call) and each.lineno in lines]
+            calls = [each for each in trees.walk(frame.function) if isinstance(each, ast.Call) and each.lineno in lines]
             around = [each for each in calls if _holds(each, frame.call)] or calls
             given = [each.value for call in around for each in call.keywords if each.arg == "block_dim"]
             if block_dim or len(given) == 1 or not launches:
@@ -224,7 +225,7 @@ def _calls_in(start: int, text: str) -> list[tuple[ast.FunctionDef | ast.Module,
     pending: list[tuple[ast.AST, ast.FunctionDef | ast.Module]] = [(block, block)]
     for node, owner in pending:
         inner = node if isinstance(node, ast.FunctionDef) else owner
-        pending += [(each, inner) for each in ast.iter_child_nodes(node)]
+        pending += [(each, inner) for each in trees.children(node)]
     return [(owner, node) for node, owner in pending if isinstance(node, ast.Call)]
 
 
@@ -232,7 +233,7 @@ def _calls_in(start: int, text: str) -> list[tuple[ast.FunctionDef | ast.Module,
 def _conditions(function: ast.AST, call: ast.Call) -> list[tuple[ast.expr, bool]]:
     """Return each test that stands between the function's start and its use of the call, with the outcome it needs."""
     found = []
-    for node in ast.walk(function):
+    for node in trees.walk(function):
         match node:
             case ast.Assert(test):
                 found.append((test, True))
@@ -280,7 +281,7 @@ def _assignments(function: ast.FunctionDef | ast.Module) -> dict[str, ast.expr |
     values: dict[ast.AST, ast.expr] = {}
     found: dict[str, ast.expr | None] = {}
     parameters = _parameters(function)
-    for node in ast.walk(function):  # which gives a statement before its parts
+    for node in trees.walk(function):  # which gives a statement before its parts
         match node:
             case ast.Assign([ast.Tuple(targets)], value):
                 for at, target in enumerate(targets):

@@ -6,7 +6,6 @@ the kernel's fault. An index that is out of range at those sizes is not: it may 
 
 import ast
 import functools
-import inspect
 import linecache
 import re
 import textwrap
@@ -18,6 +17,7 @@ from smemcheck.backends.warp.discovery.probes.call_sites import CallSite, Sizes
 from smemcheck.model.kernel import Kernel
 from smemcheck.model.source import Span
 from smemcheck.model.threads import ThreadFacts
+from smemcheck.support import trees
 
 _WAITS = re.compile(r"^(un)?tile(?!_extract)|sync|barrier")
 _THREAD = re.compile(r"tid|lane|thread|rank")
@@ -61,7 +61,7 @@ def may_lack_threads(model: Kernel) -> bool:
     function = next(
         (_parsed(each.definition) for each in model.forward.variables if each.definition.line == model.span.line), None
     )
-    nodes = list(ast.walk(function)) if function else []
+    nodes = list(trees.walk(function)) if function else []
     if function is None or not any(getattr(each, "attr", "") == "block_dim" for each in nodes):
         return False
     own = {each.id for each in nodes if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}
@@ -91,7 +91,7 @@ def _guarded_in(definition: Span, tiles: tuple[str, ...], helpers: frozenset[str
 
     @functools.cache
     def last_barrier_in(node: ast.AST) -> int:
-        waiting = (each for each in ast.walk(node) if _may_hold_barrier(each, tiles, helpers))
+        waiting = (each for each in trees.walk(node) if _may_hold_barrier(each, tiles, helpers))
         return max((getattr(each, "lineno", 0) for each in waiting), default=0)
 
     def visit(node: ast.AST, loop: ast.AST | None, is_guarded: bool) -> None:
@@ -103,7 +103,7 @@ def _guarded_in(definition: Span, tiles: tuple[str, ...], helpers: frozenset[str
             found.add((definition.line + node.lineno - 1, isinstance(node, ast.Subscript)))
         if isinstance(node, ast.If | ast.While | ast.For):
             is_guarded = is_guarded or _tests_thread(node, varying)
-        for each in ast.iter_child_nodes(node):
+        for each in trees.children(node):
             visit(each, node if isinstance(node, ast.While | ast.For) else loop, is_guarded)
 
     visit(function, None, False)
@@ -113,8 +113,11 @@ def _guarded_in(definition: Span, tiles: tuple[str, ...], helpers: frozenset[str
 @functools.cache
 def _parsed(definition: Span) -> ast.FunctionDef | None:
     lines = linecache.getlines(definition.file)[definition.line - 1 :]
+    indent = len(definition.text) - len(definition.text.lstrip())
+    is_outside = re.compile(rf"[ \t]{{0,{indent}}}[^\s#)]").match
+    end = next((at for at, line in enumerate(lines) if at and is_outside(line)), len(lines))
     try:
-        function = ast.parse(textwrap.dedent("".join(inspect.getblock(lines)))).body[0]
+        function = ast.parse(textwrap.dedent("".join(lines[:end]))).body[0]
     except (SyntaxError, IndexError):
         return None
     return function if isinstance(function, ast.FunctionDef) else None
@@ -124,11 +127,11 @@ def _parsed(definition: Span) -> ast.FunctionDef | None:
 def _from_thread(function: ast.FunctionDef) -> set[str]:
     """Return the variables that may be computed from the thread's index, going by the names of calls and parameters."""
     found = {each.arg for each in function.args.args if _THREAD.search(each.arg)}
-    steps = [each for each in ast.walk(function) if isinstance(each, ast.Assign | ast.AugAssign | ast.For)]
+    steps = [each for each in trees.walk(function) if isinstance(each, ast.Assign | ast.AugAssign | ast.For)]
     for step in sorted(steps, key=lambda each: each.lineno):
         source = step.iter if isinstance(step, ast.For) else step.value
         target = step.targets[0] if isinstance(step, ast.Assign) else step.target
-        for each in ast.walk(source):
+        for each in trees.walk(source):
             is_index = isinstance(each, ast.Call) and _THREAD.search(ast.unparse(each.func))
             if is_index or getattr(each, "id", "") in found:
                 found.add(getattr(target.elts[-1] if isinstance(target, ast.Tuple) else target, "id", "_"))
@@ -139,7 +142,7 @@ def _tests_thread(node: ast.If | ast.While | ast.For, varying: Collection[str]) 
     match test := node.iter if isinstance(node, ast.For) else node.test:
         case ast.Compare(ops=[ast.Eq() | ast.NotEq()], comparators=[ast.Constant()]):  # the same at every size
             return False
-    return any(isinstance(each, ast.Name) and each.id in varying for each in ast.walk(test))
+    return any(isinstance(each, ast.Name) and each.id in varying for each in trees.walk(test))
 
 
 def _may_hold_barrier(node: ast.AST, tiles: Collection[str], helpers: Collection[str]) -> bool:
