@@ -168,3 +168,23 @@ def test_names_that_go_round_in_circles_end(workspace):
     )
     report = workspace.report("check")
     assert (report["status"], [row["block_dim"] for row in report["kernels"]]) == (0, [32])
+
+
+def test_only_a_snippet_that_is_spelled_out_and_plain_saves_the_import(workspace):
+    plain, shared = '"return 1;"', '"__shared__ int t[8]; return t[0];"'
+    snippets = {  # by file, what stands before the function and in its decorator
+        "literal": ("", plain),
+        "named": (f"CODE = {plain}", "snippet=CODE"),
+        "library_call": ("", '"return wp::bvh_query_aabb(0, p, p).count;"'),
+        "in_adjoint": ("", f"{plain}, adj_snippet={shared}"),
+        "joined": ('CODE = "__sha" + "red__ int t[8]; return t[0];"', "CODE"),
+        "rebound": (f"CODE = {plain}\ndef pick():\n    global CODE\n    CODE += ' '\npick()", "CODE"),
+    }
+    for name, (before, arguments) in snippets.items():
+        native = f"@wp.func_native({arguments})\ndef one() -> int: ...\n"
+        kernel = f"@wp.kernel\ndef {name}(a: wp.array(dtype=int)):\n    a[0] = one()\n"
+        workspace.write(f"{name}.py", f"import warp as wp\n{before}\n{native}{kernel}raise SystemExit('imported')\n")
+    report = workspace.report("check", "--compile", "never")
+    assert {row["name"] for row in report["kernels"]} == set(snippets)
+    imported = {each["file"].removesuffix(".py") for each in report["findings"] if "importing" in each["message"]}
+    assert imported == snippets.keys() - {"literal", "named"}

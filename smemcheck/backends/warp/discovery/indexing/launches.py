@@ -16,13 +16,16 @@ class Launches:
         self._index = index
         self._constants, self._defaults = Constants(index, defaults=False), Constants(index, defaults=True)
         self._sites: dict[Name, list[LaunchSite]] = {}  # by the name that is launched, and each that it is an alias of
+        self._folded_sites: dict[Name, tuple[SourceLaunch, ...]] = {}
         for file in files:
             for site in index.summary(file).launches:
                 for name in index.origins(file, site.kernels):
                     self._sites.setdefault(name, []).append(site)
 
     def of(self, name: Name) -> tuple[SourceLaunch, ...]:
-        return tuple(map(self._folded, self._sites.get(name, ())))
+        if name not in self._folded_sites:
+            self._folded_sites[name] = tuple(map(self._folded, self._sites.get(name, ())))
+        return self._folded_sites[name]
 
     def by_global_name(self, file: str) -> dict[str, tuple[SourceLaunch, ...]]:
         names = [each for each in self._index.summary(file).bindings if "." not in each]

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from smemcheck.backends.warp.discovery.summaries.launch_forms import Written, assigned
-from smemcheck.backends.warp.discovery.summaries.nodes import path_of
 from smemcheck.backends.warp.discovery.summaries.scopes import LexicalScope
 from smemcheck.backends.warp.discovery.summaries.summary import LaunchSite, Value
+from smemcheck.support.trees import path_of, walk
 
 _LONGEST_CHAIN = 3  # of variables that stand for each other
 _ALLOCATORS = ("warp.zeros", "warp.ones", "warp.empty", "warp.full")
@@ -127,25 +127,26 @@ def _checked_names(scope: LexicalScope, dim: Written | None) -> set[str]:
     tests += [each.test for each in scope.nodes.of(ast.If) if isinstance(each.body[-1], ast.Raise)]
     names = set()
     for test in tests:
-        for node in ast.walk(test):
+        for node in walk(test):
             is_limit = isinstance(node, ast.Compare) and getattr(node.comparators[0], "value", 2) not in (0, 1, None)
             if is_limit or isinstance(node, ast.BinOp):
                 names |= _names_in(node)
-    for node in ast.walk(dim.node) if dim else ():
+    for node in walk(dim.node) if dim else ():
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv) and not isinstance(node.left, ast.BinOp):
             names |= _names_in(node.left)
     return names
 
 
 def _names_in(node: ast.AST) -> set[str]:
-    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+    return {each.id for each in walk(node) if isinstance(each, ast.Name)}
 
 
 def _is_pinned(written: Written, checked: set[str], steps: int) -> bool:
     """Say whether the source checks it, or makes it a multiple of something."""
-    for node in ast.walk(written.node):
+    for node in walk(written.node):
         name = getattr(node, "id", None) or getattr(node, "attr", "")
-        if isinstance(node, ast.Mult | ast.LShift | ast.BitAnd) or name in checked or _ROUNDED.search(name):
+        is_multiple = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult | ast.LShift | ast.BitAnd)
+        if is_multiple or name in checked or (name and _ROUNDED.search(name)):
             return True
         if isinstance(node, ast.Name) and steps and written.scope.is_variable(name):
             value = assigned(Written(node, written.scope))

@@ -4,8 +4,8 @@ import ast
 import re
 from typing import NamedTuple
 
-from smemcheck.backends.warp.discovery.summaries.nodes import path_of
 from smemcheck.backends.warp.discovery.summaries.scopes import LexicalScope
+from smemcheck.support.trees import path_of
 
 UNPACKED = "**"  # stands among a call's arguments for keywords that cannot be read
 _PARTIAL = "functools.partial"
@@ -58,6 +58,12 @@ class _Applied(NamedTuple):
     form: Form
     positional: list[Written]
     keywords: dict[str, Written]
+
+
+def may_launch(function: str) -> bool:
+    """Tell whether a call of it is worth reading as a launch. One of the file's own names may stand for anything."""
+    is_own_name = function.startswith("#") and " " not in function
+    return is_own_name or function == _PARTIAL or function.rpartition(".")[2] in _FORMS
 
 
 def launch_in(call: ast.Call, scope: LexicalScope, text: str) -> LaunchCall | None:

@@ -1,33 +1,20 @@
 """This module makes one pass over part of an AST. That is most of the cost of indexing, so it avoids `ast.walk`."""
 
 import ast
+from ast import Attribute, Constant, Expr, Name, Store
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from smemcheck.support.trees import CHILD_FIELDS, Path, path_of
+
 DEEPEST_NESTING = 400
 DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
-Path = tuple[str, ...]  # a dotted name
-
-_NO_NODES = {"ctx", "op", "ops", "name", "names", "arg", "type_comment", "conversion", "simple", "is_async"}
-_NO_NODES |= {"module", "level"}
-_CHILDREN = {
-    kind: tuple(field for field in kind._fields if field not in _NO_NODES)
-    for kind in vars(ast).values()
-    if isinstance(kind, type) and issubclass(kind, ast.AST) and kind not in DEFINITIONS
-}
+_CHILDREN = CHILD_FIELDS | dict.fromkeys(DEFINITIONS, ())
 
 
 class TooDeep(Exception):
     pass
-
-
-def path_of(node: ast.AST) -> Path | None:
-    attributes: list[str] = []
-    while type(node) is ast.Attribute:
-        attributes.append(node.attr)
-        node = node.value
-    return (node.id, *reversed(attributes)) if type(node) is ast.Name else None
 
 
 class Nodes:
@@ -47,20 +34,21 @@ class Nodes:
 
     def _visit(self, level: list[Any]) -> list[Any]:
         below: list[Any] = []
+        read, by_type = self.read, self._by_type
         for node in level:
             kind = type(node)
-            if kind is ast.Name:
-                if type(node.ctx) is ast.Store:
+            if kind is Name:
+                if type(node.ctx) is Store:
                     self.stored.append(node.id)
                 else:
-                    self.read.add((node.id,))
-            elif kind is ast.Constant:
+                    read.add((node.id,))
+            elif kind is Constant:
                 if type(node.value) is str:
                     self.strings.append(node.value)
-            elif kind is ast.Attribute and (path := path_of(node)):
-                self.read.add(path)
-            elif kind is not ast.Expr or type(node.value) is not ast.Constant:
-                self._by_type[kind].append(node)
+            elif kind is Attribute and (path := path_of(node)):
+                read.add(path)
+            elif kind is not Expr or type(node.value) is not Constant:
+                by_type[kind].append(node)
                 for field in _CHILDREN.get(kind, ()):
                     child = getattr(node, field)
                     if type(child) is list:

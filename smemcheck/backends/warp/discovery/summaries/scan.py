@@ -10,8 +10,15 @@ from collections.abc import Iterator, Sequence
 from smemcheck.backends.warp.adapter.releases import DEFAULT_BLOCK_DIM
 from smemcheck.backends.warp.discovery.summaries import functions
 from smemcheck.backends.warp.discovery.summaries.launch_arguments import read_arguments
-from smemcheck.backends.warp.discovery.summaries.launch_forms import UNPACKED, LaunchCall, launch_in
-from smemcheck.backends.warp.discovery.summaries.nodes import DEEPEST_NESTING, Nodes, TooDeep, path_of
+from smemcheck.backends.warp.discovery.summaries.launch_forms import (
+    UNPACKED,
+    LaunchCall,
+    Written,
+    assigned,
+    launch_in,
+    may_launch,
+)
+from smemcheck.backends.warp.discovery.summaries.nodes import DEEPEST_NESTING, Nodes, TooDeep
 from smemcheck.backends.warp.discovery.summaries.scopes import LexicalScope, is_foreign
 from smemcheck.backends.warp.discovery.summaries.summary import (
     INTEGER,
@@ -25,8 +32,9 @@ from smemcheck.backends.warp.discovery.summaries.summary import (
     Summary,
     Value,
 )
-from smemcheck.backends.warp.reach import builtin_reaches_shared, text_cooperates
+from smemcheck.backends.warp.reach import builtin_reaches_shared, snippet_may_reach_shared, text_cooperates
 from smemcheck.model.source import Span
+from smemcheck.support.trees import path_of
 
 _ATTACHING = ("warp.func_grad", "warp.func_replay")
 _DEVICE_DECORATORS = ("warp.kernel", "warp.func", *_ATTACHING)
@@ -101,6 +109,7 @@ class _Scanner:
         binding = self._binding(scope.binding)
         decorators = [outer.callee(each) for each in node.decorator_list]
         is_device = any(each in _DEVICE_DECORATORS for each in decorators)
+        is_device |= decorators == ["warp.func_native"] and self._has_plain_snippets(node.decorator_list[0], outer)
         if outer.stores[node.name] == sum(each.name == node.name for each in outer.definitions):
             binding.role = _role(node, is_device, earlier=binding.role)
         if outer.parent is not None:
@@ -120,6 +129,17 @@ class _Scanner:
                 binding.calls = sorted({*binding.calls, *_callees(node, scope)})
         if not is_device:
             self._host_code(scope)
+
+    def _has_plain_snippets(self, decorator: ast.expr, scope: LexicalScope) -> bool:
+        """Tell whether the file spells out all of a native function's C++, and that cannot reach shared memory."""
+        if not isinstance(decorator, ast.Call):
+            return False
+        for node in (*decorator.args, *(each.value for each in decorator.keywords)):
+            if isinstance(node, ast.Name) and not re.search(rf"(?:global|nonlocal) .*{node.id}", self._text):
+                node = (assigned(Written(node, scope)) or Written(node, scope)).node
+            if not isinstance(node, ast.Constant) or snippet_may_reach_shared(str(node.value)):
+                return False
+        return True
 
     def _note_uses(self, binding: Binding, nodes: Nodes, scope: LexicalScope, *, own_variables: bool) -> None:
         binding.shared = binding.shared or any(map(text_cooperates, nodes.strings))
@@ -205,18 +225,17 @@ class _Scanner:
             self._binding(identifier).kind = kind
 
     def _call(self, node: ast.Call, scope: LexicalScope) -> None:
-        function = scope.callee(node.func)
-        on_import = not any(each.is_function for each in scope.chain())
+        function, on_import = scope.callee(node.func), scope.runs_on_import
         if on_import and any(
             scope.reference(each) in KERNEL_MAKERS for each in node.args
         ):  # as in `map(wp.kernel, ...)`
             self._summary.calls.append(Call(KERNEL_MAKERS[0], on_import=True))
         if function is None:
             return
-        wraps = scope.makes_kernel(node)
+        wraps = function in KERNEL_MAKERS or (function == "functools.partial" and scope.makes_kernel(node))
         if wraps and scope.parent is not None:
             self._binding(scope.binding).wraps = True
-        if launch := launch_in(node, scope, self._text):
+        if may_launch(function) and (launch := launch_in(node, scope, self._text)):
             self._summary.launches_on_import |= on_import and launch.form.runs
             self._launch(node, launch, scope)
         elif function == "warp.set_module_options":
@@ -292,10 +311,11 @@ def _is_differentiated(call: ast.Call, launch: LaunchCall, scope: LexicalScope) 
 
 
 def _is_projects(function: Reference, node: ast.expr, scope: LexicalScope) -> bool:
+    if function.startswith("warp.") or is_foreign(function):
+        return False
     path = path_of(node) or ("",)
     is_method = len(path) > 1 and path[0] not in ("self", "cls") and scope.is_variable(path[0])
-    is_assertion = path[-1].startswith("assert")
-    return not (is_method or is_assertion or function.startswith("warp.") or is_foreign(function))
+    return not (is_method or path[-1].startswith("assert"))
 
 
 def _callees(function: ast.FunctionDef, scope: LexicalScope) -> Iterator[Reference]:

@@ -8,8 +8,9 @@ import sys
 from collections import Counter
 from collections.abc import Collection
 
-from smemcheck.backends.warp.discovery.summaries.nodes import DEFINITIONS, Nodes, Path, path_of
+from smemcheck.backends.warp.discovery.summaries.nodes import DEFINITIONS, Nodes
 from smemcheck.backends.warp.discovery.summaries.summary import KERNEL_MAKERS, Reference, Summary, Value
+from smemcheck.support.trees import Path, path_of
 
 ScopeNode = ast.Module | ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -33,6 +34,11 @@ class LexicalScope:
         """`warps` are names that stand for Warp wherever they turn up."""
         self.node, self.parent, self._summary, self._warps = node, parent, summary, warps
         self.prefix: str = "" if parent is None else f"{parent.prefix}{getattr(node, 'name', '')}."
+        self.is_function = isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef)
+        self.around: tuple[LexicalScope, ...] = (parent, *parent.around) if parent else ()  # innermost first
+        self.runs_on_import: bool = not self.is_function and (parent is None or parent.runs_on_import)
+        # A class's names come last: only its methods' decorators and annotations can see them.
+        self._searched = sorted(self.around, key=lambda scope: isinstance(scope.node, ast.ClassDef))
         self.nodes = Nodes(ast.iter_child_nodes(node))
         self.definitions: list[ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef] = self.nodes.of(*DEFINITIONS)
         self.defined = {each.name for each in self.definitions}
@@ -54,10 +60,6 @@ class LexicalScope:
     def binding(self) -> str:
         return self.prefix.removesuffix(".")
 
-    @property
-    def is_function(self) -> bool:
-        return isinstance(self.node, ast.FunctionDef | ast.AsyncFunctionDef)
-
     @functools.cached_property
     def single_values(self) -> dict[str, ast.expr]:
         """Return the value of each name that it assigns just once."""
@@ -67,7 +69,7 @@ class LexicalScope:
 
     def chain(self) -> "list[LexicalScope]":
         """List this scope, then those around it."""
-        return [self, *self.parent.chain()] if self.parent else [self]
+        return [self, *self.around]
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
         for alias in node.names:
@@ -92,10 +94,10 @@ class LexicalScope:
         return "import" in (path_of(node.func) or ("",))[-1]
 
     def owner_of(self, name: str) -> "LexicalScope | None":
-        """A class's names come last: only its methods' decorators and annotations can see them."""
-        chain = self.chain()
-        chain.sort(key=lambda scope: scope is not self and isinstance(scope.node, ast.ClassDef))
-        return next((scope for scope in chain if name in scope.stores or name in scope.imports), None)
+        for scope in (self, *self._searched):
+            if name in scope.stores or name in scope.imports:
+                return scope
+        return None
 
     def reference(self, node: ast.AST) -> Reference | None:
         path = path_of(node)
@@ -108,7 +110,7 @@ class LexicalScope:
 
     def _look_up(self, name: str, *attributes: str) -> Reference | None:
         # However `wp` was come by, as in `common.wp.kernel` or after `from common import *`.
-        for at, part in enumerate((name, *attributes)[:-1]):
+        for at, part in enumerate((name, *attributes[:-1]) if attributes else ()):
             if part in self._warps:
                 return ".".join(["warp", *attributes[at:]])
         if name in ("self", "cls") and attributes:
@@ -117,7 +119,7 @@ class LexicalScope:
                 return f"#{classes[0].prefix}{' '.join(attributes)}"
         owner = self.owner_of(name)
         if owner is not None:
-            sources = set(owner.imports.get(name, ()))
+            sources = set(owner.imports[name]) if name in owner.imports else ()
             if "warp" in sources:
                 return ".".join(["warp", *attributes])
             if len(sources) == 1 and name not in owner.stores:

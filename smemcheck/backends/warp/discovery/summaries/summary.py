@@ -13,7 +13,8 @@ KERNEL_MAKERS = ("warp.kernel", "warp.Kernel")
 INTEGER: Reference = "builtins.int"
 UNKNOWN_CALLEE: Reference = "#"  # resolves to nothing
 
-# A "device" function is a kernel or a `wp.func`. An "alias" only ever holds what its aliases name or return.
+# A "device" function is a kernel, a `wp.func` or a native one that cannot reach shared memory.
+# An "alias" only ever holds what its aliases name or return.
 Role = Literal["variable", "alias", "import", "class", "function", "device"]
 
 
