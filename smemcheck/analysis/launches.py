@@ -66,8 +66,11 @@ class _Results:
 class ThreadAnalysis:
     """One serves a kernel at one block_dim. It asks a launch only for the values that an open question turns on."""
 
-    def __init__(self, kernel: Function, block_dim: int, slicer: Slicer, *, has_backward: bool) -> None:
+    def __init__(
+        self, kernel: Function, block_dim: int, slicer: Slicer, *, has_backward: bool, is_probe: bool = False
+    ) -> None:
         self.kernel, self._block_dim, self._slicer, self._has_backward = kernel, block_dim, slicer, has_backward
+        self._is_probe = is_probe
         self._remembered, self._trials = _Results(), defaultdict[tuple[int, bool], _Results](_Results)
         self._by_layout: dict[tuple[tuple[str, int], ...], LaunchResult] = {}
         self._aliased: dict[int, ThreadAnalysis] = {}
@@ -79,8 +82,18 @@ class ThreadAnalysis:
     @functools.cached_property
     def differentiated(self) -> "ThreadAnalysis":
         """This serves the launches that a tape records, and follows their gradients too."""
-        slicer = TapingSlicer(self._slicer, self.kernel) if self._has_backward else self._slicer
-        return ThreadAnalysis(self.kernel, self._block_dim, slicer, has_backward=self._has_backward)
+        return self._on(TapingSlicer(self._slicer, self.kernel) if self._has_backward else self._slicer)
+
+    def as_probe(self) -> "ThreadAnalysis":
+        """Return one for a kernel whose sizes are guessed, so that the form of its launch may be too."""
+        return ThreadAnalysis(
+            self.kernel, self._block_dim, self._slicer, has_backward=self._has_backward, is_probe=True
+        )
+
+    def _on(self, slicer: Slicer) -> "ThreadAnalysis":
+        return ThreadAnalysis(
+            self.kernel, self._block_dim, slicer, has_backward=self._has_backward, is_probe=self._is_probe
+        )
 
     def at_launch(self, values: Mapping[str, int]) -> LaunchResult:
         if not self.cooperates(values):
@@ -98,8 +111,7 @@ class ThreadAnalysis:
             return self
         if code not in self._aliased:
             names = aliases.decoded(code, [each.name for each in self.kernel.parameters])
-            slicer = self._slicer.with_aliases(self.kernel, names)
-            self._aliased[code] = ThreadAnalysis(self.kernel, self._block_dim, slicer, has_backward=self._has_backward)
+            self._aliased[code] = self._on(self._slicer.with_aliases(self.kernel, names))
         return self._aliased[code]
 
     def _remembered_or_new(self, values: Mapping[str, int]) -> LaunchResult:
@@ -124,7 +136,8 @@ class ThreadAnalysis:
         self, values: Mapping[str, int], block_dim: int, likely: Iterable[str], compares_blocks: bool = True
     ) -> LaunchResult:
         known = self._trials[block_dim, compares_blocks]
-        return known.get(values) or known.add(values, self._settle(values, block_dim, likely, compares_blocks))
+        blank = Launch(block_dim, {}, compares_blocks=compares_blocks)
+        return known.get(values) or known.add(values, self._settle(values, blank, likely, must_prove=False))
 
     @functools.cached_property
     def at_every_launch(self) -> LaunchResult:
@@ -138,7 +151,7 @@ class ThreadAnalysis:
         return self._has_several_indices and not is_uneven
 
     def _with_variables(self, values: Mapping[str, int]) -> LaunchResult:
-        seen = self._settle(values, self._block_dim)
+        seen = self._settle(values, Launch(self._block_dim, {}), (), must_prove=not self._is_probe)
         launch = Launch(self._block_dim, {key: values[key] for key in seen.depends_on if key in values})
         launch = launch._replace(block=0 if launch.block_count == 1 else None, assumes_lane=not launch.extents)
         # Only a fault has a fix, so a sound launch is spared the run.
@@ -190,7 +203,7 @@ class ThreadAnalysis:
         return [each for each in likely if each != self._block_dim][:_MOST_OTHER_BLOCK_DIMS]
 
     def _settle(
-        self, values: Mapping[str, int], block_dim: int, likely: Iterable[str] = (), compares_blocks: bool = True
+        self, values: Mapping[str, int], blank: Launch, likely: Iterable[str], *, must_prove: bool
     ) -> LaunchResult:
         """The `likely` values are given from the start, which saves the runs that would ask for them."""
         asked = dict.fromkeys([*_LAYOUT, *likely])
@@ -198,19 +211,20 @@ class ThreadAnalysis:
             asked |= dict.fromkeys(f"dim[{axis}]" for axis in range(values.get("dim.rank", 0)))
         while True:
             given = {key: values[key] for key in asked if key in values}
-            launch = Launch(block_dim, given, compares_blocks=compares_blocks)
-            seen, wanted = self._runs(launch, obtainable=values)
+            seen, wanted = self._runs(blank._replace(values=given), values, must_prove=must_prove)
             new = [key for key in wanted if key not in asked]
             asked |= dict.fromkeys(new)
             if not any(key in values for key in new):
                 return seen._replace(depends_on=tuple(asked))
 
-    def _runs(self, launch: Launch, obtainable: Container[str]) -> tuple[LaunchResult, list[str]]:
-        seen, wanted = self._search(launch, obtainable)
+    def _runs(self, launch: Launch, obtainable: Container[str], *, must_prove: bool) -> tuple[LaunchResult, list[str]]:
         if launch.extents or not self._has_several_indices:
-            return seen, wanted
+            return self._search(launch, obtainable)
         # With no launch known, the last of several indices is likely to be the thread, unless it picks a tile's place.
-        guessed, _ = self._search(launch._replace(assumes_lane=True), ())
+        guessed, wanted = self._search(launch._replace(assumes_lane=True), ())
+        if not (must_prove or guessed.facts or guessed.unknowns):  # a fault of every launch would be one of this
+            return guessed, wanted
+        seen, wanted = self._search(launch, obtainable)
         if any(isinstance(fact, UnevenArgument) for _, fact in guessed.facts.values()):
             return seen, wanted
         facts = {

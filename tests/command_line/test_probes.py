@@ -219,3 +219,17 @@ def test_a_stride_or_a_count_is_not_held_against_a_block_that_is_only_guessed(wo
         ),
     )
     assert [(each["kernel"], each["rule"]) for each in report["findings"]] == [("launched", "block-mismatch")]
+
+
+def test_with_no_launch_the_last_index_is_taken_for_the_thread(workspace):
+    start = '_, lane = wp.tid()\nt = wp.tile_zeros(shape=1024, dtype=float, storage="shared")\n'
+    report = report_on(
+        workspace,
+        factory("sound", "n: int", f"{start}a[lane] = t[lane] * float(n)"),
+        factory("in_any_launch", "n: int", f"{start}a[lane] = t[lane * 0 + 1024] * float(n)"),
+        factory("if_a_thread", "n: int", f"{start}if lane % 2 == 0:\n    wp.tile_store(a, wp.tile_sum(t * float(n)))"),
+    )
+    assert {each["kernel"]: (each["rule"], each["severity"]) for each in report["findings"]} == {
+        "in_any_launch": ("tile-overrun", "error"),
+        "if_a_thread": ("divergent-barrier", "warning"),
+    }

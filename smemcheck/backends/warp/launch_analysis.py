@@ -36,6 +36,9 @@ class SizedKernel(NamedTuple):
         threads = self.threads.differentiated if self.threads and is_launched and model.backward else self.threads
         return self._replace(model=model, threads=threads)
 
+    def as_probe(self) -> "SizedKernel":
+        return self._replace(threads=self.threads and self.threads.as_probe())
+
     def at_launch(self, values: Values, *, is_on_cpu: bool = False) -> Kernel:
         on_device = ChainMap({"device.cpu": 1}, values) if is_on_cpu else values  # type: ignore[arg-type]
         return self._at([(on_device, None)], ThreadAnalysis.at_launch)

@@ -100,7 +100,8 @@ class ModelCollector:
 
     def of_guess(self, kernel: WarpKernel, block_dim: int, sites: Sites) -> Kernel:
         """The block_dim counts as known: if it is a guess too, the probe tries others."""
-        return self._guesser.analyze({kernel: Launching(sites, True)}, block_dim, AllBut([kernel]))[kernel]
+        launching = Launching(sites, block_dim_known=True, is_probe=True)
+        return self._guesser.analyze({kernel: launching}, block_dim, AllBut([kernel]))[kernel]
 
     def _unbuilt(self, kernel: WarpKernel, block_dim: int) -> Kernel:
         has_backward = self._settings.backward and kernels.has_backward(kernel)

@@ -31,6 +31,7 @@ _NOWHERE = Span("", 0)
 class Launching(NamedTuple):
     sites: Sites
     block_dim_known: bool
+    is_probe: bool = False
 
 
 class _Key(NamedTuple):
@@ -59,6 +60,7 @@ class CachingAnalyzer:
         return found
 
     def _with_threads(self, sized: SizedKernel, launching: Launching) -> Kernel:
+        sized = sized.as_probe() if launching.is_probe else sized
         if sized.model.backward is not None and any(site.differentiated for site in launching.sites):
             sized = sized.with_backward(is_launched=True)
         return sized.at_sites(launching.sites, block_dim_known=launching.block_dim_known)
@@ -86,7 +88,7 @@ class CachingAnalyzer:
             if len(known) == len(contents):
                 outline = replace(kernels.outline(kernel, block_dim), span=_NOWHERE)
                 sites = [replace(site, span=_NOWHERE) for site in launching.sites]
-                question = repr((outline, sites, launching.block_dim_known))
+                question = repr((outline, sites, launching.block_dim_known, launching.is_probe))
                 name = digest(self._setup, question, *(each.digest for each in known))
                 keys[kernel] = _Key(name, [place for each in known for place in each.places])
         return keys
