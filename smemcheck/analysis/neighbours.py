@@ -1,5 +1,6 @@
 """This module finds races between blocks, by running the first block, its neighbour on each axis, and the last."""
 
+import functools
 import itertools
 import math
 from collections import defaultdict
@@ -38,6 +39,7 @@ class Neighbours:
         self._guessed = {key: lengths[key] for key in map("dim[{}]".format, self._axes) if key in lengths}
         self._dependence = Dependence(kernel)
         self._with_values = self._lacks_values = False
+        self._addresses = functools.cache(lambda access: frozenset(access.footprint.addresses.tolist()))
         self.steps = 0
         self.unknowns: list[Unknown] = []  # the limits that stopped a run
 
@@ -89,7 +91,7 @@ class Neighbours:
         # A read beside an atomic is a test that saves it, or a wait for another block.
         if "write" not in kinds or not one.region.overlaps_in_part(other.region):
             return None
-        if set(one.event.footprint.addresses.tolist()).isdisjoint(other.event.footprint.addresses.tolist()):
+        if self._addresses(one.event).isdisjoint(self._addresses(other.event)):
             return None
         threads, others, _ = meetings(one.event.footprint, other.event.footprint)
         if kinds == {"write"} and one.value is not None and other.value is not None:

@@ -92,7 +92,9 @@ def run_kernel(run: Run, *, has_adjoint: bool) -> bool:
 
 def _new_frame(run: Run, function: Function, *, base: int, for_result: bool) -> Activation:
     """A function takes all its shared tiles on entry."""
-    code = run.slicer.slice(function, for_result=for_result, with_values=STORED_VALUES in run.in_full)
+    code = run.slicer.slice(
+        function, for_result=for_result, with_values=STORED_VALUES in run.in_full, only_arrays=run.is_hasty
+    )
     frame = Activation(function, code, base)
     for value in function.variables:
         if value.owns_shared and (tile := value.tile) is not None:

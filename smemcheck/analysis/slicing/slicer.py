@@ -60,7 +60,7 @@ class Slicer:
 
     def __init__(self, build: ir.Build) -> None:
         self.call_graph = build.call_graph
-        self._slices: dict[tuple[Function, bool, bool], Slice] = {}
+        self._slices: dict[tuple[Function, bool, bool, bool], Slice] = {}
         self.aliases: Mapping[str, str] = {}
         self._has_untile = any(each.role == "untile" for function in build.functions for each in function.operations)
         self.reach_shared = statements_reached(build.functions)
@@ -93,8 +93,11 @@ class Slicer:
         other.arrays = ArrayUses(self.call_graph, shared)
         return other
 
-    def slice(self, function: Function, *, for_result: bool, with_values: bool = False) -> Slice:
-        key = (function, for_result, with_values)
+    def slice(
+        self, function: Function, *, for_result: bool, with_values: bool = False, only_arrays: bool = False
+    ) -> Slice:
+        """With `only_arrays`, it leaves out all that no access to a global array depends on."""
+        key = (function, for_result, with_values, only_arrays)
         if key not in self._slices:
             accesses = set(self.arrays.accesses_in(function))
             accesses |= {
@@ -104,7 +107,7 @@ class Slicer:
             valued = accesses if with_values else accesses & self.reach_shared
             self._slices[key] = _Cut(
                 function, accesses, valued, for_result=for_result, keeps_lanes=self._keeps_lanes()
-            ).around(seeds)
+            ).around(seeds, only_arrays=only_arrays)
         return self._slices[key]
 
     def _keeps_lanes(self) -> bool:
@@ -145,6 +148,11 @@ def _returns_integers(function: Function) -> bool:
         if is_assembly or (type(each) is Assign and each.field and each.target in wholes):
             returned += ir.inputs_of(each)
     return function.native is not None or any(value.is_integral for value in returned)
+
+
+def _may_bear_on_arrays(seed: Statement) -> bool:
+    """An operand that is no number and no tile is an array, or a struct that may hold one."""
+    return isinstance(seed, Return) or not all(each.scalar or each.tile for each in ir.inputs_of(seed))
 
 
 def _only_scatter_of(read: Operation, users: dict[Value, list[Statement]], mutable: set[Value]) -> Operation | None:
@@ -215,10 +223,13 @@ class _Cut:
             statement = self._parents[statement]
         return statement is loop
 
-    def around(self, seeds: list[Statement]) -> Slice:
+    def around(self, seeds: list[Statement], *, only_arrays: bool) -> Slice:
         result = self._slice
         self._keep_all(seeds)
         self._for_tiles = set(self._kept)
+        if only_arrays:
+            self._kept, result.needed, result.thread_tests = set(), set(), {}
+            self._keep_all([each for each in seeds if _may_bear_on_arrays(each)])
         self._keep_all(
             [each for each in self._function.statements if each in result.array_accesses or each in result.thread_tests]
         )
