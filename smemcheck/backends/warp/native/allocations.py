@@ -16,6 +16,7 @@ _EVENT = re.compile(
     r"(?:for|while|do|tile_stack_alloc|wp_block_shared|dynamic_smem_base)\b|extern\s+__shared__|tile_alloc_\w+"
     r"|tile_shared_storage_t\b(?!\s+tile_mem;|::init\(\)|::check\(\))|(?:adj_)?tile_i?fft\w*)"
 )
+_SIGNS_OF_EVENTS = ("alloc", "shared", "smem", "fft")  # without any, its blocks and loops do not matter
 _OPENING = re.compile(r"\s*(?:::\s*alloc\s*\(|[<(])")
 _FFT_WORKSPACE = re.compile(r"\([^;]*?\bvec2[fd],\s*(\d+)\s*,")
 _DECLARATOR = r"\w+\s*(?:\[[^\]]+\]\s*)*"
@@ -98,7 +99,7 @@ def read_allocations(code: str, known: Declarations) -> Reading:
     stack = _Stack()
     blocks: list[_Block] = []
     in_loop_header = False
-    for event in _EVENT.finditer(code):
+    for event in _EVENT.finditer(code) if any(each in code for each in _SIGNS_OF_EVENTS) else ():
         word, position = event[0], event.start()
         if word == "{":
             blocks.append(_Block(position, is_loop=in_loop_header))

@@ -43,6 +43,11 @@ def code_only(text: str) -> str:
     return _NOT_CODE.sub(_blanked, text)
 
 
+def bare_code(text: str) -> str:
+    """Return the text without comments and strings. That is quicker than keeping each character's place."""
+    return _NOT_CODE.sub(" ", text)
+
+
 def without_comments(text: str) -> str:
     return _NOT_CODE.sub(lambda found: _blanked(found) if found[0][0] == "/" else found[0], text)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from smemcheck.backends.warp.native.allocations import read_allocations
-from smemcheck.backends.warp.native.cpp import Declarations, code_only
+from smemcheck.backends.warp.native.cpp import Declarations, bare_code
 from smemcheck.backends.warp.native.preprocessor import device_code
 from smemcheck.support.call_graph import CallGraph, Recursion
 
@@ -65,7 +65,7 @@ class Emitted:
 
     def _function(self, place: _Offsets) -> EmittedFunction:
         text = self.source[place.after_name : place.end]
-        code = device_code(text).code if "#if" in text else code_only(text)
+        code = device_code(text).code if "#if" in text else bare_code(text)
         code = code[code.find("{") :]
         is_generated = "// primal vars" in text  # its constants are all literal
         reading = read_allocations(

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from smemcheck.backends.warp.adapter import internals, spans
-from smemcheck.backends.warp.adapter.frontend import control_flow, overloads
+from smemcheck.backends.warp.adapter.frontend import control_flow, shortcuts
 from smemcheck.backends.warp.adapter.frontend.journal import Journal
 from smemcheck.backends.warp.adapter.frontend.regions import Trace, TracedCall
 from smemcheck.backends.warp.adapter.internals import Adjoint, Function, Tile, TileStack, Var
@@ -45,6 +45,7 @@ class Tracer:
             divert(patches, Adjoint, name, getattr(control, f"on_{name}"))
         divert(patches, Function, "build", self._on_function_build)
         divert(patches, Tile, "__setattr__", self._on_tile_change)
+        shortcuts.answer_for_plain_types(patches)
 
     def _on_build(self, build: Any, adj: Any, *arguments: Any, **keywords: Any) -> None:
         self._journal.keep_adjoint(adj)
@@ -155,7 +156,7 @@ class Tracer:
         return function
 
     def _on_resolve_func(self, resolve: Any, *arguments: Any, **keywords: Any) -> Any:
-        return self._resolved(overloads.resolved(resolve, *arguments, **keywords))
+        return self._resolved(shortcuts.resolved(resolve, *arguments, **keywords))
 
     def _on_specialize_callable_func(self, specialize: Any, function: Any, *arguments: Any) -> Any:
         self._journal.keep_function(function)

@@ -1,12 +1,27 @@
-"""This module remembers which overload of a builtin Warp picks, since trying them in turn is a quarter of a build."""
+"""This module answers the front end's commonest questions about types. Warp takes a third of a build for them."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from smemcheck.backends.warp.adapter import internals
+from smemcheck.support.patching import Patches
 
 _MOST_KEPT = 10_000
 _picked: dict[Hashable, Any] = {}
+
+
+def answer_for_plain_types(patches: Patches) -> None:
+    """Most variables are of a scalar or a vector class, which Warp finds only after many slow tests."""
+    var = internals.Var
+
+    def type_of(ask: Any) -> Any:
+        return lambda arg: arg.type if type(arg) is var and isinstance(arg.type, type) else ask(arg)
+
+    def stripped(ask: Any) -> Any:
+        return lambda arg: arg if type(arg) is var or isinstance(arg, type) else ask(arg)
+
+    patches.wrap(internals.codegen, "get_arg_type", type_of)
+    patches.wrap(internals.codegen, "strip_reference", stripped)
 
 
 def resolved(
