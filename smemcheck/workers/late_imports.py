@@ -4,7 +4,7 @@ So a fork tells which of them it loaded, and the process that it was forked from
 """
 
 import contextlib
-import importlib
+import importlib.util
 import mmap
 import sys
 
@@ -23,6 +23,13 @@ class LateImports:
         for at, name in enumerate(_LIBRARIES):
             if is_installed(str(getattr(sys.modules.get(name), "__file__", ""))):
                 self._needed[at] = 1
+
+    def expect_all(self) -> None:
+        """Among many jobs, some are sure to need them."""
+        with own_work():
+            for at, name in enumerate(_LIBRARIES):
+                spec = importlib.util.find_spec(name.partition(".")[0])
+                self._needed[at] |= spec is not None and is_installed(spec.origin or "")
 
     def load(self) -> bool:
         """Return whether anything was new."""

@@ -36,6 +36,7 @@ class Workplace(Struct, frozen=True):
     run: int  # no two runs share what they have imported
     permissions: Permissions | None  # None where writes are allowed
     edited: dict[str, bytes]
+    has_many_jobs: bool
 
 
 Stage = Workplace | Preload  # a worker forks for each, and the fork stays for later jobs

@@ -19,6 +19,7 @@ from smemcheck.workers.handle import Inbox, Worker, surroundings
 from smemcheck.workers.messages import Deadline, Died, Done, Found, Reply, Setup, Task, Workplace
 from smemcheck.workers.workplace import permissions_for
 
+_MANY_JOBS = 8  # for each worker
 _SPARE_WORKERS = 2  # beyond a run's width, for another toolchain that the next run may need
 
 
@@ -52,7 +53,7 @@ class Pool(contextlib.AbstractContextManager["Pool"]):
         for worker in [each for each in self.workers if each.surroundings != now]:
             self.retire(worker)
         permissions = None if setup.settings.allow_writes else permissions_for(jobs, setup, self.scratch)
-        workplace = Workplace(next(self._runs), permissions, dict(overlay.edited()))
+        workplace = Workplace(next(self._runs), permissions, dict(overlay.edited()), len(jobs) >= _MANY_JOBS * width)
         setups = [replace(setup, preparation=job.preparation(jobs)) for job in jobs]
         tasks = [Task((workplace, *job.preloads(jobs)), job) for job in jobs]
         try:
@@ -121,17 +122,21 @@ class _Round:
             self._receive(*self._pool.inbox.get())
         idle = [worker for worker in workers if worker.task is None]
         fitting = [(worker, at) for worker in idle for at in self._waiting if self._setups[at] == worker.setup]
-        if fitting:
-            worker, at = max(fitting, key=lambda pair: pair[0].shared_stages(self._tasks[pair[1]]))
-            workers.remove(worker)
-        else:
+        if not fitting:
             if len(workers) >= width + _SPARE_WORKERS:
                 self._pool.retire(idle[0])
-            at = self._waiting[0]
-            worker = Worker(self._setups[at], self._pool.scratch, self._pool.inbox)
+            workers.append(new := Worker(self._setups[self._waiting[0]], self._pool.scratch, self._pool.inbox))
+            fitting = [(new, at) for at in self._waiting if self._setups[at] == new.setup]
+        worker, at = max(fitting, key=lambda pair: self._suitability(pair[0], pair[1], width))
+        workers.remove(worker)
         workers.append(worker)
         self._waiting.remove(at)
         worker.start(at, self._tasks[at])
+
+    def _suitability(self, worker: Worker, at: int, width: int) -> tuple[int, int]:
+        """While there is plenty to do, it leaves to the others what they have prepared for."""
+        task, others = self._tasks[at], self._busy() if len(self._waiting) >= _MANY_JOBS * width else []
+        return worker.shared_stages(task), -max((each.shared_stages(task) for each in others), default=0)
 
     def _receive(self, worker: Worker, message: Reply | None) -> None:
         if worker not in self._pool.workers:

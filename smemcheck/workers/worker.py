@@ -111,6 +111,8 @@ class _Worker:
         if self.settings.cache:
             keep_bytecode_in_cache()
         while isinstance(task := receive_request(self._requests), Task):
+            if any(isinstance(each, Workplace) and each.has_many_jobs for each in task.stages):
+                self._late_imports.expect_all()
             if self._late_imports.load():
                 self._footprint.end_stage()
             self._carry_out(task)
