@@ -66,6 +66,8 @@ def _execute(arguments: Sequence[str]) -> int:
     except FileNotFoundError:
         raise UsageError("the current folder no longer exists") from None
     command = "check" if options.command in ("run", "sanitize") else options.command
+    if command == "check":  # it ends with its report, and frees next to nothing before
+        gc.set_threshold(10_000_000)
     status = int(import_module(f"smemcheck.cli.{command}").execute(options))
     # Last, where the program's output does not bury them.
     for note in filter(None, (note_on_idle(options), options.misplaced and note_on(options.misplaced))):
