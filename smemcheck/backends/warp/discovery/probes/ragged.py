@@ -131,18 +131,32 @@ def _from_thread(function: ast.FunctionDef) -> set[str]:
     for step in sorted(steps, key=lambda each: each.lineno):
         source = step.iter if isinstance(step, ast.For) else step.value
         target = step.targets[0] if isinstance(step, ast.Assign) else step.target
-        for each in trees.walk(source):
+        for each in _computed_from(source):
             is_index = isinstance(each, ast.Call) and _THREAD.search(ast.unparse(each.func))
             if is_index or getattr(each, "id", "") in found:
                 found.add(getattr(target.elts[-1] if isinstance(target, ast.Tuple) else target, "id", "_"))
     return found
 
 
+def _computed_from(node: ast.AST) -> list[ast.AST]:
+    """List its parts, but those that only pick or make data. A test of data comes out alike at every size."""
+    parts = [node]
+    for each in parts:
+        match each:
+            case ast.Subscript(value):
+                parts.append(value)
+            case ast.Call(func=ast.Attribute(attr=name)) if name.startswith("tile"):
+                pass
+            case _:
+                parts += trees.children(each)
+    return parts
+
+
 def _tests_thread(node: ast.If | ast.While | ast.For, varying: Collection[str]) -> bool:
     match test := node.iter if isinstance(node, ast.For) else node.test:
         case ast.Compare(ops=[ast.Eq() | ast.NotEq()], comparators=[ast.Constant()]):  # the same at every size
             return False
-    return any(isinstance(each, ast.Name) and each.id in varying for each in trees.walk(test))
+    return any(isinstance(each, ast.Name) and each.id in varying for each in _computed_from(test))
 
 
 def _may_hold_barrier(node: ast.AST, tiles: Collection[str], helpers: Collection[str]) -> bool:
