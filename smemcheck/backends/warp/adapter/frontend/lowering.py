@@ -1,6 +1,7 @@
 """The lowering copies the traces into the IR, while Warp's objects still hold the build."""
 
 import ast
+import functools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from types import MappingProxyType
@@ -304,19 +305,27 @@ class _FunctionLowering:
 
     def _new_value(self, variable: Any) -> Value:
         kind, stack = internals.codegen.strip_reference(variable.type), None
+        name, constant = self._trace.names.get(variable, ""), _number(variable.constant)
+        loops = tuple(map(id, self._trace.varies_with.get(variable, ())))
+        if isinstance(kind, type):
+            return replace(_of_class(kind), name=name, constant=constant, unrolled_loops=loops)
         if isinstance(kind, TileStack) and isinstance(kind.capacity, int):
             stack = TileType(*self._module.element(kind.dtype), (kind.capacity,), (1,), shared=True, owner=True)
         return Value(
-            name=self._trace.names.get(variable, ""),
-            scalar=SCALAR_TYPES.get(kind.__name__) if isinstance(kind, type) else None,
-            constant=_number(variable.constant),
+            name=name,
+            constant=constant,
             tile=self._module.tile_type(kind) if isinstance(kind, Tile) else None,
             stack=stack,
             array_rank=int(getattr(kind, "ndim", 1)) if internals.warp_types.is_array(kind) else 0,
-            vector_length=internals.vector_length(kind),
-            size=internals.value_size(kind),
-            unrolled_loops=tuple(map(id, self._trace.varies_with.get(variable, ()))),
+            unrolled_loops=loops,
         )
+
+
+@functools.lru_cache
+def _of_class(kind: type) -> Value:
+    """Return what all the numbers, vectors or matrices of one type have in common."""
+    scalar = SCALAR_TYPES.get(kind.__name__)
+    return Value(scalar=scalar, vector_length=internals.vector_length(kind), size=internals.value_size(kind))
 
 
 def _form(call: regions.TracedCall, bound: dict[str, Any], arguments: dict[str, Value]) -> builtins.Form:

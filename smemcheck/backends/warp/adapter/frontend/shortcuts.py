@@ -1,5 +1,6 @@
 """This module answers the front end's commonest questions about types. Warp takes a third of a build for them."""
 
+import functools
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,11 @@ def answer_for_plain_types(patches: Patches) -> None:
     def stripped(ask: Any) -> Any:
         return lambda arg: arg if type(arg) is var or isinstance(arg, type) else ask(arg)
 
+    def spelled(ask: Any) -> Any:
+        known = functools.cache(ask)
+        return staticmethod(lambda t, value_type=False: known(t) if isinstance(t, type) else ask(t, value_type))
+
+    patches.wrap(var, "type_to_ctype", spelled)
     patches.wrap(internals.codegen, "get_arg_type", type_of)
     patches.wrap(internals.codegen, "strip_reference", stripped)
 

@@ -101,7 +101,7 @@ class Tracer:
         adj = trace.adj
         block = adj.blocks[-1]
         bodies = (block.body_forward, block.body_replay, block.body_reverse)
-        starts, first_variable = [len(body) for body in bodies], len(adj.variables)
+        starts, first_variable = tuple(map(len, bodies)), len(adj.variables)
         trace.open_calls.append(call)
         try:
             if self._asks_for_mathdx(call.function):

@@ -20,6 +20,7 @@ from smemcheck.support.files import digest
 from smemcheck.support.paths import absolute
 
 _TRAITS_OF_TYPES = ("dtype", "ndim", "shape", "storage", "strides", "layout", "_shape_", "_wp_scalar_type_")
+_SCALARS = {int, float, bool, *internals.warp_types.scalar_types}
 _PARTS_OF_FUNCTIONS = ("custom_grad_func", "custom_replay_func", "defaults", "user_overloads", "user_templates")
 
 
@@ -88,7 +89,7 @@ class _Reader:
             raise _Unaccountable
         settings = vars(internals.wp.config).items()
         configuration = {name: value for name, value in settings if isinstance(value, (*PLAIN, enum.Enum))}
-        self.value({name: value for name, value in configuration.items() if not name.endswith("_dir")})
+        self.parts.append([pair for pair in configuration.items() if not pair[0].endswith("_dir")])
         self.value([options, internals.file_disables_backward(kernel)])
 
     def body(self, adj: Any) -> None:
@@ -103,7 +104,8 @@ class _Reader:
         operators = [namespace.get(name) for name in internals.codegen.builtin_operators.values()]
         self.value([each for each in operators if isinstance(each, internals.Function)])
         own_names, mentions = set(adj.func.__code__.co_varnames), names.mentions_in(adj.tree)
-        self.value([mentions.constants, mentions.functions])
+        for each in (*mentions.constants, *mentions.functions):
+            self.value(each)
         for call in mentions.statics(namespace):
             if (read := names.read_by_static(call, namespace, own_names)) is None:
                 raise _Unaccountable
@@ -127,6 +129,8 @@ class _Reader:
             self.value(["tuple", *typing.get_args(value)])
         elif isinstance(value, internals.Function | internals.codegen.Struct):
             self._once(value)
+        elif kind is type and value in _SCALARS:
+            self.parts.append(("scalar", value.__module__, value.__name__))
         elif isinstance(value, enum.Enum):
             self.value([kind.__name__, value.name, value.value, int(value) if isinstance(value, int) else None])
         elif names.has_own_behaviour(value):

@@ -7,7 +7,6 @@ import functools
 import inspect
 import sys
 import weakref
-from collections import ChainMap
 from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -66,7 +65,7 @@ def namespace_of(function: Any) -> Mapping[str, Any] | None:
     """Return None while a variable that it closes over has no value."""
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     try:
-        return ChainMap({name: cell.cell_contents for name, cell in cells}, function.__globals__, vars(builtins))
+        return {**vars(builtins), **function.__globals__, **{name: cell.cell_contents for name, cell in cells}}
     except ValueError:
         return None
 
