@@ -72,7 +72,8 @@ class PendingAccess:
         if any(each.varies and key not in self.conditions for key, each in write.conditions.items()):
             return self
         (threads, addresses, is_exact), made, count = self.footprint, write.footprint, len(self.path.may)
-        is_kept = ~numpy.isin(addresses * count + threads, made.addresses * count + made.threads)
+        written = set((made.addresses * count + made.threads).tolist())
+        is_kept = numpy.array([each not in written for each in (addresses * count + threads).tolist()], bool)
         if is_kept.all():
             return self
         rest = PendingAccess(self.event, self.buffer, self.partial_barriers)

@@ -105,10 +105,11 @@ class _Interval:
             most = limits.MOST_COMPARISONS
             raise limits.PastLimit(f"the search for races stopped at the limit of {most:,} pairs of accesses")
         # Most pairs have no address in common but each thread's own, which is quicker to tell than who has one.
-        meets = first.meets(second) and conflict_between(first.footprint, second.footprint, groups) is not None
+        meets = first.meets(second)
+        meets = meets and (groups is None or conflict_between(first.footprint, second.footprint, groups) is not None)
         if meets and first.event.pointer and first.event.kind == "write" and second.event.kind == "read":
             second = second.without_what_it_wrote(first)
-            meets = conflict_between(first.footprint, second.footprint, groups) is not None
+            meets = first.meets(second) and conflict_between(first.footprint, second.footprint, groups) is not None
         if (not meets and first.footprint.is_exact and second.footprint.is_exact) or _commute(first, second):
             return None
         if first.event.kind == "read" and only_writes_back(second.event, first.footprint, second.footprint):
@@ -234,7 +235,7 @@ def _racing(access: PendingAccess, thread: int) -> RacingAccess:
 
 def _are_alike(first: Footprint, second: Footprint) -> bool:
     """Say whether each thread has one address in both, whatever that is."""
-    return numpy.array_equal(first.threads, second.threads) and numpy.array_equal(first.addresses, second.addresses)
+    return first.addresses.tobytes() == second.addresses.tobytes() and numpy.array_equal(first.threads, second.threads)
 
 
 def conflict_between(first: Footprint, second: Footprint, groups: Vector | None = None) -> Conflict | None:
@@ -280,13 +281,14 @@ def _between_threads(first: Footprint, second: Footprint) -> Conflict | None:
 def _possible_conflict(first: PendingAccess, second: PendingAccess, groups: Vector | None) -> Conflict | None:
     """One access is known, and data decides the other's threads or addresses."""
     for known, other in ((first, second), (second, first)):
+        if not known.footprint.is_exact or any(each.varies for each in known.conditions.values()):
+            continue
         varying = [each for each in other.conditions.values() if each.varies]
-        is_certain = known.footprint.is_exact and not any(each.varies for each in known.conditions.values())
         # Where data picks the addresses, a loop over an array of unknown length is taken to have work for all threads.
         strides = [
             each for each in varying if each.is_iteration and other.event.pointer and not other.footprint.is_exact
         ]
-        if not is_certain or not all(is_of_data(each.sources) or each in strides for each in varying):
+        if not all(is_of_data(each.sources) or each in strides for each in varying):
             continue
         if other.footprint.is_exact:
             return conflict_between(first.footprint, second.footprint, groups) if varying else None

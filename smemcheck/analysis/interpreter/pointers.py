@@ -113,13 +113,16 @@ def _touch_window(
     if bounds.unproved and byte.is_exact:  # a thread that is out of bounds is reported as that, and as nothing more
         path = replace(path, may=path.may & axis.is_inside, sure=path.sure & axis.is_inside)
         context = context._replace(path=path)
-    if not path.may.any():
+    if not lanes.anywhere(path.may):
         run.emit(Access(context, "shared", "address", doubt=doubt, bounds=bounds))
         return
 
     def measure() -> Footprint:
-        threads, steps = numpy.flatnonzero(path.may), numpy.arange(0, use.size, buffer.itemsize)
+        (threads,) = path.may.nonzero()
         firsts = lanes.spread(byte.value_hash, threads) + buffer.base
+        if 0 < use.size <= buffer.itemsize:
+            return Footprint(threads, firsts, byte.is_exact)
+        steps = numpy.arange(0, use.size, buffer.itemsize)
         return Footprint(numpy.repeat(threads, len(steps)), (firsts[:, None] + steps).ravel(), byte.is_exact)
 
     event = Access(

@@ -25,17 +25,22 @@ def races_among(touches: list[Touch], launch: Launch, sources: Sources) -> Itera
         return launch.value(f"{touches[0].region.name}.shape[{axis}]", sources, low=0)
 
     block_dim = launch.block_dim
-    if not any(_picked_axis(each) is not None for each in touches[:_FIRST]):
+    are_picked = [_picked_axis(each) is not None for each in touches[:_FIRST]]
+    if not any(are_picked):
         return
     earliest = {each.statement: each.region.first_address() for each in reversed(touches[:_FIRST])}
     for at, second in enumerate(touches[:_FIRST]):
-        for first in touches[:at]:
+        for first, is_picked in zip(touches[:at], are_picked, strict=False):
+            if not (is_picked or are_picked[at]) or not (first.event.writes or second.event.writes):
+                continue
             is_ordered = first.warp_barriers != second.warp_barriers and block_dim <= WARP_SIZE
             if is_ordered or not first.region.overlaps_in_part(second.region):
                 continue
-            has_two_indices = not lanes.everywhere(earliest[first.statement] == earliest[second.statement])
             is_gather = _gathers_from(second, first, length_of) or _gathers_from(first, second, length_of)
-            if is_gather or (has_two_indices and _are_of_two_levels(first, second)):
+            if is_gather or (
+                _are_of_two_levels(first, second)
+                and not lanes.everywhere(earliest[first.statement] == earliest[second.statement])
+            ):
                 yield race_of(first, second, (None, None), "data", is_within_warps=block_dim <= WARP_SIZE)
 
 
