@@ -233,3 +233,9 @@ def test_with_no_launch_the_last_index_is_taken_for_the_thread(workspace):
         "in_any_launch": ("tile-overrun", "error"),
         "if_a_thread": ("divergent-barrier", "warning"),
     }
+
+
+def test_a_kernel_that_warp_refuses_at_one_block_dim_is_tried_at_another(workspace):
+    body = "_, lane = wp.tid()\nwp.tile_store(a, wp.tile(float(lane)) + wp.tile_ones(shape=64, dtype=float))"
+    report = report_on(workspace, factory("for_64", "flag: bool", body))
+    assert {row["block_dim"] for row in report["kernels"]} == {64}

@@ -1,6 +1,7 @@
 """This module analyses kernels whose arguments have to be guessed, and tells which faults no guess explains."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -104,6 +105,7 @@ class _Prober:
                 trial = self._try(variant, sizing)
                 # A build is dear, and what Warp says again in the same words does not come of the sizes.
                 repeats = sum(each.complaint == trial.complaint for each in self._trials.values() if each.complaint)
+                repeats += _holds_at_any_size(trial, sizing)
                 if repeats >= _MOST_REPEATS and not self.built:
                     return
                 if repeats > 1:
@@ -257,6 +259,12 @@ class _Prober:
         else:
             self._trials[key] = _Trial(guess, model, faults_in(model))
         return self._trials[key]
+
+
+def _holds_at_any_size(trial: _Trial, sizing: Sizing) -> bool:
+    """Tell whether Warp refuses a guess that has no size but its block's, and does not name that."""
+    has_sizes = any(type(each) is not str for each in trial.guess.sizes.values())
+    return bool(trial.complaint) and not has_sizes and not re.search(rf"\b{sizing.block_dim}\b", trial.complaint)
 
 
 def _is_measured(model: Kernel) -> bool:
