@@ -1,5 +1,6 @@
 """This module holds the report's row for each kernel."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -10,7 +11,7 @@ from smemcheck.model import fit
 from smemcheck.model.diagnostics import Diagnostic
 from smemcheck.model.gpus import Gpu
 from smemcheck.model.identity import instance
-from smemcheck.model.kernel import Kernel, Pass
+from smemcheck.model.kernel import Kernel, Pass, Static
 from smemcheck.model.report import LAUNCHED_HERE, Banks, GpuFit, KernelRow, PassRow, Place
 from smemcheck.model.source import Label
 from smemcheck.model.specialization import TritonKernel
@@ -70,12 +71,30 @@ def _row(kernel: Kernel, settings: Settings) -> KernelRow:
 
 
 def _pass_row(usage: Pass, targets: list[Gpu], is_guessed: bool) -> PassRow:
-    fits = {gpu.name: _fit(usage, gpu) for gpu in targets}
+    if usage.static_by_gpu:
+        fits = {gpu.name: _fit(usage, gpu) for gpu in targets}
+    else:
+        figures = (usage.requested, usage.needed, usage.cpu_needed, usage.static, usage.lifts_static_cap)
+        fits = dict(_fits_by_figures(*figures, tuple(targets)))
     if is_guessed:
         fits = {name: replace(each, fits_certain=False) for name, each in fits.items()}
     count = usage.banks
     banks = Banks(count.wavefronts, count.ideal, count.gpu, count.assumptions) if count else None
     return PassRow(usage.requested, usage.needed, usage.needed_exact, fits, banks)
+
+
+@functools.lru_cache
+def _fits_by_figures(
+    requested: int | None,
+    needed: int | None,
+    on_cpu: int | None,
+    static: Static,
+    lifts_cap: bool,
+    gpus: tuple[Gpu, ...],
+) -> dict[str, GpuFit]:
+    """Thousands of a project's kernels take no memory, and so have the same figures."""
+    usage = Pass(requested, needed, static=static, lifts_static_cap=lifts_cap, cpu_needed=on_cpu)
+    return {gpu.name: _fit(usage, gpu) for gpu in gpus}
 
 
 def _fit(usage: Pass, gpu: Gpu) -> GpuFit:

@@ -40,6 +40,7 @@ class WarpSurvey(Survey):
         self._census = Census(self._index)
         self._named = {target.file for target in request.targets if target.named}
         self._wanted: dict[str, list[str | None]] = {}  # kernel names by file, with None for all of them
+        self._counted = functools.cache(self._count)
         for target in request.targets:
             self._wanted.setdefault(target.file, []).append(target.kernel)
 
@@ -85,7 +86,7 @@ class WarpSurvey(Survey):
 
         return BackwardSwitches(self._request.project_files())
 
-    def _counted(self, file: str) -> list[summary.Definition]:
+    def _count(self, file: str) -> list[summary.Definition]:
         names = set(self._wanted.get(file, [None]))
         return [each for each in self._census.kernels(file) if names & {None, each.name} and self._can_reach(each)]
 

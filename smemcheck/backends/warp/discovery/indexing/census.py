@@ -1,5 +1,6 @@
 """This module tells from the source alone which functions are kernels, and which can reach shared memory."""
 
+import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
 
@@ -44,6 +45,7 @@ class Census:
         self._index = index
         self._kernels: dict[str, list[Definition]] = {}
         self._wrappers: dict[tuple[str, Reference], bool] = {}
+        self._functions_named = functools.cache(self._find_functions)
         self.reaches_shared = _Search(self._uses_shared, self._used_by)
         self._is_in_doubt = _Search(self._calls_unknown, self._called_by)
 
@@ -70,11 +72,15 @@ class Census:
         for value in (*call.arguments[:2], *call.keywords.values()):
             if not value.reference or value.called:
                 continue
-            for name in self._index.origins(file, [value.reference]):
-                if self._index.binding(name).calls:
-                    functions = self._index.summary(name.file).functions
-                    named = (each for each in functions if each.binding == name.binding)
-                    yield from (each for each in named if self._is_wrapper(file, call.function, each))
+            named = self._functions_named(file, value.reference)
+            yield from (each for each in named if self._is_wrapper(file, call.function, each))
+
+    def _find_functions(self, file: str, reference: Reference) -> list[Definition]:
+        """Return those that it may stand for, and that could be kernels."""
+        names = [each for each in self._index.origins(file, [reference]) if self._index.binding(each).calls]
+        return [
+            each for name in names for each in self._index.summary(name.file).functions if each.binding == name.binding
+        ]
 
     def _is_wrapper(self, file: str, reference: Reference, function: Definition) -> bool:
         if reference in KERNEL_MAKERS:

@@ -19,7 +19,7 @@ NOTEBOOK = ".ipynb"
 LARGEST_FILE = 4 << 20
 _LARGEST_NOTEBOOK = 256 << 20  # most of one is pictures
 _BYTES_WORTH_A_PROCESS = 500_000
-_BYTES_IN_A_BATCH = 4_000_000
+_BYTES_IN_A_BATCH = 20_000_000
 _WORDS_OF_KERNELS = (b"warp", b"wp", b"kernel", b"launch", b"tile")
 _SIGNS_OF_WARP = re.compile(rb"import[ \t]+warp\b|from[ \t]+warp\b|\bwp\.\w|[\"']warp[\"']|@[\w.]*kernel\b")
 _BOOT = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
