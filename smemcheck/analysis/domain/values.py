@@ -1,8 +1,9 @@
 """This module defines what a variable can hold during a run, other than a number."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from smemcheck.analysis.domain import numbers
@@ -46,6 +47,7 @@ class Buffer:
     is_scratch: bool = False
     shape: tuple[int, ...] = ()
     is_variable: bool = False  # a `__shared__` one, whose `base` is made up
+    serial: int = field(default_factory=itertools.count().__next__)  # Python gives a freed buffer's `id` to another
 
     def byte_of(self, elements: Vector) -> Vector:
         addresses: Vector = elements * self.itemsize + self.base

@@ -46,7 +46,7 @@ def _value_read(run: Run, operation: TileOperation, tile: AbstractValue, indices
     if isinstance(tile, Shared) and tile.buffer is not None:
         # Along a broadcast axis, every index gives the same.
         stepped = [index for index, stride in zip(indices, tile.strides, strict=False) if stride]
-        identity = (id(tile.buffer), tile.buffer.version, tile.strides)
+        identity = (tile.buffer.serial, tile.buffer.version, tile.strides)
         value = numbers.function_of(identity, tile.start, *stepped, *indices[len(tile.strides) :])
     else:
         value = numbers.drawn_from(numbers.unknown(lanes.fresh(*(each.value_hash for each in indices)), 0), *indices)

@@ -94,7 +94,7 @@ def touch(
         own = path if len(located) == 1 else replace(path, may=threads, sure=path.sure & threads)
         _touch_window(run, context._replace(path=own), kind, window, address, use, value)
     return value_at(
-        run, context, kind, address, (use.size, *((each.origin, each.buffer.version) for each, _ in located))
+        run, context, kind, address, (use.size, *((each.buffer.serial, each.buffer.version) for each, _ in located))
     )
 
 

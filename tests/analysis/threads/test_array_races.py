@@ -283,3 +283,25 @@ TOTAL = "total = wp.tile_sum(wp.tile(src[lane] + 1.0))[0]\n"
 )
 def test_a_blocks_sum_is_added_to_an_array_once(twins, workspace):
     assert_only_the_faulty_twin_has("repeated-update", twins._replace(owns_its_elements=True), workspace)
+
+
+THROUGH_A_VARIABLE = '''
+@wp.func_native("""
+    __shared__ float kept;
+    if (threadIdx.x == 0) kept = x;
+    __syncthreads();
+    return kept;
+""")
+def of_the_first(x: float) -> float: ...
+'''
+READ_BACK = {
+    "a tile": Twins("result = wp.tile_sum(wp.tile(2.0 * mat[ROW, lane]))[0]"),
+    "a variable": Twins("result = of_the_first(mat[ROW, lane])", helpers=THROUGH_A_VARIABLE),
+}
+
+
+@each_of(READ_BACK)
+@pytest.mark.parametrize(("row", "place"), [("block", "<<block // 2||block>>"), ("<<block||0>>", "0")])
+def test_each_block_finds_its_own_values_in_shared_memory(twins, workspace, row, place):
+    body = f"{twins.body.replace('ROW', row)}\nif lane == 0:\n    dst[{place}] = result  # !"
+    assert_only_the_faulty_twin_has("data-race", twins._replace(body=body, owns_its_elements=True), workspace)
