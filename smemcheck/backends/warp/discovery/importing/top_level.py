@@ -12,6 +12,8 @@ from collections.abc import Iterator, Sequence
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
+from smemcheck.support.trees import path_of
+
 # Besides the standard library. None of them calls Warp, and none keeps a callback from earlier.
 _INERT_LIBRARIES = {"numpy", "scipy", "pandas", "matplotlib", "PIL", "imageio", "h5py", "pyarrow", "safetensors"}
 _INERT_IN_WARP = {"warp.synchronize", "warp.synchronize_device"}
@@ -59,7 +61,7 @@ class TopLevel:
                 return name not in self._read_later
             case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del()):
                 return False
-            case ast.Name() | ast.Attribute() if dotted := _dotted(node):
+            case ast.Name() | ast.Attribute() if dotted := path_of(node):
                 return self._is_inert_name(dotted, followed)
         return all(self._is_inert(each, followed) for each in ast.iter_child_nodes(node))
 
@@ -67,7 +69,7 @@ class TopLevel:
         bound = alias.asname or alias.name.partition(".")[0]
         return bound != "*" and _is_inert_origin(origin) and bound not in self._read_later
 
-    def _is_inert_name(self, dotted: list[str], followed: set[ast.AST]) -> bool:
+    def _is_inert_name(self, dotted: Sequence[str], followed: set[ast.AST]) -> bool:
         name, *attributes = dotted
         if name not in self._namespace:  # a builtin, or what an earlier one of these statements binds
             return not _is_far_reaching(".".join(dotted))
@@ -95,13 +97,6 @@ class TopLevel:
             tables += table.get_children()
         names = {symbol.get_name() for table in tables for symbol in table.get_symbols() if symbol.is_global()}
         return names | set(_names_in_annotations(self._tree))
-
-
-def _dotted(node: ast.AST) -> list[str]:
-    """Return empty for an attribute of anything but a name."""
-    if isinstance(node, ast.Attribute):
-        return (owner := _dotted(node.value)) and [*owner, node.attr]
-    return [node.id] if isinstance(node, ast.Name) else []
 
 
 def _is_inert_origin(dotted: str) -> bool:
