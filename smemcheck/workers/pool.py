@@ -127,16 +127,13 @@ class _Round:
                 self._pool.retire(idle[0])
             workers.append(new := Worker(self._setups[self._waiting[0]], self._pool.scratch, self._pool.inbox))
             fitting = [(new, at) for at in self._waiting if self._setups[at] == new.setup]
-        worker, at = max(fitting, key=lambda pair: self._suitability(pair[0], pair[1], width))
+        # While there is plenty to do, it leaves to the others what they have prepared for.
+        others = self._busy() if len(self._waiting) >= _MANY_JOBS * width else []
+        worker, at = max(fitting, key=lambda pair: _suitability(pair[0], self._tasks[pair[1]], others))
         workers.remove(worker)
         workers.append(worker)
         self._waiting.remove(at)
         worker.start(at, self._tasks[at])
-
-    def _suitability(self, worker: Worker, at: int, width: int) -> tuple[int, int]:
-        """While there is plenty to do, it leaves to the others what they have prepared for."""
-        task, others = self._tasks[at], self._busy() if len(self._waiting) >= _MANY_JOBS * width else []
-        return worker.shared_stages(task), -max((each.shared_stages(task) for each in others), default=0)
 
     def _receive(self, worker: Worker, message: Reply | None) -> None:
         if worker not in self._pool.workers:
@@ -168,3 +165,7 @@ class _Round:
         if not worker.clock.guessing:
             self._outcomes[at].add(worker.cause_of_death(self._tasks[at].job, status))
         self._listeners.finished(at, self._outcomes[at], Done())
+
+
+def _suitability(worker: Worker, task: Task, others: Sequence[Worker]) -> tuple[int, int]:
+    return worker.shared_stages(task), -max((each.shared_stages(task) for each in others), default=0)

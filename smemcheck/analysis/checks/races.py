@@ -104,12 +104,10 @@ class _Interval:
         if self._comparisons > limits.MOST_COMPARISONS:
             most = limits.MOST_COMPARISONS
             raise limits.PastLimit(f"the search for races stopped at the limit of {most:,} pairs of accesses")
-        # Most pairs have no address in common but each thread's own, which is quicker to tell than who has one.
-        meets = first.meets(second)
-        meets = meets and (groups is None or conflict_between(first.footprint, second.footprint, groups) is not None)
+        meets = _meet(first, second, groups)
         if meets and first.event.pointer and first.event.kind == "write" and second.event.kind == "read":
             second = second.without_what_it_wrote(first)
-            meets = first.meets(second) and conflict_between(first.footprint, second.footprint, groups) is not None
+            meets = _meet(first, second, groups)
         if (not meets and first.footprint.is_exact and second.footprint.is_exact) or _commute(first, second):
             return None
         if first.event.kind == "read" and only_writes_back(second.event, first.footprint, second.footprint):
@@ -188,6 +186,13 @@ class _Interval:
             picks = picks and not (_covers_buffer(first) or _covers_buffer(second))
             return "data" if first.skipped_barrier or all(branches) or picks else "witness"
         return None
+
+
+def _meet(first: PendingAccess, second: PendingAccess, groups: Vector | None) -> bool:
+    """Most pairs have no address in common but each thread's own, which is quicker to tell than who has one."""
+    if not first.meets(second):
+        return False
+    return groups is None or conflict_between(first.footprint, second.footprint, groups) is not None
 
 
 def _covers_buffer(access: PendingAccess) -> bool:

@@ -124,7 +124,7 @@ def evaluate(statement: Compute, inputs: list[Number], kind: ScalarType) -> Numb
             result = replace(result, is_confined=lanes.everywhere(inputs[0].high >= _ANY))
         may_wrap = name in _CAN_WRAP or kind.bits < 32 or not kind.is_signed
         return _in_type(result, kind) if may_wrap else result
-    if not (is_cast or key in _FLOAT) or any(each.symbolic_hash is not None for each in inputs):
+    if not (is_cast or key in _FLOAT) or not all(each.is_exact for each in inputs):
         return None
     with numpy.errstate(all="ignore"):
         figures = [numpy.asarray(each.offset, f"float{max(kind.bits, 32)}") for each in inputs]

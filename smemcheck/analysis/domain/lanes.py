@@ -25,6 +25,7 @@ _serials = itertools.count()
 
 
 def is_vector(lanes: object) -> "TypeIs[Vector]":
+    """What runs on every step spells this test out, since a large kernel would call it millions of times."""
     return type(lanes) is ndarray
 
 
@@ -103,8 +104,6 @@ def wrapped(lanes: Integers) -> Integers:
 
 
 def bits_of(lanes: Lanes) -> Integers:
-    if type(lanes) is int:
-        return lanes
     if is_vector(lanes):
         return lanes.view(numpy.int64) if lanes.dtype.kind == "f" else lanes
     return struct.unpack("q", struct.pack("d", lanes))[0] if isinstance(lanes, float) else lanes

@@ -118,7 +118,7 @@ def _bounded(bound: Lanes) -> Lanes:
 
 
 def add(one: Number, other: Number) -> Number:
-    offset: Integers = one.offset + other.offset  # type: ignore[assignment]
+    offset = one.integer + other.integer
     if one.symbolic_hash is None or other.symbolic_hash is None:
         symbolic_hash = other.symbolic_hash if one.symbolic_hash is None else one.symbolic_hash
     else:

@@ -52,37 +52,31 @@ class Condition(Struct, frozen=True, eq=False, dict=True):
         return replace(self, value_hash=lanes.wrapped(1 - self.value_hash), truth=None)
 
 
-class _Bounds:
+class _Bounds(Struct, frozen=True, eq=False, dict=True):
     """These are the bounds that a path's conditions put on unknown parts. Many paths are never asked for them."""
 
-    __slots__ = ("_outer", "_truth", "by_key")
+    outer: _ByKey = {}
+    truth: Number | None = None  # of the last condition
 
-    def __init__(self, outer: _ByKey, truth: Number | None) -> None:
-        self._outer, self._truth = outer, truth
-        self.by_key: _ByKey | None = None if truth else outer
-
-    def worked_out(self) -> _ByKey:
-        if self.by_key is None:
-            assert self._truth is not None
-            self.by_key = _with_implied(self._outer, self._truth)
-        return self.by_key
-
-
-def _with_implied(outer: _ByKey, truth: Number) -> _ByKey:
-    bounds = dict(outer)
-    for number, low, high in numbers.implied(truth, True):
-        if number.symbolic_hash is not None:
-            key = lanes.key_of(number.symbolic_hash)
-            known_low, known_high = bounds.get(key, (-numbers.HUGE, numbers.HUGE))
-            bounds[key] = lanes.higher(known_low, low - number.offset), lanes.lower(known_high, high - number.offset)
-    return bounds
+    @cached_property
+    def by_key(self) -> _ByKey:
+        bounds = dict(self.outer)
+        for number, low, high in numbers.implied(self.truth, True) if self.truth else ():
+            if number.symbolic_hash is not None:
+                key = lanes.key_of(number.symbolic_hash)
+                known_low, known_high = bounds.get(key, (-numbers.HUGE, numbers.HUGE))
+                bounds[key] = (
+                    lanes.higher(known_low, low - number.offset),
+                    lanes.lower(known_high, high - number.offset),
+                )
+        return bounds
 
 
 class Path(Struct, frozen=True, eq=False):
     may: Vector
     sure: Vector  # those that are here if every condition that is the same for all threads holds
     conditions: tuple[Condition, ...] = ()
-    bounds: _Bounds = _Bounds({}, None)
+    bounds: _Bounds = _Bounds()
 
     @property
     def unknowns(self) -> list[Condition]:
@@ -93,7 +87,7 @@ class Path(Struct, frozen=True, eq=False):
         return [each for each in self.unknowns if are_related(each.sources, sources)]
 
     def narrowed(self, number: Number) -> Number:
-        if number.symbolic_hash is None or not (known := self.bounds.by_key or self.bounds.worked_out()):
+        if number.symbolic_hash is None or not (known := self.bounds.by_key):
             return number
         bounds = known.get(lanes.key_of(number.symbolic_hash))
         return number if bounds is None else number.within(bounds[0] + number.offset, bounds[1] + number.offset)
@@ -128,7 +122,7 @@ class Path(Struct, frozen=True, eq=False):
         if narrows and not is_known and kind == "branch":
             condition = replace(condition, narrowed_by=numbers.excluding_sources(truth))
         sure = self.sure & (truth.low > 0 if varies else may)
-        return Path(may, sure, (*self.conditions, condition), _Bounds(self.bounds.worked_out(), truth))
+        return Path(may, sure, (*self.conditions, condition), _Bounds(self.bounds.by_key, truth))
 
     def since(self, base: "Path") -> tuple[Condition, ...]:
         return self.conditions[len(base.conditions) :]

@@ -15,7 +15,7 @@ from smemcheck.ir.program import FLAT, Compute, Operation
 def access(run: Run, statement: Compute, operands: list[AbstractValue], state: State) -> None:
     assert statement.effect in ("read", "write", "atomic")
     rank, part = statement.operands[0].array_rank, "".join(each for each in statement.labels if each != FLAT)
-    indices = [run.as_number(each) for each in operands[1 : 2 if FLAT in statement.labels else 1 + rank]]
+    indices = run.as_numbers(operands[1 : 2 if FLAT in statement.labels else 1 + rank])
     if not isinstance(array := operands[0], Bundle) or not array.name:
         return
     region = ArrayRegion(array.name, (*array.indices, *indices), part=part)

@@ -57,7 +57,7 @@ def compute(run: Run, statement: Compute, state: State) -> None:
 
 
 def _test_range(run: Run, statement: Compute, operands: list[AbstractValue], state: State) -> None:
-    test, sides = run.frame.code.thread_tests[statement], [run.as_number(each) for each in operands]
+    test, sides = run.frame.code.thread_tests[statement], run.as_numbers(operands)
     if statement.opcode == "add":
         test_range(run, test.span, numbers.add(*sides), None, state, is_carried=True)
         return
@@ -102,7 +102,7 @@ def _may_have_unlike_parts(statement: Compute, inputs: list[Number]) -> bool:
 
 def _compare(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
     inputs, is_integer = run.as_numbers(operands), statement.operand_kind == "integral"
-    result = None
+    truths = []
     for sign, left, right in zip(statement.labels, inputs, inputs[1:], strict=False):
         if sign in ("==", "!="):
             truth = numbers.equal(left, right, is_integer=is_integer)
@@ -110,9 +110,8 @@ def _compare(run: Run, statement: Compute, operands: list[AbstractValue]) -> Abs
             truth = numbers.less(left, right, is_integer=is_integer)
         else:
             truth = numbers.less(right, left, is_integer=is_integer)
-        truth = numbers.negation(truth) if sign in ("!=", ">=", "<=") else truth
-        result = truth if result is None else numbers.both(result, truth)
-    return result or exact(1)
+        truths.append(numbers.negation(truth) if sign in ("!=", ">=", "<=") else truth)
+    return functools.reduce(numbers.both, truths) if truths else exact(1)
 
 
 def truth_of(run: Run, found: AbstractValue, value: Value) -> Number:
@@ -152,7 +151,7 @@ def choice(run: Run, truth: Number, one: AbstractValue, other: AbstractValue) ->
 
 
 def _range(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue:
-    bounds = [run.as_number(each) for each in operands]
+    bounds = run.as_numbers(operands)
     if len(bounds) == 1:
         return Range(exact(0), bounds[0], exact(1))
     return Range(bounds[0], bounds[1], bounds[2] if len(bounds) > 2 else exact(1))
@@ -171,10 +170,10 @@ def _reversed(run: Run, statement: Compute, operands: list[AbstractValue]) -> Ab
 
 def _composite(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
     """Make a struct, or a vector that is spelled out."""
-    is_spelled_out = len(operands) > 1 and all(each.scalar for each in statement.operands)
+    is_spelled_out = len(operands) > 1 and statement.operand_kind != "other"
     if not statement.labels and not is_spelled_out:
         return None
-    parts = [run.as_number(each) for each in operands]
+    parts = run.as_numbers(operands)
     named = zip(statement.labels or map(str, range(len(parts))), parts, statement.operands, strict=True)
     rest = _anything(run, statement, parts, statement.results[0], 0)
     return Fields(rest, {part_key(name): number for name, number, value in named if value.scalar})
@@ -209,7 +208,7 @@ def _field(run: Run, statement: Compute, operands: list[AbstractValue]) -> Abstr
 
 
 def _extract(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
-    whole, indices = operands[0], [run.as_number(each) for each in operands[1:]]
+    whole, indices = operands[0], run.as_numbers(operands[1:])
     at = indices[0].constant if len(indices) == 1 else None
     if isinstance(whole, Several) and isinstance(at, int) and -len(whole.items) <= at < len(whole.items):
         return whole.items[at]
@@ -243,7 +242,7 @@ def _length(run: Run, statement: Compute, operands: list[AbstractValue]) -> Abst
 
 
 def _subarray(run: Run, statement: Compute, operands: list[AbstractValue]) -> AbstractValue | None:
-    array, indices = operands[0], [run.as_number(each) for each in operands[1:]]
+    array, indices = operands[0], run.as_numbers(operands[1:])
     if not isinstance(array, Bundle):
         return None
     return Bundle(array.name, function_of("view", array.number, *indices), (*array.indices, *indices))

@@ -87,9 +87,8 @@ class _Reader:
         options = {**kernel.module.options, **kernel.options}
         if any(value for name, value in options.items() if name.startswith("extra_")):
             raise _Unaccountable
-        settings = vars(internals.wp.config).items()
-        configuration = {name: value for name, value in settings if isinstance(value, (*PLAIN, enum.Enum))}
-        self.parts.append([pair for pair in configuration.items() if not pair[0].endswith("_dir")])
+        settings = [(name, value) for name, value in vars(internals.wp.config).items() if not name.endswith("_dir")]
+        self.parts.append([(name, value) for name, value in settings if isinstance(value, (*PLAIN, enum.Enum))])
         self.value([options, internals.file_disables_backward(kernel)])
 
     def body(self, adj: Any) -> None:

@@ -61,7 +61,7 @@ def may_lack_threads(model: Kernel) -> bool:
     function = next(
         (_parsed(each.definition) for each in model.forward.variables if each.definition.line == model.span.line), None
     )
-    nodes = list(trees.walk(function)) if function else []
+    nodes = trees.walk(function) if function else []
     if function is None or not any(getattr(each, "attr", "") == "block_dim" for each in nodes):
         return False
     own = {each.id for each in nodes if isinstance(each, ast.Name) and isinstance(each.ctx, ast.Store)}

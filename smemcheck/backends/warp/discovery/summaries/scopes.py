@@ -110,7 +110,7 @@ class LexicalScope:
 
     def _look_up(self, name: str, *attributes: str) -> Reference | None:
         # However `wp` was come by, as in `common.wp.kernel` or after `from common import *`.
-        for at, part in enumerate((name, *attributes[:-1]) if attributes else ()):
+        for at, part in enumerate((name, *attributes)[:-1]):
             if part in self._warps:
                 return ".".join(["warp", *attributes[at:]])
         if name in ("self", "cls") and attributes:
@@ -119,7 +119,7 @@ class LexicalScope:
                 return f"#{classes[0].prefix}{' '.join(attributes)}"
         owner = self.owner_of(name)
         if owner is not None:
-            sources = set(owner.imports[name]) if name in owner.imports else ()
+            sources = set(owner.imports.get(name, ()))
             if "warp" in sources:
                 return ".".join(["warp", *attributes])
             if len(sources) == 1 and name not in owner.stores:
